@@ -1,0 +1,1 @@
+"""An operator's harness for developing a monorepo with coding agents."""

@@ -1,0 +1,3 @@
+from qq.cli.main import main
+
+main()

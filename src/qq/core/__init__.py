@@ -1,0 +1,1 @@
+"""Git, processes, paths, configuration, pins and errors."""

@@ -1,0 +1,97 @@
+"""The operator's config, and the `qq.yaml` on a repository's default branch."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from qq.core import documents, files, paths
+from qq.core.errors import QQError
+from qq.core.repository import Repository
+
+GATE_FILE = "qq.yaml"
+Port = Annotated[int, Meta(ge=1, le=65535)]
+Host = Annotated[str, Meta(pattern=r"^(\*|(\*\.)?[\w.-]+(:\d{1,5})?)$")]
+HostPath = Annotated[str, Meta(pattern=r"^[/~]")]
+ShellCommand = Annotated[str, Meta(pattern=r"\S")]
+
+
+class Grants(Struct, forbid_unknown_fields=True, kw_only=True):
+    """What the operator adds to a sandbox."""
+
+    hosts: list[Host] = []
+    ports: list[Port] = []
+    sockets: list[HostPath] = []
+    env: list[str] = []
+    read: list[HostPath] = []
+
+
+class RoleSettings(Grants):
+    """Settings for one role."""
+
+    model: list[str] = []
+    access: Literal["read-only", "workspace-write"] | None = None
+
+
+class RepositorySettings(Grants):
+    """Settings for one repository, keyed by the path of its primary checkout."""
+
+    copy: list[str] = []
+
+
+class OperatorConfig(Struct, forbid_unknown_fields=True):
+    """The operator's own settings: the only place that can widen a sandbox."""
+
+    sandbox: Literal["auto", "bubblewrap", "landstrip"] = "auto"
+    roles: dict[str, RoleSettings] = {}
+    repositories: dict[HostPath, RepositorySettings] = {}
+
+    def role(self, name: str) -> RoleSettings:
+        return self.roles.get(name) or RoleSettings()
+
+    def repository(self, repo: Repository) -> RepositorySettings:
+        for path, settings in self.repositories.items():
+            if Path(path).expanduser().resolve() == repo.primary:
+                return settings
+        return RepositorySettings()
+
+    def grants(self, role: str, repo: Repository | None) -> Grants:
+        sources = [self.role(role), *([self.repository(repo)] if repo else [])]
+        return Grants(**{
+            key: [item for source in sources for item in getattr(source, key)]
+            for key in Grants.__struct_fields__
+        })  # fmt: skip
+
+
+class Gate(Struct, forbid_unknown_fields=True):
+    """A repository's qq.yaml: how to set a checkout up, and what green means."""
+
+    setup: list[ShellCommand] = []
+    checks: list[ShellCommand] = []
+
+
+def operator_file() -> Path:
+    return paths.config_dir() / "config.yaml"
+
+
+def operator_config() -> OperatorConfig:
+    path = operator_file()
+    if not path.exists():
+        return OperatorConfig()
+    parsed = documents.parse_yaml(files.read_text(path), path)
+    return documents.convert(parsed, OperatorConfig, path)
+
+
+def gate(repo: Repository) -> Gate:
+    """Read from the default branch, so that a change cannot loosen its own gate."""
+    source = f"{GATE_FILE} on {repo.default_branch}"
+    content = repo.git.file(repo.default_tip(), GATE_FILE)
+    if content is None:
+        if (repo.primary / GATE_FILE).exists():
+            raise QQError(
+                f"{GATE_FILE} is not committed on {repo.default_branch}, so its checks would not "
+                "run. Commit it there first."
+            )
+        return Gate()
+    parsed = documents.parse_yaml(files.decode_text(content, source), source)
+    return documents.convert(parsed, Gate, source)

@@ -1,0 +1,37 @@
+"""How things end: the outcomes, their exit codes, and the one exception users see."""
+
+from collections.abc import Iterable
+from enum import StrEnum
+
+
+class Outcome(StrEnum):
+    RUNNING = "running"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    REFUSED = "refused"
+    BLOCKED = "blocked"
+    PAUSED = "paused"
+    EXHAUSTED = "exhausted"
+    CANCELED = "canceled"
+
+    @property
+    def exit_code(self) -> int:
+        return {"running": 0, "succeeded": 0, "failed": 1, "canceled": 130}.get(self, 2)
+
+
+class QQError(Exception):
+    """An expected ending. Its message names the cause and the remedy."""
+
+    def __init__(self, message: str, outcome: Outcome = Outcome.REFUSED) -> None:
+        super().__init__(message)
+        self.outcome = outcome
+
+
+def suggestion(wrong: str, known: Iterable[str]) -> str:
+    """A sentence to follow "unknown X": the nearest name, or else the choices."""
+    from difflib import get_close_matches
+
+    names = sorted(known)
+    if nearest := get_close_matches(wrong.lower(), names, n=1):
+        return f"Did you mean '{nearest[0]}'?"
+    return f"Choose from: {', '.join(names[:20]) or 'none'}{', ...' if len(names) > 20 else ''}."

@@ -1,0 +1,133 @@
+"""Private folders, atomic writes, whole-line appends, stored records and locks."""
+
+import fcntl
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import IO, TypeVar
+
+import msgspec
+
+from qq.core.errors import QQError
+
+MB = 1024 * 1024
+FORMAT_VERSION = 1
+
+
+class Record(msgspec.Struct, kw_only=True):
+    """Base of every JSON file qq stores."""
+
+    version: int = FORMAT_VERSION
+
+
+R = TypeVar("R", bound=Record)
+
+
+def private_dir(path: Path) -> Path:
+    """Creates `path` and any missing parents for this user alone."""
+    if not path.is_dir():
+        private_dir(path.parent)
+        path.mkdir(mode=0o700, exist_ok=True)
+    return path
+
+
+def open_private(path: Path, mode: str) -> IO[bytes]:
+    private_dir(path.parent)
+    return open(path, mode, opener=lambda name, flags: os.open(name, flags, 0o600))
+
+
+def write_atomic(path: Path, content: str | bytes) -> None:
+    draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}")
+    try:
+        with open_private(draft, "xb") as file:
+            file.write(os.fsencode(content))
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def append_lines(path: Path, lines: bytes) -> None:
+    """Appends LF-ended lines whole. A torn tail is closed first, so it spoils nothing new."""
+    with open_private(path, "a+b") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        size = file.seek(0, os.SEEK_END)
+        torn = size and os.pread(file.fileno(), 1, size - 1) != b"\n"
+        file.write(b"\n" + lines if torn else lines)
+
+
+def decode_text(content: bytes, source: object, limit: int = MB) -> str:
+    """UTF-8 text with LF line ends and no BOM."""
+    if len(content) > limit:
+        raise QQError(f"{source} is larger than the limit of {limit // MB} MB.")
+    try:
+        return content.decode("utf-8-sig").replace("\r\n", "\n")
+    except UnicodeDecodeError as error:
+        raise QQError(f"{source} is not UTF-8 (byte {error.start}). Save it as UTF-8.") from None
+
+
+def read_text(path: Path, limit: int = MB) -> str:
+    with path.open("rb") as file:
+        return decode_text(file.read(limit + 1), path, limit)
+
+
+def save(path: Path, record: Record) -> None:
+    write_atomic(path, msgspec.json.encode(record) + b"\n")
+
+
+def load(path: Path, kind: type[R]) -> R:
+    try:
+        record = msgspec.json.decode(path.read_bytes(), type=kind)
+    except msgspec.DecodeError as error:
+        raise QQError(f"{path} is damaged ({error}). Move it away to go on without it.") from None
+    if record.version > FORMAT_VERSION:
+        raise QQError(f"{path} was written by a newer qq. Upgrade qq to read it.")
+    return record
+
+
+def remove_tree(path: Path) -> None:
+    """Deletes a scratch folder, even one whose subfolders a tool made read-only."""
+    import shutil
+
+    shutil.rmtree(path, ignore_errors=True)
+    if not path.exists():
+        return
+    path.chmod(0o700)
+    for parent, folders, _ in os.walk(path):
+        for folder in (Path(parent, name) for name in folders):
+            if not folder.is_symlink():
+                folder.chmod(0o700)
+    shutil.rmtree(path)
+
+
+@contextmanager
+def lock(path: Path, busy: str | None = None) -> Iterator[None]:
+    """Holds a lock that dies with its process. Waits for it, or refuses with `busy`."""
+    with open_private(path, "ab") as file:
+        if busy is None:
+            fcntl.flock(file, fcntl.LOCK_EX)
+        elif not _take_soon(file):
+            raise QQError(busy)
+        yield
+
+
+def _take_soon(file: IO[bytes]) -> bool:
+    # `is_locked` in another process holds the lock for an instant.
+    for _ in range(10):
+        with suppress(BlockingIOError):
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            return True
+        time.sleep(0.02)
+    return False
+
+
+def is_locked(path: Path) -> bool:
+    try:
+        with path.open("rb") as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except FileNotFoundError:
+        return False
+    except BlockingIOError:
+        return True
+    return False

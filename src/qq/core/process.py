@@ -1,0 +1,140 @@
+"""The one place that starts programs. Always an argv, a new session and a deadline."""
+
+import os
+import select
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import IO, TypeAlias
+
+from qq.core.errors import Outcome, QQError
+from qq.core.files import MB
+from qq.core.text import clip, format_duration
+
+Argv: TypeAlias = Sequence[str | Path]
+Child: TypeAlias = subprocess.Popen[bytes]
+Finished: TypeAlias = subprocess.CompletedProcess[bytes]
+Stream: TypeAlias = IO[bytes] | int
+PIPE, STDOUT, DEVNULL = subprocess.PIPE, subprocess.STDOUT, subprocess.DEVNULL
+
+
+@contextmanager
+def spawn(
+    argv: Argv,
+    *,
+    cwd: Path | None = None,
+    env: Mapping[str, str] | None = None,
+    stdin: Stream = DEVNULL,
+    stdout: Stream = PIPE,
+    stderr: Stream = STDOUT,
+    pass_fds: Sequence[int] = (),
+) -> Iterator[Child]:
+    """Runs a program for the length of a block; still running then, it dies with its tree."""
+    with subprocess.Popen(
+        argv, cwd=cwd, env=env, stdin=stdin, stdout=stdout, stderr=stderr,
+        pass_fds=pass_fds, start_new_session=True,
+    ) as child:  # fmt: skip
+        try:
+            yield child
+        finally:
+            if child.poll() is None:
+                kill_descendants(child.pid)
+                child.kill()
+
+
+def run(
+    argv: Argv,
+    *,
+    cwd: Path | None = None,
+    env: Mapping[str, str] | None = None,
+    stdin: bytes | IO[bytes] = b"",
+    timeout: float = 600,
+    check: bool = True,
+    name: str | None = None,
+) -> Finished:
+    """Runs a program to its end. With `check`, a failure becomes an error quoting its stderr."""
+    name = name or Path(argv[0]).name
+    feed, source = (stdin, PIPE) if isinstance(stdin, bytes) else (None, stdin)
+    with spawn(argv, cwd=cwd, env=env, stdin=source, stderr=PIPE) as child:
+        try:
+            out, err = child.communicate(feed, timeout)
+        except subprocess.TimeoutExpired:
+            message = f"{name} did not finish in {format_duration(timeout)}."
+            raise QQError(message, Outcome.FAILED) from None
+    if check and child.returncode:
+        said = clip((err or out).decode(errors="replace").strip(), 1500)
+        raise QQError(f"{name} failed: {said or f'exit {child.returncode}'}", Outcome.FAILED)
+    return subprocess.CompletedProcess(argv, child.returncode, out, err)
+
+
+def lines(child: Child, tick: Callable[[], None], longest: int = 8 * MB) -> Iterator[bytes]:
+    """A child's output until it exits, split on LF alone. An overlong line comes in pieces.
+
+    `tick` is called at least ten times a second, and may raise to end the reading.
+    """
+    assert child.stdout
+    pipe, pending = child.stdout.fileno(), bytearray()
+    poller = select.poll()
+    poller.register(pipe, select.POLLIN)
+    while True:
+        tick()
+        exited = child.poll() is not None
+        if not poller.poll(100):
+            if exited:
+                break
+            continue
+        if not (chunk := os.read(pipe, 1 << 16)):
+            break
+        *ends, rest = chunk.split(b"\n")
+        for end in ends:
+            yield bytes(pending + end + b"\n")
+            pending.clear()
+        pending += rest
+        if len(pending) > longest:
+            yield bytes(pending)
+            pending.clear()
+    if pending:
+        yield bytes(pending)
+    while child.poll() is None:
+        tick()
+        time.sleep(0.002)
+
+
+def kill_descendants(pid: int) -> None:
+    """Kills everything below `pid`, again and again until nothing new appears."""
+    import psutil
+
+    deadline = time.monotonic() + 10
+    while time.monotonic() < deadline:
+        alive = False
+        with suppress(psutil.NoSuchProcess):
+            for descendant in psutil.Process(pid).children(recursive=True):
+                with suppress(psutil.Error):
+                    descendant.kill()
+                    alive |= descendant.status() != psutil.STATUS_ZOMBIE
+        if not alive:
+            return
+        time.sleep(0.002)
+
+
+def detach(log: IO[bytes]) -> bool:
+    """Forks. True in the copy, which has left the terminal and keeps every held lock."""
+    sys.stdout.flush()
+    sys.stderr.flush()
+    left, has_left = os.pipe()
+    if os.fork():
+        # Returning sooner would let a closing terminal hang up on the copy.
+        os.close(has_left)
+        os.read(left, 1)
+        os.close(left)
+        return False
+    os.setsid()
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(log.fileno(), 1)
+    os.dup2(log.fileno(), 2)
+    os.close(left)
+    os.close(has_left)
+    return True

@@ -1,0 +1,133 @@
+"""A repository: its checkouts, its default branch, and where qq keeps its state."""
+
+import hashlib
+import os
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from qq.core import files, git, paths, process, programs
+from qq.core.errors import QQError
+from qq.core.git import Git
+
+_USUAL_DEFAULTS = ("main", "master", "trunk")
+
+
+class Registration(files.Record):
+    """Lets a command started elsewhere find the repository that a state folder belongs to."""
+
+    common: str
+
+
+@dataclass(frozen=True)
+class Repository:
+    common: Path  # the git folder that all worktrees share
+
+    @cached_property
+    def git(self) -> Git:
+        """For refs and objects. Work on files goes through a checkout's own `Git`."""
+        return Git(self.common)
+
+    @cached_property
+    def primary(self) -> Path:
+        """The primary checkout; for a bare repository, its own folder."""
+        if self.common.name == ".git":
+            return self.common.parent
+        return (self.common / self.git.config.get("core.worktree", "")).resolve()
+
+    @property
+    def name(self) -> str:
+        return self.primary.name.removesuffix(".git") or "repository"
+
+    @cached_property
+    def id(self) -> str:
+        return hashlib.sha256(os.fsencode(self.common)).hexdigest()[:12]
+
+    @property
+    def state(self) -> Path:
+        return paths.state_dir() / "repos" / f"{self.name}-{self.id}"
+
+    def register(self) -> None:
+        if not (self.state / "repository.json").exists():
+            files.save(self.state / "repository.json", Registration(str(self.common)))
+
+    def linked(self) -> list[Git]:
+        """The linked worktrees on record, present on disk or not."""
+        found = []
+        for record in sorted(self.common.glob("worktrees/*/gitdir")):
+            pointer = record.parent / os.fsdecode(record.read_bytes()).removesuffix("\n")
+            found.append(Git(record.parent, Path(os.path.normpath(pointer)).parent))
+        return found
+
+    def checkout_roots(self) -> list[Path]:
+        """Folders that between them hold every checkout."""
+        own = self.state / "worktrees"
+        others = [c.tree for c in self.linked() if c.tree and c.tree.parent != own]
+        return [self.primary, own, *others]
+
+    def checkout_at(self, tree: Path) -> Git:
+        if tree == self.primary:
+            return Git(self.common, tree)
+        for checkout in self.linked():
+            if checkout.tree == tree and tree.is_dir():
+                return checkout
+        raise QQError(f"{tree} is no longer a worktree of {self.primary}.")
+
+    @cached_property
+    def remote(self) -> str | None:
+        urls = [key for key in self.git.config if key.startswith("remote.") and key[-4:] == ".url"]
+        names = [key.removeprefix("remote.").removesuffix(".url") for key in urls]
+        return "origin" if "origin" in names else next(iter(names), None)
+
+    @cached_property
+    def default_branch(self) -> str:
+        """The remote's own word; else a usual name that exists; else the primary checkout's."""
+        tracking = f"refs/remotes/{self.remote}/"
+        if self.remote:
+            named = self.git.run("symbolic-ref", "-q", f"{tracking}HEAD", check=False).stdout
+            if named and self.git.resolve(f"{tracking}HEAD"):
+                return os.fsdecode(named).strip().removeprefix(tracking)
+        current = self.git.branch()
+        usual = [*_USUAL_DEFAULTS, self.git.config.get("init.defaultbranch", "develop")]
+        usual.sort(key=lambda name: name != current)
+        candidates = [(at + name, name) for at in (tracking, "refs/heads/") for name in usual]
+        existing = self.git.refs(*(ref for ref, _ in candidates))
+        if found := next((name for ref, name in candidates if ref in existing), current):
+            return found
+        raise QQError("Cannot tell the default branch. Check it out in the primary checkout.")
+
+    def default_tip(self) -> str:
+        """The local default branch, or the remote's copy when that is further ahead."""
+        names = [f"refs/{at}/{self.default_branch}" for at in ("heads", f"remotes/{self.remote}")]
+        refs = self.git.refs(*names)
+        local, remote = (refs.get(name) for name in names)
+        if remote and (not local or self.git.is_ancestor(local, remote)):
+            return remote
+        if not local:
+            raise QQError(f"{self.default_branch} has no commits yet. Make a first commit.")
+        return local
+
+
+def locate(start: Path | None = None) -> tuple[Repository, Git]:
+    """The repository around `start` (by default the current folder), and that checkout."""
+    start = start or Path.cwd()
+    query = ["--path-format=absolute", "--git-common-dir", "--git-dir", "--show-toplevel"]
+    command: process.Argv = [programs.require("git"), "rev-parse", *query]
+    found = process.run(command, cwd=start, env=git.environment({}), check=False)
+    if b"not a git repository" in found.stderr:
+        raise QQError(f"{start} is not in a git repository. Run qq inside one.")
+    if found.returncode:
+        raise QQError(f"{start} is not a usable checkout: {os.fsdecode(found.stderr).strip()}")
+    common, folder, tree = (Path(p).resolve() for p in os.fsdecode(found.stdout)[:-1].split("\n"))
+    repo = Repository(common)
+    # A delegate can leave a nested repository, with a config of its own, anywhere in its tree.
+    if common.is_relative_to(paths.state_dir() / "repos"):
+        raise QQError(f"{tree} is a repository inside a delegate's worktree. Run qq outside it.")
+    return repo, Git(folder, tree)
+
+
+def known() -> list[Repository]:
+    """Every repository that qq has state for and that still exists."""
+    records = sorted(paths.state_dir().glob("repos/*/repository.json"))
+    folders = [Path(files.load(record, Registration).common) for record in records]
+    return [Repository(folder) for folder in folders if folder.is_dir()]

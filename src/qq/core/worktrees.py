@@ -1,0 +1,77 @@
+"""Making worktrees, and the lock that keeps each to one writer."""
+
+import re
+import shutil
+from contextlib import AbstractContextManager
+from pathlib import Path
+
+from qq.core import files
+from qq.core.git import Git
+from qq.core.repository import Repository
+
+
+def slug(text: str, longest: int = 40) -> str:
+    """Words of `text` that are safe in a branch or folder name."""
+    words = "-".join(re.findall(r"[a-z0-9]+", text[:400].lower()))
+    return words if len(words) <= longest else words[: longest + 1].rsplit("-", 1)[0][:longest]
+
+
+def create(repo: Repository, branch: str, commit: str, copy: list[str]) -> Git:
+    """A new branch at the operator's own `commit`, checked out in qq's state folder."""
+    repo.register()
+    tree = files.private_dir(repo.state / "worktrees") / branch.removeprefix("qq/").replace(
+        "/", "-"
+    )
+    add = ("worktree", "add", "--quiet", "--no-checkout", "--no-track", "-b", branch, "--")
+    # Git reads every worktree's record while it adds one, and fails on a half-written one.
+    with files.lock(repo.state / "worktrees.lock"):
+        repo.git.run(*add, tree, commit)
+        checkout = repo.checkout_at(tree)
+    parallel = {"checkout.workers": "0"}
+    checkout.run("read-tree", "--reset", "-u", "HEAD", filters=True, settings=parallel)
+    _clone_submodules(Git(repo.common, repo.primary), checkout)
+    copy_ignored(repo, tree, copy)
+    return checkout
+
+
+def _clone_submodules(source: Git, target: Git) -> None:
+    """Checks out the submodules that `source` has, from its copies and so without a network."""
+    assert source.tree and target.tree
+    modules = source.folder / "modules"
+    for module in source.submodules():
+        assert module.tree
+        name, path = module.folder.relative_to(modules), module.tree.relative_to(source.tree)
+        if f"submodule.{name}.url" not in source.config or not (target.tree / path).is_dir():
+            continue  # nested deeper, or absent from this commit
+        local = {
+            f"submodule.{name}.url": str(module.folder),
+            f"submodule.{name}.active": "true",
+            "protocol.file.allow": "always",
+        }
+        target.run("submodule", "update", "--checkout", "--", path, filters=True, settings=local)
+        clone = Git(target.folder / "modules" / name, target.tree / path)
+        clone.run("config", "remote.origin.url", source.config[f"submodule.{name}.url"])
+        _clone_submodules(module, clone)
+
+
+def copy_ignored(repo: Repository, tree: Path, patterns: list[str]) -> None:
+    """Copies the files the operator listed, such as `.env`, from the primary checkout."""
+    for source in (path for pattern in patterns for path in repo.primary.glob(pattern)):
+        target = tree / source.relative_to(repo.primary)
+        # A committed symlink must not redirect the copy.
+        if target.exists() or target.resolve() != target:
+            continue
+        target.parent.mkdir(parents=True, exist_ok=True)
+        if source.is_dir():
+            shutil.copytree(source, target, symlinks=True)
+        else:
+            shutil.copy2(source, target)
+
+
+def writer_lock(checkout: Git) -> AbstractContextManager[None]:
+    busy = f"Another writer is at work in {checkout.tree}. Wait for it, or see `qq runs list`."
+    return files.lock(checkout.folder / "qq-writer.lock", busy)
+
+
+def has_writer(checkout: Git) -> bool:
+    return files.is_locked(checkout.folder / "qq-writer.lock")
