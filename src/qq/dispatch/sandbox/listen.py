@@ -1,0 +1,25 @@
+"""Runs first inside bubblewrap: opens loopback ports there, hands them to qq, then execs.
+
+qq accepts on those sockets directly, so no relay process lives in the sandbox.
+Usage: listen.py CHANNEL_FD PORT,PORT,... PROGRAM [ARGUMENT...]
+"""
+
+# The `socket` and `os` wrappers would double this program's start-up time.
+import _signal  # type: ignore[import-not-found]
+import _socket
+import posix
+import sys
+
+channel = _socket.socket(fileno=int(sys.argv[1]))
+for port in sys.argv[2].split(","):
+    listener = _socket.socket()
+    listener.bind(("127.0.0.1", int(port)))
+    listener.listen(128)
+    descriptor = listener.fileno().to_bytes(4, sys.byteorder)
+    channel.sendmsg([b"."], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, descriptor)])
+# No answer means that qq died before bubblewrap had asked to die with it.
+if channel.recv(1):
+    channel.close()
+    for ignored_by_python in (_signal.SIGPIPE, _signal.SIGXFSZ):
+        _signal.signal(ignored_by_python, _signal.SIG_DFL)
+    posix.execv(sys.argv[3], sys.argv[3:])
