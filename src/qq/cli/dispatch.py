@@ -1,0 +1,54 @@
+"""`qq dispatch`"""
+
+import os
+import sys
+from contextlib import AbstractContextManager
+from typing import Annotated
+
+import typer
+
+from qq.cli import output, run_view
+from qq.core import files, process, stop
+from qq.core.text import parse_duration
+from qq.dispatch import dispatch
+
+app = output.new_app()
+Model = Annotated[
+    str | None, typer.Option(metavar="PROVIDER/ID[:THINKING]", help="Instead of the role's model.")
+]
+Timeout = Annotated[str | None, typer.Option(metavar="45m", help="Instead of the role's timeout.")]
+Detach = Annotated[bool, typer.Option("--detach", help="Return at once; outlive the terminal.")]
+
+
+@app.command()
+def main(
+    role: Annotated[str, typer.Argument(metavar="ROLE", help="See `qq roles list`.")],
+    order: Annotated[str, typer.Argument(metavar="ORDER", help="The work order, or - for stdin.")],
+    model: Model = None,
+    agent: Annotated[str | None, typer.Option(help="Instead of the role's agent.")] = None,
+    timeout: Timeout = None,
+    detach: Detach = False,
+    as_json: output.Json = False,
+) -> None:
+    """Hand a work order to a confined delegate, then check what it claims.
+
+    Example: qq dispatch implementer "Make the parser accept CRLF"
+    """
+    options = dispatch.Options(model, agent, parse_duration(timeout) if timeout else None)
+    carry_out(dispatch.admit(role, read_order(order), options), detach, as_json)
+
+
+def read_order(order: str) -> str:
+    limit = dispatch.LARGEST_ORDER
+    content = sys.stdin.buffer.read(limit + 1) if order == "-" else os.fsencode(order)
+    return files.decode_text(content, "The work order", limit)
+
+
+def carry_out(admission: AbstractContextManager[dispatch.Job], detach: bool, as_json: bool) -> None:
+    with admission as job, stop.deferred_signals():
+        if not detach:
+            dispatch.execute(job, run_view.progress(as_json))
+        elif process.detach(files.open_private(job.folder / "detached.log", "ab")):
+            dispatch.execute(job)
+    run_view.verdict(job.run, as_json)
+    output.finish(job.run.outcome)

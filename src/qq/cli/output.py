@@ -1,0 +1,69 @@
+"""What every command shares: its Typer settings, and printing that is safe for a terminal."""
+
+import os
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Annotated, Any, NoReturn
+
+import msgspec
+import typer
+
+from qq.core.errors import Outcome
+from qq.core.text import one_line, printable
+
+Json = Annotated[bool, typer.Option("--json", help="Print JSON lines; the last is the result.")]
+_COLOURS = {Outcome.SUCCEEDED: "green", Outcome.FAILED: "red", Outcome.RUNNING: "cyan"}
+
+
+def new_app(help: str | None = None) -> typer.Typer:
+    return typer.Typer(
+        help=help,
+        add_completion=False,
+        no_args_is_help=help is not None,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    )
+
+
+def say(text: str = "") -> None:
+    print(printable(text), flush=True)
+
+
+def note(text: str) -> None:
+    """Progress, on stderr. A terminal that has gone must not end the work."""
+    with suppress(OSError):
+        print(printable(text), file=sys.stderr, flush=True)
+
+
+def headline(outcome: Outcome, text: str) -> None:
+    coloured = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
+    word = typer.style(outcome.value, fg=_COLOURS.get(outcome, "yellow"), bold=True)
+    print(f"{word if coloured else outcome.value}: {printable(text)}", flush=True)
+
+
+def json_line(value: Any) -> None:
+    import json
+
+    # ASCII, so that no control character or undecodable file name reaches a terminal raw.
+    print(json.dumps(msgspec.to_builtins(value, enc_hook=os.fspath)), flush=True)
+
+
+def table(rows: Sequence[Sequence[str]]) -> None:
+    cells = [[one_line(cell, 200) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        say("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
+
+
+def fields(rows: Sequence[tuple[str, str]]) -> None:
+    """Labelled values. Empty ones are left out, and further lines are indented."""
+    width = max(len(label) for label, _ in rows) + 2
+    for label, value in rows:
+        if value:
+            say(f"  {label:<{width}}" + printable(value).replace("\n", "\n" + " " * (width + 2)))
+
+
+def finish(outcome: Outcome) -> NoReturn:
+    raise typer.Exit(outcome.exit_code)

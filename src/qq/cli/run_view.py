@@ -1,0 +1,125 @@
+"""Showing a run: its progress as it goes, and its verdict."""
+
+from datetime import datetime
+from typing import Any
+
+import msgspec
+
+from qq.cli import output
+from qq.core import config
+from qq.core.errors import Outcome
+from qq.core.text import clip, count, format_duration, listing, one_line
+from qq.dispatch.checks import Result
+from qq.dispatch.envelope import Finding
+from qq.dispatch.events import Event
+from qq.dispatch.journal import Watcher
+from qq.dispatch.runs import Run
+from qq.dispatch.sandbox.denials import Denial
+from qq.observe.spans import now
+
+_BOOKKEEPING = ("loans", "found_dirty", "briefed", "trace", "resumed")
+
+
+def describe(event: Event) -> str | None:
+    """One line for an event that is worth one."""
+    match event.kind:
+        case "step":
+            return one_line(event.text, 400)
+        case "tool_start":
+            return f"  {event.name} {one_line(event.text, 70)}".rstrip()
+        case "model" | "tool_end" if event.failed:
+            last = event.text.strip().rpartition("\n")[2]
+            return f"  {event.name} failed: {one_line(last, 120)}"
+        case "check" if event.name != "checkout" or event.failed:
+            return f"  {'failed' if event.failed else 'passed'}"
+        case "denied":
+            return f"  denied {one_line(event.name)}; allow it with `{one_line(event.text)}`"
+    return None
+
+
+def elapsed(since: datetime, until: datetime | None = None) -> str:
+    return format_duration(max(0, ((until or now()) - since).total_seconds()))
+
+
+def progress(as_json: bool) -> Watcher:
+    def watch(run: Run, event: Event) -> None:
+        if not (line := describe(event)):
+            return
+        spent = f"  [{run.usage}]" if event.kind == "tool_start" else ""
+        output.note(f"{elapsed(run.resumed or run.started):>7}  {line}{spent}")
+        if as_json:
+            step = {"event": event.kind, "run_id": run.run_id, "text": line.strip()}
+            output.json_line(step | {"usage": run.usage})
+
+    return watch
+
+
+def result(run: Run) -> dict[str, Any]:
+    stored = msgspec.structs.asdict(run)
+    return {k: v for k, v in stored.items() if k not in _BOOKKEEPING} | {
+        "trace_id": run.trace.trace_id
+    }
+
+
+def check_lines(results: list[Result]) -> str:
+    return "\n".join(
+        f"pass  {r.command}" if r.passed else f"FAIL  {r.command}\n      log: {r.log}"
+        for r in results
+        if r.kind == "check" or not r.passed
+    )
+
+
+def denial_lines(denials: list[Denial]) -> str:
+    lines = [f"{denial.target}: allow with `{denial.setting}`" for denial in denials[:10]]
+    where = f"(under a role or a repository in {config.operator_file()})"
+    return "\n".join([*lines, where]) if lines else ""
+
+
+def finding_line(finding: Finding) -> str:
+    place = f" ({finding.file}{f':{finding.line}' if finding.line else ''})" if finding.file else ""
+    return f"{finding.severity}: {finding.title}{place}" + (
+        f"\n  {finding.detail}" if finding.detail else ""
+    )
+
+
+def verdict(run: Run, as_json: bool) -> None:
+    if as_json:
+        output.json_line(result(run))
+        return
+    output.headline(run.outcome, run.reason or run.title)
+    rows = []
+    if said := run.envelope:
+        rows += [
+            ("it says", "" if said.summary == run.reason else clip(said.summary, 20_000)),
+            ("findings", "\n".join(map(finding_line, said.findings))),
+            ("questions", "\n".join(said.open_questions)),
+            ("decisions", "\n".join(said.contestable_decisions)),
+            ("risks", "\n".join(said.unresolved_risks)),
+        ]
+    if run.writes:
+        changed = f"{count(len(run.commits), 'commit')}: {listing(run.files_changed) or 'no files'}"
+        rows += [
+            ("changed", changed),
+            ("uncommitted", listing(run.uncommitted) + " (not delivered)" * bool(run.uncommitted)),
+            ("checks", check_lines(run.checks) or "unchecked"),
+            ("branch", run.branch or ""),
+            ("worktree", run.worktree),
+        ]
+    took = elapsed(run.started, run.ended)
+    rows += [
+        ("denied", denial_lines(run.denials)),
+        ("run", f"{run.run_id}, {run.model}, {took}, {run.usage}"),
+        ("next", _next_command(run)),
+    ]
+    output.fields(rows)
+
+
+def _next_command(run: Run) -> str:
+    match run.outcome:
+        case Outcome.SUCCEEDED:
+            return f"git diff {run.base[:12]} {run.head[:12]}" if run.writes else ""
+        case Outcome.RUNNING:
+            return f"qq runs log -f {run.run_id}"
+        case Outcome.BLOCKED:
+            return f'qq runs resume {run.run_id} "YOUR ANSWER"'
+    return f"qq runs resume {run.run_id}"

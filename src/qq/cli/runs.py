@@ -1,0 +1,138 @@
+"""`qq runs`"""
+
+import time
+from typing import Annotated
+
+import typer
+
+from qq.cli import output, run_view
+from qq.cli.dispatch import Detach, Model, Timeout, carry_out, read_order
+from qq.core import repository
+from qq.core.errors import Outcome, QQError
+from qq.core.repository import Repository
+from qq.core.text import one_line, parse_duration
+from qq.dispatch import dispatch, recovery, runs
+from qq.dispatch.events import Event
+
+app = output.new_app("List, show, follow, cancel or resume runs.\n\nExample: qq runs log -f")
+RunId = Annotated[str, typer.Argument(metavar="RUN", help="A run's id, or the end of it.")]
+RunOrLatest = Annotated[str | None, typer.Argument(metavar="[RUN]", help="By default, the latest.")]
+
+
+def _find(reference: str | None) -> tuple[Repository, str]:
+    if reference:
+        return runs.find(reference)
+    repo, _ = repository.locate()
+    if not (known := runs.ids(repo)):
+        raise QQError("This repository has no runs yet. Start one with `qq dispatch`.")
+    return repo, known[-1]
+
+
+@app.command("list")
+def list_runs(
+    everywhere: Annotated[bool, typer.Option("--all", help="Of every repository.")] = False,
+    limit: Annotated[int, typer.Option(min=1, help="Show the newest this many.")] = 30,
+    as_json: output.Json = False,
+) -> None:
+    """List runs, newest first. Outside a repository, those of every repository.
+
+    Example: qq runs list --all
+    """
+    try:
+        repos = repository.known() if everywhere else [repository.locate()[0]]
+    except QQError:
+        repos = repository.known()
+    known = [(run_id, repo) for repo in repos for run_id in runs.ids(repo)]
+    found = []
+    for run_id, repo in sorted(known, key=lambda pair: pair[0], reverse=True)[:limit]:
+        try:
+            found.append(recovery.current(repo, run_id))
+        except QQError as error:
+            output.note(f"qq: {error}")
+    if as_json:
+        output.json_line({"runs": [run_view.result(run) for run in found]})
+    elif not found:
+        output.say("No runs yet. Start one with `qq dispatch`.")
+    else:
+        rows = [
+            (run.run_id, run.role, run.outcome, run.gate, run_view.elapsed(run.started, run.ended),
+             run.usage.cost, one_line(run.title, 50))
+            for run in found
+        ]  # fmt: skip
+        output.table([("RUN", "ROLE", "OUTCOME", "CHECKS", "TIME", "COST", "ORDER"), *rows])
+
+
+@app.command()
+def show(run: RunOrLatest = None, as_json: output.Json = False) -> None:
+    """Show a run's verdict and what qq measured.
+
+    Example: qq runs show 3f9c
+    """
+    run_view.verdict(recovery.current(*_find(run)), as_json)
+
+
+@app.command()
+def log(
+    run: RunOrLatest = None,
+    follow: Annotated[bool, typer.Option("--follow", "-f", help="Until the run ends.")] = False,
+    as_json: output.Json = False,
+) -> None:
+    """Print what a run did: the model's words, each tool call, and qq's own steps.
+
+    Example: qq runs log -f 3f9c
+    """
+    repo, run_id = _find(run)
+    offset, started = 0, runs.load(repo, run_id).started
+    while True:
+        more = follow and runs.is_alive(repo, run_id)
+        for event, after in runs.events(repo, run_id, offset):
+            offset = after
+            if as_json:
+                output.json_line(event)
+            elif line := _transcribe(event):
+                indented = line.replace("\n", "\n" + " " * 13)
+                output.say(f"{run_view.elapsed(started, event.time):>7}  {indented}")
+        if not more:
+            break
+        time.sleep(0.1)
+    run_view.verdict(recovery.current(repo, run_id), as_json)
+
+
+def _transcribe(event: Event) -> str | None:
+    if event.kind in ("model", "tool_end") and event.text.strip():
+        return f"  {'says: ' if event.kind == 'model' else '  '}{event.text.strip()}"
+    if event.kind == "tool_start":
+        return f"  {event.name} {event.text}"
+    return run_view.describe(event)
+
+
+@app.command()
+def cancel(run: RunId, as_json: output.Json = False) -> None:
+    """Stop a run. Its commits and edits are kept, and it can be resumed.
+
+    Example: qq runs cancel 3f9c
+    """
+    ended = recovery.cancel(*runs.find(run))
+    if ended.outcome is not Outcome.CANCELED:
+        output.note("qq: the run had already ended.")
+    run_view.verdict(ended, as_json)
+
+
+@app.command()
+def resume(
+    run: RunId,
+    text: Annotated[
+        str | None, typer.Argument(metavar="[TEXT]", help="An answer or more work; - for stdin.")
+    ] = None,
+    model: Model = None,
+    timeout: Timeout = None,
+    detach: Detach = False,
+    as_json: output.Json = False,
+) -> None:
+    """Continue a run in its own session and worktree.
+
+    Example: qq runs resume 3f9c "Use the v2 endpoint"
+    """
+    options = dispatch.Options(model, timeout=parse_duration(timeout) if timeout else None)
+    message = read_order(text) if text else None
+    carry_out(dispatch.readmit(*runs.find(run), message, options), detach, as_json)

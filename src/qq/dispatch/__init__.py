@@ -1,0 +1,1 @@
+"""One confined run of one delegate."""

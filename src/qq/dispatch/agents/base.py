@@ -1,0 +1,43 @@
+"""What qq needs from an agent program."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from qq.core import process
+from qq.core.repository import Repository
+from qq.dispatch.cell import Extra
+from qq.dispatch.events import Event
+
+
+@dataclass(frozen=True)
+class Session:
+    id: str  # launching the same id again continues the conversation
+    folder: Path  # for the agent's own subfolders
+    repo: Repository
+    tree: Path
+    system_prompt: str
+
+
+@dataclass(frozen=True)
+class Launch:
+    """A command that takes its prompt on stdin and prints JSON lines."""
+
+    argv: process.Argv
+    env: dict[str, str]
+    extra: Extra
+    secrets: list[str]
+    private: Path  # holds the credential, and is deleted after the turn
+    transcripts: Path
+
+
+class Agent(Protocol):
+    """Built for one role and model. Building it refuses a model that cannot be used."""
+
+    name: str
+    model: str
+
+    def launch(self, session: Session) -> Launch: ...
+
+    def read(self, line: bytes) -> Iterator[Event]: ...

@@ -1,0 +1,149 @@
+"""A place to run confined commands: one tree, one scratch folder, and what they may reach."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Literal
+
+from qq.core import files, paths, process
+from qq.core.config import Grants
+from qq.core.repository import Repository
+from qq.core.stop import Stop
+from qq.dispatch.sandbox import denials, visible
+from qq.dispatch.sandbox.base import Command, Policy, Sandbox
+from qq.dispatch.sandbox.denials import Denial
+from qq.dispatch.sandbox.landstrip import Landstrip, unshare_links
+from qq.dispatch.sandbox.proxy import LOOPBACK, Address, Proxy, Reach
+
+_UNATTENDED = {"GIT_EDITOR": "true", "GIT_PAGER": "cat", "GIT_TERMINAL_PROMPT": "0", "TERM": "dumb"}
+
+
+class SetupMemory(files.Record):
+    """What `setup` did on the default branch's own code."""
+
+    hosts: list[str] = []
+    commands: list[str] = []
+
+
+def setup_memory(repo: Repository) -> SetupMemory:
+    path = repo.state / "setup.json"
+    return files.load(path, SetupMemory) if path.exists() else SetupMemory()
+
+
+def remember(repo: Repository, hosts: Sequence[str] = (), commands: Sequence[str] = ()) -> None:
+    with files.lock(repo.state / "setup.lock"):
+        known = setup_memory(repo)
+        merged = SetupMemory(sorted({*known.hosts, *hosts}), sorted({*known.commands, *commands}))
+        files.save(repo.state / "setup.json", merged)
+
+
+def shared_home(repo: Repository) -> Path:
+    """The home folder of the default branch's `setup`, and so every package manager's cache."""
+    return paths.cache_dir() / "homes" / repo.state.name
+
+
+def guidance(repo: Repository) -> Path | None:
+    """Where the primary checkout's AGENTS.md symlink points, if that is outside it.
+
+    Only a file of that same name counts: a link must not be a way to read any other.
+    """
+    link = repo.primary / "AGENTS.md"
+    if not (link.is_symlink() and link.is_file() and link.resolve().name == link.name):
+        return None
+    target = Path(os.path.normpath(repo.primary / link.readlink()))
+    return None if target.is_relative_to(repo.primary) else target
+
+
+@dataclass(frozen=True)
+class Extra:
+    """What one command gets beyond its cell's own grants."""
+
+    read: list[Path] = field(default_factory=list)
+    write: list[Path] = field(default_factory=list)
+    git_folders: dict[Path, Path] = field(default_factory=dict)
+    endpoints: list[Address] = field(default_factory=list)
+
+    def __add__(self, other: "Extra") -> "Extra":
+        return Extra(
+            self.read + other.read,
+            self.write + other.write,
+            self.git_folders | other.git_folders,
+            self.endpoints + other.endpoints,
+        )
+
+
+@dataclass(frozen=True)
+class Cell:
+    sandbox: Sandbox
+    repo: Repository
+    tree: Path
+    scratch: Path
+    writable: bool
+    grants: Grants = field(default_factory=Grants)
+    stop: Stop = field(default_factory=Stop)
+    on_denial: Callable[[Denial], None] = lambda _: None
+    # `fill` is for the default branch's own code alone: it writes the shared package cache and
+    # reaches any public host. `use` sees that cache through a private layer.
+    cache: Literal["none", "use", "fill"] = "use"
+
+    @property
+    def secrets(self) -> list[str]:
+        return [os.environ[name] for name in self.grants.env if name in os.environ]
+
+    @contextmanager
+    def start(self, command: Command, extra: Extra) -> Iterator[process.Child]:
+        policy, env = self._policy(extra)
+        env |= {name: os.environ[name] for name in self.grants.env if name in os.environ}
+        command = replace(command, env=_UNATTENDED | env | dict(command.env))
+        proxy = Proxy(self._reach(extra), lambda to: self.on_denial(denials.of_connection(to)))
+        try:
+            with proxy, self.sandbox.start(command, policy, proxy) as child:
+                yield child
+        finally:
+            if self.cache == "fill":
+                used = (host if port == 443 else f"{host}:{port}" for host, port in proxy.reached)
+                remember(self.repo, hosts=list(used))
+                if isinstance(self.sandbox, Landstrip):
+                    unshare_links(policy.home)
+
+    def explain_failure(self, output: str, extra: Extra) -> None:
+        ports = self._reach(extra).ports
+        for denial in denials.in_output(output, self._policy(extra)[0], ports):
+            self.on_denial(denial)
+
+    def drop_cache(self) -> None:
+        """Removes the private layer over the package cache, which can be large."""
+        for name in ("home", "home-overlay"):
+            files.remove_tree(self.scratch / name)
+
+    def _policy(self, extra: Extra) -> tuple[Policy, dict[str, str]]:
+        checkouts = self.repo.checkout_roots()
+        tools, env = visible.toolchains(checkouts)
+        method = [paths.INSTALL / "AGENTS.md", paths.INSTALL / "skills", guidance(self.repo)]
+        granted = [Path(path).expanduser() for path in self.grants.read]
+        shared = files.private_dir(shared_home(self.repo)) if self.cache != "none" else None
+        policy = Policy(
+            home=shared if shared and self.cache == "fill" else self._own("home"),
+            home_template=shared if self.cache == "use" else None,
+            tmp=self._own("tmp"),
+            read=[
+                *visible.system(), *tools, *filter(None, method), *granted, *extra.read,
+                *([] if self.writable else [self.tree]),
+            ],
+            write=[*extra.write, *([self.tree] if self.writable else [])],
+            hidden=[*visible.private(), *checkouts, self.repo.common],
+            git_folders=extra.git_folders,
+            sockets=[Path(path).expanduser() for path in self.grants.sockets],
+        )  # fmt: skip
+        return policy, env
+
+    def _own(self, name: str) -> Path:
+        return files.private_dir(self.scratch / name)
+
+    def _reach(self, extra: Extra) -> Reach:
+        remote = [f"{host}:{port}" for host, port in extra.endpoints if host not in LOOPBACK]
+        local = [port for host, port in extra.endpoints if host in LOOPBACK]
+        public = ["*"] if self.cache == "fill" else setup_memory(self.repo).hosts
+        return Reach([*self.grants.hosts, *remote], public, [*self.grants.ports, *local])

@@ -1,0 +1,118 @@
+"""Bringing a delegate's commits home. Its git folder is only ever opened inside the sandbox."""
+
+import hashlib
+import os
+import re
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+from qq.core import files, process
+from qq.core.config import Grants
+from qq.core.errors import Outcome, QQError
+from qq.core.git import Git
+from qq.core.stop import Stop
+from qq.core.text import one_line
+from qq.dispatch import private_git
+from qq.dispatch.cell import Cell, Extra
+from qq.dispatch.private_git import Loan
+from qq.dispatch.sandbox.base import Command
+
+# Prints one line of tips, HEAD first, then a pack of the objects that the private folder added.
+_EXPORT = """
+export GIT_DIR="$1" GIT_NO_REPLACE_OBJECTS=1
+cd "$GIT_DIR" && head=$(git rev-parse --verify 'HEAD^{commit}') || exit
+others=$(git rev-list -g refs/stash 2>/dev/null; git rev-list --no-walk --branches --not "$head" $2)
+echo $head $others
+{ printf '%s\\n' $head $others --not; cat; } | git pack-objects --revs --local --stdout -q
+"""
+_ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
+
+
+def bring_home(cell: Cell, loan: Loan, floor: str | None, keep_under: str) -> str | None:
+    """Moves the real branch to the delegate's HEAD, or returns why it could not.
+
+    Stashes, side branches and a HEAD that is turned down are kept as refs under `keep_under`.
+    History at and below `floor` may not be rewritten.
+    """
+    real = loan.real
+    try:
+        head, others = _import_objects(cell, loan)
+    except QQError as error:
+        return f"The commits could not be read from {loan.private}: {one_line(str(error), 400)}"
+    _import_lfs(Path(loan.private), private_git.common_folder(real))
+    problem = None if head == loan.head else _advance(loan, head, floor, keep_under)
+    kept = [*others, *([head] if problem else [])]
+    if kept:
+        updates = "".join(f"update {keep_under}/{tip[:12]} {tip}\n" for tip in set(kept))
+        real.run("update-ref", "--stdin", stdin=updates.encode())
+    return problem
+
+
+def _import_objects(cell: Cell, loan: Loan) -> tuple[str, list[str]]:
+    real, private = loan.real, Path(loan.private)
+    known = {loan.head, *real.refs("refs/heads").values()}
+    # A run that was canceled or timed out still gets its commits back.
+    patient = Stop(600, signals=False)
+    cell = replace(cell, writable=False, cache="none", grants=Grants(), stop=patient)
+    extra = Extra(read=private_git.object_folders(real), write=[private])
+    pack = private.with_name(f"{private.name}.pack")
+    with (
+        files.open_private(pack, "w+b") as output,
+        files.open_private(pack.with_suffix(".in"), "w+b") as given,
+    ):
+        given.write("".join(f"{tip}\n" for tip in known).encode())
+        given.seek(0)
+        argv: process.Argv = ["/bin/sh", "-c", _EXPORT, "export", private, loan.head]
+        command = Command(argv, private, {}, stdin=given, stdout=output, stderr=process.PIPE)
+        with cell.start(command, extra) as child:
+            child.stdout = child.stderr
+            said = b"".join(process.lines(child, cell.stop.check))
+    with pack.open("rb", buffering=0) as exported:
+        tips = exported.readline(files.MB).decode(errors="replace").split()
+        if child.returncode or not tips or not all(map(_ID.fullmatch, tips)):
+            raise QQError(said.decode(errors="replace") or "no HEAD", Outcome.FAILED)
+        if new := [tip for tip in tips if tip not in known]:
+            real.run("index-pack", "--strict", "--stdin", stdin=exported)
+            peeled = [f"{tip}^{{commit}}" for tip in new]
+            real.run("rev-list", "--quiet", "--objects", *peeled, "--not", "--all", "--")
+    pack.unlink()
+    return tips[0], [tip for tip in tips[1:] if tip not in known]
+
+
+def _advance(loan: Loan, head: str, floor: str | None, kept: str) -> str | None:
+    real = loan.real
+    if floor and not real.is_ancestor(floor, head):
+        return (
+            f"HEAD no longer builds on {floor[:12]}, which may not be rewritten, so the branch "
+            f"stayed where it was. The edits are in the worktree, and the commits under {kept}."
+        )
+    current = real.resolve("HEAD")
+    if current not in (loan.head, head) or real.branch() != loan.branch:
+        return (
+            "Someone else moved the branch during the run. The edits are in the worktree, and "
+            f"the commits under {kept}."
+        )
+    real.run("update-ref", "-m", "qq: a delegate's commits", "HEAD", head, current or "")
+    _update_index(real, loan.head, head)
+    return None
+
+
+def _update_index(real: Git, old: str, new: str) -> None:
+    """Touches only the changed entries, so whatever else the operator staged stays staged."""
+    raw = real.fields("diff-tree", "-r", "-z", "--no-renames", old, new, "--")
+    changes = [(meta.split(" "), path) for meta, path in zip(raw[::2], raw[1::2], strict=True)]
+    entries = "".join(f"{meta[1]} {meta[3]}\t{path}\0" for meta, path in changes)
+    real.run("update-index", "-z", "--index-info", stdin=os.fsencode(entries))
+
+
+def _import_lfs(private: Path, common: Path) -> None:
+    for source in private.glob("lfs/objects/??/??/*"):
+        target = common / source.relative_to(private)
+        if target.exists() or source.resolve() != source or not source.is_file():
+            continue
+        with source.open("rb") as file:
+            if hashlib.file_digest(file, "sha256").hexdigest() != source.name:
+                continue
+        target.parent.mkdir(parents=True, exist_ok=True)
+        Path(shutil.copyfile(source, target.with_suffix(".part"))).replace(target)

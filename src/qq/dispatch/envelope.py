@@ -1,0 +1,95 @@
+"""The Completion Envelope: a delegate's last word, validated and held against what qq measured."""
+
+import os
+import re
+import unicodedata
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, Literal
+
+import msgspec
+
+from qq.core import paths
+from qq.core.text import listing, one_line
+
+SCHEMA = paths.INSTALL / "delegation" / "manifests" / "completion-envelope.schema.json"
+_SAYS_PASSED = re.compile(r"(?i)\W*(\d+ |all )?(pass|ok\b|green|success|succeeded)")
+
+
+class Finding(msgspec.Struct, omit_defaults=True):
+    severity: Literal["blocking", "advisory"]
+    title: str
+    file: str | None = None
+    line: int | None = None
+    detail: str | None = None
+
+
+class ClaimedCheck(msgspec.Struct):
+    name: str
+    result: str
+
+
+class Envelope(msgspec.Struct, rename="camel", omit_defaults=True):
+    status: Literal["complete", "blocked", "failed"]
+    summary: str
+    commits: list[str] = []
+    files_changed: list[str] = []
+    checks: list[ClaimedCheck] = []
+    branch: str | None = None
+    worktree: str | None = None
+    contestable_decisions: list[str] = []
+    open_questions: list[str] = []
+    unresolved_risks: list[str] = []
+    findings: list[Finding] = []
+
+    @property
+    def says_checks_pass(self) -> bool:
+        return bool(self.checks) and all(_SAYS_PASSED.match(c.result) for c in self.checks)
+
+
+def parse(submitted: Any) -> Envelope | str:
+    """The envelope, or what is wrong with it."""
+    from jsonschema import Draft202012Validator
+
+    validator = Draft202012Validator(msgspec.json.decode(SCHEMA.read_bytes()))
+    errors = [
+        f"{e.json_path}: {one_line(e.message, 200)}" for e in validator.iter_errors(submitted)
+    ]
+    if errors:
+        return f"The envelope is not valid: {listing(errors, 5)}."
+    return msgspec.convert(submitted, Envelope, strict=False)
+
+
+def false_claims(
+    envelope: Envelope, commits: list[str], changed: list[str], branch: str | None, tree: Path
+) -> Iterator[str]:
+    def made(claim: str) -> bool:
+        return len(claim) >= 4 and any(commit.startswith(claim.lower()) for commit in commits)
+
+    if invented := [claim for claim in envelope.commits if not made(claim.strip())]:
+        yield (
+            f"False claim: commit {listing(invented)} was not made in this run. "
+            f"Git has: {listing(commit[:12] for commit in commits) or 'no new commit'}."
+        )
+    measured = {unicodedata.normalize("NFC", path) for path in changed}
+    if untrue := [c for c in envelope.files_changed if measured.isdisjoint(_spellings(c, tree))]:
+        yield (
+            f"False claim: no commit of this run changes {listing(untrue)}. "
+            f"Git has: {listing(changed) or 'no changed file'}."
+        )
+    if envelope.branch and envelope.branch.removeprefix("refs/heads/") != (branch or "HEAD"):
+        yield f"False claim: the branch is {branch or 'HEAD'}, not {envelope.branch}."
+    if envelope.worktree and os.path.normpath(tree / envelope.worktree) != str(tree):
+        yield f"False claim: the worktree is {tree}, not {envelope.worktree}."
+
+
+def _spellings(claim: str, tree: Path) -> Iterator[str]:
+    """A claimed path as git would name it: absolute, `./` and git's own quoting are all honest."""
+    unquoted = re.sub(
+        rb'\\([0-3][0-7]{2})|\\(["\\])',
+        lambda match: match[2] or bytes([int(match[1], 8)]),
+        os.fsencode(claim.removeprefix('"').removesuffix('"')),
+    )
+    for spelling in (claim, unquoted.decode(errors="replace")):
+        relative = os.path.normpath(spelling).removeprefix(f"{tree}/")
+        yield unicodedata.normalize("NFC", relative)

@@ -1,0 +1,31 @@
+"""What happens in a run, in words that are the same for every agent."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from msgspec import Struct, field
+
+from qq.observe.spans import now
+from qq.observe.usage import Usage
+
+Kind = Literal[
+    "step",  # qq moved on: `text` says to what
+    "model",  # a model call ended: `name` is the model, `text` its words or its error
+    "tool_start",  # `name` is the tool, `text` its command or path
+    "tool_end",  # `text` is its output
+    "envelope",  # `data` is what the delegate submitted
+    "settled",  # the agent will do no more
+    "check",  # a setup or check command ended
+    "denied",  # `name` was kept from the delegate, and the setting in `text` would allow it
+]
+
+
+class Event(Struct, omit_defaults=True):
+    kind: Kind
+    name: str = ""
+    text: str = ""
+    failed: bool = False
+    time: datetime = field(default_factory=now)
+    started: datetime | None = None
+    usage: Usage | None = None
+    data: Any = None

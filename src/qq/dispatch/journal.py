@@ -1,0 +1,114 @@
+"""Tells everyone what a run does: its event log, its record, the span store and the watcher."""
+
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+import msgspec
+
+from qq.core import files
+from qq.core.errors import Outcome
+from qq.core.repository import Repository
+from qq.core.text import clip
+from qq.dispatch import runs
+from qq.dispatch.checks import Kind, Result
+from qq.dispatch.events import Event
+from qq.dispatch.runs import Run
+from qq.dispatch.sandbox.denials import Denial
+from qq.observe import store
+from qq.observe.spans import Context, now
+
+Watcher = Callable[[Run, Event], None]
+LONGEST_TEXT = 16_000
+MOST_DENIALS = 100
+_SPAN_NAMES = {"model": "chat", "tool_end": "execute_tool", "check": "check"}
+
+
+@dataclass
+class Journal:
+    repo: Repository
+    run: Run
+    watch: Watcher = lambda _run, _event: None
+    _lock: threading.RLock = field(default_factory=threading.RLock)  # the proxy has threads
+
+    def save(self) -> None:
+        with self._lock:
+            runs.save(self.repo, self.run)
+
+    def add(self, event: Event) -> None:
+        event.text = clip(event.text, LONGEST_TEXT)
+        with self._lock:
+            log = runs.folder(self.repo, self.run.run_id) / "events.jsonl"
+            files.append_lines(log, msgspec.json.encode(event) + b"\n")
+            if event.usage:
+                self.run.usage += event.usage
+                self.run.briefed = True
+                self.save()
+            if event.started:
+                self._fine_span(event, event.started)
+            self.watch(self.run, event)
+
+    def step(self, text: str) -> None:
+        self.add(Event("step", text=text))
+
+    def command_started(self, kind: Kind, command: str) -> None:
+        if kind != "checkout":
+            self.step(f"{kind}: {command}")
+
+    def command_ended(self, result: Result) -> None:
+        self.add(
+            Event(
+                "check",
+                result.kind,
+                result.command,
+                not result.passed,
+                result.ended,
+                result.started,
+            )
+        )
+
+    def denied(self, denial: Denial) -> None:
+        with self._lock:
+            if denial not in self.run.denials and len(self.run.denials) < MOST_DENIALS:
+                self.run.denials.append(denial)
+                self.add(Event("denied", denial.target, denial.setting))
+
+    def finish(self, outcome: Outcome, reason: str, ended: datetime | None = None) -> None:
+        run = self.run
+        run.outcome, run.reason, run.ended = outcome, reason, ended or now()
+        self.save()
+        # Tokens and cost are on the `chat` spans alone, so that no sum counts them twice.
+        attributes = {
+            "outcome": outcome.value, "gate": run.gate, "branch": run.branch,
+            "gen_ai.request.model": run.model, "agent": run.agent, "sandbox": run.sandbox,
+        }  # fmt: skip
+        failed = outcome is not Outcome.SUCCEEDED
+        began = run.resumed or run.started
+        self._span(run.trace, "invoke_agent", began, run.ended, failed, attributes)
+
+    def _fine_span(self, event: Event, started: datetime) -> None:
+        """Names and numbers only: prompts, commands and output stay in the run's own folder."""
+        key = {"model": "gen_ai.request.model", "tool_end": "gen_ai.tool.name"}
+        attributes = {key.get(event.kind, "check.kind"): event.name}
+        attributes |= event.usage.attributes() if event.usage else {}
+        name, context = _SPAN_NAMES[event.kind], self.run.trace.child()
+        self._span(context, name, started, event.time, event.failed, attributes)
+
+    def _span(
+        self,
+        context: Context,
+        name: str,
+        start: datetime,
+        end: datetime,
+        failed: bool,
+        attributes: dict[str, Any],
+    ) -> None:
+        run = self.run
+        shared = {"gen_ai.agent.name": run.role, "run.id": run.run_id, "task.id": run.task}
+        span = context.span(
+            name, start, end, phase=run.phase, actor=run.role, source="qq-dispatch",
+            status="error" if failed else "ok", attributes=shared | attributes,
+        )  # fmt: skip
+        store.record(self.repo, span)

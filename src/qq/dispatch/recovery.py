@@ -1,0 +1,64 @@
+"""Runs seen from another process: noticing that one died, saving its work, and canceling."""
+
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from qq.core import files
+from qq.core.errors import Outcome, QQError
+from qq.core.repository import Repository
+from qq.dispatch import runs, sandbox, workspace
+from qq.dispatch.cell import Cell
+from qq.dispatch.journal import Journal
+from qq.dispatch.runs import Run
+
+
+def current(repo: Repository, run_id: str) -> Run:
+    """A run as it truly stands. If its process died, its commits are brought home first."""
+    run = runs.load(repo, run_id)
+    if not _abandoned(repo, run):
+        return run
+    folder = runs.folder(repo, run_id)
+    with files.lock(folder / "recovery.lock"):
+        run = runs.load(repo, run_id)
+        if _abandoned(repo, run):
+            _recover(repo, run, folder)
+    return run
+
+
+def _abandoned(repo: Repository, run: Run) -> bool:
+    unfinished = run.outcome is Outcome.RUNNING or bool(run.loans)
+    return unfinished and not runs.is_alive(repo, run.run_id)
+
+
+def _recover(repo: Repository, run: Run, folder: Path) -> None:
+    journal, problems = Journal(repo, run), []
+    if run.loans:
+        try:
+            cell = Cell(sandbox.choose(), repo, Path(run.worktree), folder / "work", False)
+            problems = workspace.collect(cell, run)
+        except (QQError, OSError) as error:
+            problems = [f"Its commits are still in {folder / 'work'}: {error}"]
+    for leftover in ("agent", "gate", "home", "home-overlay"):
+        with suppress(OSError):
+            files.remove_tree(folder / "work" / leftover)
+    if run.outcome is not Outcome.RUNNING:
+        journal.save()
+        return
+    last_seen = max((event.time for event, _ in runs.events(repo, run.run_id)), default=run.started)
+    journal.finish(
+        Outcome.FAILED, " ".join(["qq was killed during the run.", *problems]), last_seen
+    )
+
+
+def cancel(repo: Repository, run_id: str, patience: float = 120) -> Run:
+    """Asks the run's own process to stop, and waits until it has."""
+    if current(repo, run_id).outcome is Outcome.RUNNING:
+        files.write_atomic(runs.folder(repo, run_id) / "cancel", "")
+        deadline = time.monotonic() + patience
+        while runs.is_alive(repo, run_id):
+            if time.monotonic() > deadline:
+                message = f"Run {run_id} has not stopped yet. It may be suspended in its terminal."
+                raise QQError(message, Outcome.FAILED)
+            time.sleep(0.03)
+    return current(repo, run_id)
