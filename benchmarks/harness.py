@@ -1,0 +1,53 @@
+"""What the benchmarks share: a scratch machine, and timing contenders side by side."""
+
+import statistics
+import subprocess
+import tempfile
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+from qq.dispatch import scripted
+from support import ROOT, World, install_pins
+
+QQ = ROOT / "bin" / "qq"
+
+
+@contextmanager
+def scratch_world():
+    install_pins()
+    script = scripted.conversation(scripted.envelope())
+    with tempfile.TemporaryDirectory() as root, scripted.ScriptedModel(script) as model:
+        yield World(Path(root).resolve(), model)
+
+
+def add_files(world, number):
+    text = "".join(f"def function_{line}(): return {line}\n" for line in range(40))
+    world.git("config", "gc.auto", "0")
+    world.commit({f"src/{n % 100}/file_{n}.py": f"# {n}\n{text}" for n in range(number)})
+    world.git("gc", "-q")
+
+
+def timed(argv, **options):
+    """A contender that runs one command and returns its seconds."""
+
+    def run():
+        started = time.perf_counter()
+        subprocess.run(argv, check=True, capture_output=True, **options)
+        return time.perf_counter() - started
+
+    return run
+
+
+def race(title, contenders, rounds=11):
+    """Runs the contenders in turn, after a warm-up. Prints medians as ratios to the first."""
+    samples = {name: [] for name in contenders}
+    for _ in range(rounds + 1):
+        for name, contender in contenders.items():
+            samples[name].append(contender())
+    medians = {name: statistics.median(times[1:]) for name, times in samples.items()}
+    print(title)
+    for name, median in medians.items():
+        ratio = median / next(iter(medians.values()))
+        print(f"  {name:<44}{median * 1000:9.0f} ms {ratio:7.2f}x", flush=True)
+    return medians

@@ -1,0 +1,71 @@
+import re
+import subprocess
+import tomllib
+from importlib import import_module
+
+import pytest
+import typer
+
+from qq.cli.main import COMMANDS
+from support import ROOT
+
+
+def refusal(done):
+    assert (done.code, done.result["outcome"]) == (2, "refused"), done
+    assert len(done.err.strip().split("\n")) <= 2
+    return done.result["reason"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["implementor", "Work"], "Did you mean 'implementer'?"),
+        (["../../etc/passwd", "Work"], "Unknown role"),
+        (["implementer", "  "], "empty"),
+        (["implementer", "Work", "--timeout", "45"], "not a duration"),
+        (["implementer", "Work", "--model", "scripted/modle"], "Did you mean 'model'?"),
+        (["implementer", "Work", "--model", "sonnet"], "PROVIDER/ID"),
+        (["implementer", "Work", "--model", "xai/grok-4.7"], "Set XAI_API_KEY"),
+        (["implementer", "Work", "--agent", "pie"], "Did you mean 'pi'?"),
+    ],
+)
+def test_a_refusal_names_its_cause_and_creates_nothing(world, arguments, cause):
+    assert cause in refusal(world.qq("dispatch", *arguments, "--json"))
+    assert world.git("branch", "--list", "qq/*") == ""
+
+
+def test_refusals_that_depend_on_the_surroundings(world):
+    def reason(order="Work", **options):
+        return refusal(world.qq("dispatch", "implementer", order, "--json", **options))
+
+    assert "not in a git repository" in reason(cwd=world.home)
+    assert "limit of 4 MB" in reason("-", stdin="x" * 5_000_000)
+    assert "absolute path" in reason(env={"QQ_BWRAP_BIN": "bwrap"})
+    world.git("init", "-q", world.root / "empty")
+    assert "no commits" in reason(cwd=world.root / "empty")
+    assert "No model is configured" in reason(env={"PI_CODING_AGENT_DIR": str(world.root / "none")})
+    world.write("qq.yaml", "checks: [pytest]")
+    assert "Commit it" in reason()
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_every_command_has_help_with_an_example(name):
+    command = typer.main.get_command(import_module(f"qq.cli.{name}").app)
+    for each in [command, *getattr(command, "commands", {}).values()]:
+        assert re.search(rf"Example: .*qq {name}", each.help), each.name
+
+
+def test_each_launcher_has_an_entry_point_and_is_the_same_program(world):
+    scripts = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["scripts"]
+    assert {path.name for path in (ROOT / "bin").glob("qq*")} == set(scripts)
+    world.write("typer.py", "raise SystemExit('imported from the current folder')")
+    for name in scripts:
+        (link := world.root / name).symlink_to(ROOT / "bin" / name)
+        shown = subprocess.check_output([link, "--help"], cwd=world.repo, env=world.env, text=True)
+        assert shown == world.qq(*name.split("-")[1:], "--help").out
+
+
+def test_progress_shows_the_tool_time_tokens_and_cost(world):
+    done = world.qq("dispatch", "researcher", "Look")
+    assert re.search(r"\d\.\ds +structured_output +\[[\d,]+ tokens, \$0\.\d+\]", done.err)
+    assert done.out.startswith("succeeded: ")

@@ -1,0 +1,48 @@
+import os
+
+import pytest
+
+from qq.dispatch import scripted
+from support import World, install_pins, need
+
+
+@pytest.fixture(scope="session")
+def installed_pins():
+    install_pins()
+
+
+@pytest.fixture
+def world(tmp_path, installed_pins):
+    with scripted.ScriptedModel(scripted.conversation(scripted.envelope())) as model:
+        made = World(tmp_path.resolve(), model)
+        yield made
+        made.close()
+
+
+@pytest.fixture
+def inside(world, monkeypatch):
+    """The world, with this process moved into it, for tests that call qq's functions."""
+    for name in list(os.environ):
+        if not name.startswith("PYTEST"):
+            monkeypatch.delenv(name)
+    for name, value in world.env.items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.chdir(world.repo)
+    return world
+
+
+@pytest.fixture(params=["bubblewrap", "landstrip"])
+def confined(request, world):
+    """The world, once under each sandbox."""
+    if request.param == "bubblewrap":
+        need("bwrap")
+    world.sandbox = request.param
+    world.configure(sandbox=request.param)
+    return world
+
+
+@pytest.fixture
+def bubblewrapped(world):
+    need("bwrap")
+    world.configure(sandbox="bubblewrap")
+    return world

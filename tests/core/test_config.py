@@ -1,0 +1,95 @@
+import json
+import random
+import string
+
+import msgspec
+import pytest
+import yaml
+
+from qq.core import documents, files
+from qq.core.config import Gate, OperatorConfig
+from qq.core.errors import QQError
+from support import ROOT
+
+SCHEMAS = {"qq.schema.json": Gate, "config.schema.json": OperatorConfig}
+
+
+def read(text, kind=Gate):
+    return documents.convert(
+        documents.parse_yaml(files.decode_text(text.encode(), "f"), "f"), kind, "f"
+    )
+
+
+@pytest.mark.parametrize("name", SCHEMAS)
+def test_the_published_schemas_are_current(name):
+    """After changing a config type, run `python tests/core/test_config.py`."""
+    published = json.loads((ROOT / "delegation" / "schemas" / name).read_text())
+    assert published == msgspec.json.schema(SCHEMAS[name])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'checks: ["true"]',
+        "\ufeff---\r\n\r\nChecks:\r\n  - true\r\nsetup:\r\n",
+        "checks: true  # one command needs no list",
+        "setup: &none []\nchecks: [true]\n---\n",
+    ],
+)
+def test_a_file_reads_the_same_however_it_was_saved(text):
+    assert read(text) == Gate(checks=["true"])
+
+
+@pytest.mark.parametrize(
+    ("text", "kind", "cause"),
+    [
+        ("chekcs: [a]", Gate, "unknown key 'chekcs'. Did you mean 'checks'?"),
+        ("checks: [a]\nchecks: [b]", Gate, "'checks' is given twice"),
+        ("checks: [a]\nCHECKS: [b]", Gate, "'checks' is given twice"),
+        ("checks: [a\nsetup: b: c", Gate, "line 2"),
+        ("hosts: [example.com]", Gate, "unknown key 'hosts'"),
+        ("- a", Gate, "Expected `object`"),
+        ("checks: " + "[" * 60, Gate, "nests deeper"),
+        ("roles: {reviewer: {port: [1]}}", OperatorConfig, "Did you mean 'ports'?"),
+        ("roles: {reviewer: {ports: [70000]}}", OperatorConfig, "ports"),
+        ("roles: {reviewer: {read: [relative]}}", OperatorConfig, "read"),
+        ("sandbox: none", OperatorConfig, "Choose from: auto, bubblewrap, landstrip"),
+    ],
+    ids=lambda value: str(value)[:30],
+)
+def test_a_mistake_is_named(text, kind, cause):
+    with pytest.raises(QQError) as raised:
+        read(text, kind)
+    assert cause in str(raised.value)
+
+
+def test_an_alias_bomb_is_refused_before_it_expands():
+    levels = [f"a{n}: &a{n} [{', '.join([f'*a{n - 1}'] * 9)}]" for n in range(1, 30)]
+    with pytest.raises(QQError, match="expands"):
+        read("\n".join(["a0: &a0 [x]", *levels]))
+
+
+def test_any_yaml_of_strings_round_trips_and_damaged_yaml_never_crashes():
+    chance = random.Random(1)
+
+    def word():
+        return "".join(chance.choices(string.printable + "é\u2028", k=chance.randrange(8)))
+
+    def value(depth):
+        kind = chance.randrange(3) if depth else 0
+        items = [value(depth - 1) for _ in range(chance.randrange(4))] if kind else []
+        return [word(), items, {f"k{word()}": item for item in items}][kind]
+
+    for _ in range(400):
+        document = {"root": value(3)}
+        text = yaml.safe_dump(document, default_flow_style=chance.choice([True, False]))
+        assert documents.parse_yaml(text, "f") == document
+        cut = chance.randrange(len(text))
+        with pytest.raises(QQError):
+            read(text[:cut] + word() + text[cut:] + "\nroot: again")
+
+
+if __name__ == "__main__":
+    for file, struct in SCHEMAS.items():
+        schema = json.dumps(msgspec.json.schema(struct), indent=2)
+        (ROOT / "delegation" / "schemas" / file).write_text(schema + "\n")

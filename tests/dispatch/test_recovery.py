@@ -1,0 +1,117 @@
+"""Guarantee 5: however a run ends, nothing survives and nothing is lost."""
+
+import os
+import signal
+from pathlib import Path
+
+import pytest
+
+from qq.dispatch.scripted import Reply, bash, envelope
+from support import commit, sleeper, survivors, wait_for
+
+
+def busy(world):
+    """Scripts a delegate that commits, edits, starts a daemon and hangs."""
+    sleep = sleeper()
+    hang = bash(f"echo draft > draft.txt; (setsid {sleep} >/dev/null 2>&1 &); {sleep}")
+    world.script(commit(), hang, commit("more.txt"), envelope())
+    return sleep
+
+
+def assert_work_kept(world, result):
+    assert world.git("show", f"{result['branch']}:feature.txt") == "done"
+    assert Path(result["worktree"], "draft.txt").read_text() == "draft\n"
+    assert result["uncommitted"] == ["draft.txt"]
+
+
+def test_a_timeout_is_exhausted_and_keeps_the_work(confined):
+    sleep = busy(confined)
+    result = confined.dispatch(flags=["--timeout", "12s"])
+    assert (result["outcome"], result["exit"]) == ("exhausted", 2)
+    assert not survivors(sleep)
+    assert_work_kept(confined, result)
+
+
+@pytest.mark.parametrize("kind", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+def test_ctrl_c_and_other_signals_cancel_and_keep_the_work(confined, kind):
+    sleep = busy(confined)
+    process = confined.start("dispatch", "implementer", "Work", "--json")
+    wait_for(lambda: len(survivors(sleep)) == 2)
+    os.killpg(process.pid, kind)
+    done = confined.finish(process)
+    assert (done.result["outcome"], done.code) == ("canceled", 130)
+    assert not survivors(sleep)
+    assert_work_kept(confined, done.result)
+
+
+def kill_midway(world, **options):
+    sleep = busy(world)
+    process = world.start("dispatch", "implementer", "Work", **options)
+    wait_for(lambda: len(survivors(sleep)) == 2)
+    os.killpg(process.pid, signal.SIGKILL)
+    process.wait()
+    wait_for(lambda: not survivors(sleep), 20)
+
+
+def test_kill_9_leaves_no_survivor_loses_nothing_and_can_be_resumed(confined):
+    kill_midway(confined)
+    [run] = confined.qq("runs", "list", "--json").result["runs"]
+    assert (run["outcome"], run["reason"]) == ("failed", "qq was killed during the run.")
+    assert_work_kept(confined, run)
+    assert not list(confined.state.rglob("auth.json"))
+    resumed = confined.qq("runs", "resume", run["run_id"], "--json").result
+    assert resumed["outcome"] == "succeeded"
+    assert resumed["files_changed"] == ["draft.txt", "feature.txt", "more.txt"]
+    statuses = [span["status"] for span in confined.spans() if span["name"] == "invoke_agent"]
+    assert statuses == ["error", "ok"]
+
+
+def test_the_next_writer_first_recovers_a_killed_one(world):
+    side = world.worktree()
+    kill_midway(world, cwd=side)
+    assert "Add a feature" in world.shell("git log --format=%s", cwd=side)
+
+
+def test_a_detached_run_outlives_its_terminal_and_is_managed_from_anywhere(world):
+    sleep = busy(world)
+    process = world.start("dispatch", "implementer", "Work", "--detach", "--json")
+    started = world.finish(process)
+    run_id = started.result["run_id"]
+    try:
+        assert (started.result["outcome"], started.code) == ("running", 0)
+        with pytest.raises(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGHUP)
+        follower = world.start("runs", "log", "-f", run_id, cwd=world.home)
+        wait_for(lambda: len(survivors(sleep)) == 2)
+        assert "running" in world.qq("runs", "list", cwd=world.home).out
+        assert "still running" in world.qq("runs", "resume", run_id).err
+    finally:
+        canceled = world.qq("runs", "cancel", run_id[-4:], "--json", cwd=world.home).result
+    assert canceled["outcome"] == "canceled"
+    assert not survivors(sleep)
+    assert_work_kept(world, canceled)
+    followed = world.finish(follower).out
+    assert "echo draft" in followed and "canceled" in followed
+
+
+def test_a_blocked_run_resumes_with_the_answer(world):
+    blocked = world.dispatch(envelope("v1 or v2?", "blocked"), commit(), envelope())
+    done = world.qq("runs", "resume", blocked["run_id"], "Use v2", "--json").result
+    assert (done["outcome"], done["trace_id"]) == ("succeeded", blocked["trace_id"])
+    order, answer = world.model.requests[1].texts("user")
+    assert "Add a feature" in order and "Use v2" in answer
+    assert "has succeeded" in world.qq("runs", "resume", blocked["run_id"]).err
+
+
+def test_a_run_stopped_before_the_model_answered_still_gets_its_order(world):
+    stopped = world.dispatch(Reply(delay=60), role="researcher", flags=["--timeout", "1s"])
+    world.script(envelope())
+    assert world.qq("runs", "resume", stopped["run_id"], "--timeout", "2m").code == 0
+    assert "Add a feature" in world.model.requests[-1].last
+
+
+def test_a_damaged_record_does_not_hide_the_others(world):
+    first, second = (world.dispatch(role="researcher")["run_id"] for _ in range(2))
+    next(world.state.glob(f"repos/*/runs/{first}/run.json")).write_text('{"run_id": "2')
+    listed = world.qq("runs", "list")
+    assert second in listed.out and "is damaged" in listed.err
