@@ -1,0 +1,197 @@
+"""The one place that speaks HTTP: a JSON API, with its paging, caching and rate-limit rules."""
+
+import time
+from collections.abc import Callable, Container, Iterator
+from dataclasses import dataclass
+from email.utils import mktime_tz, parsedate_tz
+from itertools import count
+from typing import Any, TypeVar
+
+import httpx
+import msgspec
+
+from qq.core.errors import Outcome, QQError
+from qq.core.files import MB
+from qq.core.stop import Stop
+from qq.core.text import format_duration, one_line, redact
+
+T = TypeVar("T")
+RETRIES = 4
+LONGEST_WAIT = 3660  # a quota lasts an hour
+MOST_PAGES = 200
+LARGEST_BODY = 32 * MB
+
+
+class HttpError(QQError):
+    """`status` is None when no answer came."""
+
+    def __init__(self, message: str, status: int | None = None) -> None:
+        super().__init__(message, Outcome.REFUSED if status == 401 else Outcome.FAILED)
+        self.status = status
+
+
+@dataclass(frozen=True)
+class Reply:
+    url: httpx.URL
+    status: int
+    headers: httpx.Headers
+    body: bytes  # its end, when it is longer than LARGEST_BODY
+    next_page: str | None
+
+    def parse(self, kind: type[T]) -> T:
+        try:
+            return msgspec.json.decode(self.body, type=kind)
+        except msgspec.DecodeError as error:
+            message = f"{self.url.host} gave an unexpected answer for {self.url.path}: {error}"
+            raise HttpError(message, self.status) from None
+
+
+class Client:
+    """Calls one API. `headers` may hold an Authorization, which only that origin ever sees."""
+
+    def __init__(
+        self,
+        root: str,
+        headers: dict[str, str] | None = None,
+        stop: Stop | None = None,
+        note: Callable[[str], None] | None = None,
+        retries: int = RETRIES,
+    ) -> None:
+        self.root = root.rstrip("/")
+        self._stop, self._note, self._retries = stop or Stop(), note, retries
+        self._secret = (headers or {}).get("Authorization", "").rpartition(" ")[2]
+        self._seen: dict[httpx.URL, Reply] = {}
+        # httpx drops the Authorization when a redirect leaves the origin.
+        self._session = httpx.Client(
+            headers={"User-Agent": "qq"} | (headers or {}),
+            follow_redirects=True,
+            timeout=httpx.Timeout(30, connect=10),
+        )
+
+    def get(self, path: str, kind: type[T], **query: str | int) -> T:
+        return self.request("GET", self._url(path, query)).parse(kind)
+
+    def pages(self, path: str, kind: type[T], **query: str | int) -> Iterator[T]:
+        url = self._url(path, query)
+        for _ in range(MOST_PAGES):
+            reply = self.request("GET", url)
+            # An ETag covers only the body: a full last page keeps it when a next page appears.
+            if not reply.next_page and _entries(reply) == query.get("per_page"):
+                self._seen.pop(url, None)
+            yield reply.parse(kind)
+            if not reply.next_page:
+                return
+            url = reply.url.join(reply.next_page)
+        raise HttpError(f"{url.host} has more than {MOST_PAGES} pages for {url.path}.")
+
+    def items(self, path: str, kind: type[T], **query: str | int) -> Iterator[T]:
+        """The entries of a paged list. A page is fetched only when the reader gets to it."""
+        for page in self.pages(path, list[kind], **query):  # type: ignore[valid-type]
+            yield from page
+
+    def request(
+        self, method: str, where: str | httpx.URL, body: Any = None, allow: Container[int] = ()
+    ) -> Reply:
+        """Any request may be sent twice. A status of 400 or more raises, unless in `allow`."""
+        url = self._url(where, {}) if isinstance(where, str) else where
+        home = httpx.URL(self.root)
+        if (url.scheme, url.host, url.port) != (home.scheme, home.host, home.port):
+            elsewhere = f"{url.scheme}://{url.netloc.decode()}"
+            raise HttpError(f"{self.root} links to {elsewhere}, where qq will not send its token.")
+        for attempt in count():
+            self._stop.check()
+            wait: float | None = 2**attempt / 2
+            try:
+                reply = self._send(method, url, body)
+            except httpx.RequestError as error:
+                failure = self._error(f"Cannot reach {self.root}: {str(error) or repr(error)}")
+            else:
+                limit = _rate_limit_wait(reply, attempt)
+                if limit is None and (reply.status < 400 or reply.status in allow):
+                    return reply
+                failure = self.refusal(reply)
+                wait = wait if limit is None and reply.status >= 500 else limit
+            if wait is None or wait > LONGEST_WAIT or attempt == self._retries:
+                break
+            if self._note and wait > 10:
+                self._note(f"{url.host} limits requests; waiting {format_duration(wait)}.")
+            self._stop.sleep(wait)
+        raise failure
+
+    def refusal(self, reply: Reply) -> HttpError:
+        said = redact(reply.body, [self._secret]).decode(errors="replace")
+        if "json" in reply.headers.get("content-type", ""):
+            said = _explanation(said)
+        elif "<" in said:
+            said = ""
+        answer = f"{reply.url.host} answered {reply.status} for {reply.url.path}"
+        remedy = {401: " Renew the token.", 403: " Check what the token may do."}
+        text = f"{answer}: {one_line(said, 300)}" if said.strip() else answer
+        return self._error(f"{text.rstrip('.')}.{remedy.get(reply.status, '')}", reply.status)
+
+    def _url(self, path: str, query: dict[str, str | int]) -> httpx.URL:
+        return httpx.URL(self.root + path, params=query or None)
+
+    def _error(self, message: str, status: int | None = None) -> HttpError:
+        return HttpError(redact(message.encode(), [self._secret]).decode(), status)
+
+    def _send(self, method: str, url: httpx.URL, body: Any) -> Reply:
+        known = self._seen.get(url) if method == "GET" else None
+        headers = {"If-None-Match": known.headers["etag"]} if known else {}
+        with self._session.stream(method, url, json=body, headers=headers) as response:
+            content = bytearray()
+            for chunk in response.iter_bytes():
+                self._stop.check()
+                content += chunk
+                del content[:-LARGEST_BODY]
+        if response.request.method != method:  # a redirect turned the write into a read
+            raise HttpError(f"{url} has moved. Update the address that qq was given.")
+        next_page = response.links.get("next", {}).get("url")
+        if known and response.status_code == 304:
+            return known
+        reply = Reply(url, response.status_code, response.headers, bytes(content), next_page)
+        if method == "GET" and reply.status == 200 and "etag" in reply.headers:
+            self._seen[url] = reply
+        return reply
+
+
+def _entries(reply: Reply) -> int:
+    """The length of a page that is a bare list. The other kind has a total in its body."""
+    return len(reply.parse(list[msgspec.Raw])) if reply.body.startswith(b"[") else 0
+
+
+def _rate_limit_wait(reply: Reply, attempt: int) -> float | None:
+    """The seconds that the server wants to pass, or None if it is not limiting requests."""
+    headers = reply.headers
+    spent = headers.get("x-ratelimit-remaining") == "0"
+    if reply.status == 200:  # GraphQL reports a spent quota with a 200
+        if not (spent and b'"RATE_LIMIT' in reply.body[:200]):
+            return None
+    elif reply.status not in (403, 429, 503):
+        return None
+    after, reset = headers.get("retry-after", ""), headers.get("x-ratelimit-reset", "")
+    if after.isdecimal():
+        return int(after)
+    # The server's own clock, so that a wrong one here does not matter.
+    now = _timestamp(headers.get("date", "")) or time.time()
+    if until := _timestamp(after) or (spent and reset.isdecimal() and int(reset)):
+        return max(until - now, 0) + 1
+    if spent or reply.status == 429 or b"rate limit" in reply.body.lower():
+        return 60.0 * (1 << attempt)
+    return None
+
+
+def _timestamp(date: str) -> float | None:
+    parsed = parsedate_tz(date)
+    return mktime_tz(parsed) if parsed else None
+
+
+def _explanation(body: str) -> str:
+    try:
+        problem = msgspec.json.decode(body, type=dict[str, Any])
+    except msgspec.DecodeError:
+        return body
+    errors = problem.get("errors")
+    parts = [problem, *(errors if isinstance(errors, list) else [])]
+    said = (part.get("message") if isinstance(part, dict) else part for part in parts)
+    return ": ".join(str(part) for part in said if part)

@@ -1,0 +1,68 @@
+"""Where a repository lives on the web, read from a git remote or a pull request's address."""
+
+import re
+from dataclasses import dataclass, replace
+from urllib.parse import quote, unquote, urlsplit
+
+from qq.core.errors import QQError
+
+_SCP_LIKE = re.compile(r"([^/]*@)?(\[[^/\]]+\]|[^/:@]+):(?!:)(.*)")
+_SSH = ("ssh", "git+ssh", "ssh+git", "git")
+_PORTS = {"http": 80, "https": 443}
+_HOST = re.compile(r"[\w:][\w.:-]*")
+_PULL_REQUEST = re.compile(r"(https?://[^?#]+)/pulls?/([0-9]{1,9})(?:[/?#].*)?", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Address:
+    """Never holds credentials, so any part of it may be printed."""
+
+    site: str  # the forge's front page, which may have a port and a sub-path
+    owner: str
+    name: str
+    over_ssh: bool = False  # then `site` is a guess: https, on the same host
+
+    @property
+    def host(self) -> str:
+        return urlsplit(self.site).hostname or ""
+
+    @property
+    def authority(self) -> str:
+        return urlsplit(self.site).netloc
+
+    @property
+    def api_path(self) -> str:
+        return f"/repos/{quote(self.owner, safe='')}/{quote(self.name, safe='')}"
+
+    def at(self, site: str) -> "Address":
+        """The same repository on the forge whose front page is `site`."""
+        moved = parse(f"{site.strip().rstrip('/')}/owner/name")
+        if not moved or moved.over_ssh:
+            raise QQError("forge_url must be a forge's front page, like https://git.example.com.")
+        return replace(self, site=moved.site, over_ssh=False)
+
+
+def parse(url: str) -> Address | None:
+    """None for a local path, a remote helper, or a path with no owner and name."""
+    if "://" not in url and (short := _SCP_LIKE.fullmatch(url)):
+        url = f"ssh://{short[2]}/{short[3]}"
+    try:
+        parts = urlsplit(url)
+        host, port = parts.hostname or "", parts.port
+    except ValueError:
+        return None
+    folders = [folder for folder in parts.path.split("/") if folder]
+    over_ssh = parts.scheme in _SSH
+    if not (_HOST.fullmatch(host) and len(folders) > 1 and (over_ssh or parts.scheme in _PORTS)):
+        return None
+    *prefix, owner, name = folders
+    site = f"{'https' if over_ssh else parts.scheme}://{f'[{host}]' if ':' in host else host}"
+    if not over_ssh:
+        site += f":{port}" if port not in (None, _PORTS[parts.scheme]) else ""
+        site = "/".join([site, *prefix])
+    return Address(site, unquote(owner), unquote(name).removesuffix(".git"), over_ssh)
+
+
+def pull_request(url: str) -> tuple[Address, int] | None:
+    found = _PULL_REQUEST.fullmatch(url)
+    return (where, int(found[2])) if found and (where := parse(found[1])) else None
