@@ -8,7 +8,7 @@ from qq.core.errors import QQError, suggestion
 T = TypeVar("T")
 DEEPEST = 50
 MOST_VALUES = 100_000
-_FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?)^---[ \t]*$\n?", re.S | re.M)
+FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?)^---[ \t]*$\n?", re.S | re.M)
 
 
 def parse_yaml(text: str, source: object) -> Any:
@@ -83,7 +83,7 @@ def _mapping(items: list[Any], where: str) -> dict[str, Any]:
 
 
 def split_front_matter(text: str, source: object) -> tuple[Any, str]:
-    if not (match := _FRONT_MATTER.match(text)):
+    if not (match := FRONT_MATTER.match(text)):
         raise QQError(f"{source} does not start with front matter between two '---' lines.")
     padding = "\n" * text.count("\n", 0, match.start(1))  # keeps line numbers true
     return parse_yaml(padding + match[1], source), text[match.end() :]

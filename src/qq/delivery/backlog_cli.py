@@ -1,0 +1,202 @@
+"""Writing through Backlog.md's pinned CLI.
+
+It only ever sees a scratch project holding a copy of one file. So it cannot fetch, commit, run an
+`onStatusChange` command or load a checkout's own files, and its result is put in place whole.
+"""
+
+import os
+import re
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from qq.core import config, files, paths, process, programs
+from qq.core.errors import Outcome, QQError
+from qq.core.git import Git
+from qq.core.repository import Repository
+from qq.core.stop import Stop
+from qq.core.text import clip, one_line, printable
+from qq.delivery import backlog_layout, task_file, tasks
+from qq.delivery.backlog_layout import Layout, blocks, named_id
+from qq.delivery.tasks import Task
+
+LONGEST_TEXT = 100_000  # bytes; Linux passes no argument over 128 KiB
+HOOK = "onStatusChange"
+_KEPT_SETTINGS = (
+    "statuses", "default_status", "default_assignee", "default_reporter", "priorities", "types",
+    "definition_of_done", "task_prefix", "zero_padded_ids",
+)  # fmt: skip
+_OFFLINE = """\
+project_name: "scratch"
+filesystem_only: true
+remote_operations: false
+check_active_branches: false
+auto_commit: false
+"""
+
+
+@dataclass(frozen=True)
+class Scratch:
+    root: Path
+
+    @property
+    def folder(self) -> Path:
+        return self.root / "project" / "backlog"
+
+    def run(self, *args: str, path: str = "") -> None:
+        argv: process.Argv = [programs.require("backlog"), *args]
+        env = {"HOME": str(self.root), "PATH": path or str(self.root)}
+        process.run(argv, cwd=self.folder.parent, env=env, timeout=120)
+
+    def run_confined(self, repo: Repository, *args: str) -> None:
+        from qq.dispatch import sandbox
+        from qq.dispatch.cell import Cell, Extra
+        from qq.dispatch.sandbox.base import Command
+
+        program, project = programs.require("backlog").resolve(), self.folder.parent
+        chosen = sandbox.choose(config.operator().sandbox)
+        cell = Cell(chosen, repo, project, self.root, writable=True, stop=Stop(120), cache="none")
+        with cell.start(Command([program, *args], project, {}), Extra(read=[program])) as child:
+            said = b"".join(process.lines(child, cell.stop.check)).decode(errors="replace")
+        if child.returncode:
+            raise QQError(f"backlog failed: {clip(said.strip(), 1500)}", Outcome.FAILED)
+
+    def create(self, folder: str, after: str | None, *args: str) -> Path:
+        """Runs a command that adds a file to `folder`, numbered to follow the id `after`."""
+        last = self.folder / folder / f"{after} - last.md"
+        if after:
+            ordinal = int(after.rpartition("-")[2]) * 1000
+            files.write_atomic(last, f"---\nid: {after}\ntitle: last\nordinal: {ordinal}\n---\n")
+        self.run(*args)
+        return next(path for path in (self.folder / folder).glob("*.md") if path != last)
+
+
+@contextmanager
+def scratch(layout: Layout | None) -> Iterator[Scratch]:
+    parent = files.private_dir(paths.state_dir() / "scratch")
+    with tempfile.TemporaryDirectory(dir=parent, prefix="backlog-") as root:
+        made = Scratch(Path(root))
+        files.private_dir(made.folder.parent)
+        if layout:
+            kept = "".join(layout.settings.get(key, "") for key in _KEPT_SETTINGS)
+            files.write_atomic(made.folder / "config.yml", _OFFLINE + kept)
+        yield made
+
+
+def place(path: Path, content: bytes) -> None:
+    """Writes one of the operator's files whole, through a symlink and keeping its mode."""
+    path = path.resolve()
+    mode = path.stat().st_mode if path.exists() else 0o644
+    path.parent.mkdir(parents=True, exist_ok=True)
+    files.write_atomic(path, content)
+    path.chmod(mode)
+
+
+@contextmanager
+def writing(repo: Repository) -> Iterator[Layout]:
+    """The sole right to write the primary checkout's backlog, which is initialised if need be."""
+    folder = (repo.primary / backlog_layout.in_tree(repo.primary).folder).resolve()
+    # Named after the folder, which several repositories may share through symlinks.
+    name = f"backlog-{Repository(folder).id}.lock"
+    with files.lock(paths.state_dir() / "locks" / name):
+        layout = tasks.layout_of(repo, tasks.default_tip(repo))
+        yield layout if layout.config else _initialise(repo, layout)
+
+
+def _initialise(repo: Repository, layout: Layout) -> Layout:
+    prefixes = (re.match(r"[A-Za-z]+(?=-)", task.id) for task in tasks.read(repo.primary).tasks)
+    prefix = next((found[0] for found in prefixes if found), "T")
+    with scratch(None) as new:
+        # Outside a git repository, it would turn its git features off for good.
+        Git(new.folder.parent / ".git", new.folder.parent).run("init", "-q")
+        flags = ("--defaults", "--integration-mode=none", f"--task-prefix={prefix}")
+        name = re.sub(r"[^\w .-]", "_", repo.name)
+        new.run("init", *flags, "--", name, path=str(programs.require("git").parent))
+        place(repo.primary / layout.folder / "config.yml", (new.folder / "config.yml").read_bytes())
+    return backlog_layout.in_tree(repo.primary)
+
+
+def last_id(repo: Repository, layout: Layout, prefix: str, known: Iterable[str] = ()) -> str | None:
+    """The highest id given out, here or on a recent branch. Archived ones are not used again."""
+    elsewhere = ("--branches", "--remotes", "--since=30.days", "--not", "HEAD", "--", layout.folder)
+    added = repo.git.run("log", "--format=", "--name-only", "-z", *elsewhere, check=False).stdout
+    here = [name for _, _, names in os.walk(repo.primary / layout.folder) for name in names]
+    pattern = re.compile(rf"{re.escape(prefix)}-(\d+)", re.I)
+    names = [*here, *os.fsdecode(added).split("\0"), *known]
+    numbers = [int(found[1]) for name in names if (found := pattern.match(named_id(name)))]
+    return f"{prefix.lower()}-{max(numbers)}" if numbers else None
+
+
+def usable(text: str, what: str) -> str:
+    """`text`, if a file can hold it."""
+    text = files.decode_text(os.fsencode(text), what)
+    if not text.strip():
+        raise QQError(f"{what} is empty.")
+    if "\0" in text:
+        raise QQError(f"{what} holds a NUL byte, so it is not text.")
+    return text
+
+
+def create(repo: Repository, text: str) -> Task:
+    """A new Task in the primary checkout. The first line is its title; all of it is kept."""
+    text = usable(text, "The Task's text").strip()
+    if len(text.encode()) > LONGEST_TEXT:
+        raise QQError(f"The Task's text is longer than the limit of {LONGEST_TEXT:,} bytes.")
+    # The title is part of a file name, which holds 255 bytes.
+    title = one_line(text.partition("\n")[0]).encode()[:200].decode(errors="ignore")
+    with writing(repo) as layout, scratch(layout) as new:
+        last = last_id(repo, layout, layout.prefix, (task.id for task in tasks.load(repo).tasks))
+        made = new.create("tasks", last, "task", "create", f"--description={text}", "--", title)
+        content, path = made.read_bytes(), f"{layout.folder}/tasks/{made.name}"
+        task = task_file.parse(content, path, layout)
+        if task.description.split() != text.split():
+            raise QQError("Backlog.md would not keep this text whole. Remove its section markers.")
+        place(repo.primary / path, content)
+    return task
+
+
+def closed(repo: Repository, layout: Layout, content: bytes, path: str, summary: str) -> bytes:
+    """A Task file with the done status, every criterion ticked and `summary` as its summary."""
+    task = task_file.parse(content, path, layout)
+    # A comment in the summary could pass for a section marker.
+    summary = clip(printable(summary), LONGEST_TEXT // 5).replace("<!--", "&lt;!--").strip()
+    summary = re.sub(r"\n\s*\n", "\n\n", summary)
+    if task.done and all(c.done for c in task.criteria) and summary in ("", task.summary):
+        return content
+    head, body = task_file.split(content, path)
+    with scratch(layout) as copy:
+        file = copy.folder / "tasks" / f"{task.id.lower().replace('/', '')} - task.md"
+        known = {key: text for key, text in blocks(head).items() if key in ("id", "title")}
+        files.write_atomic(file, f"---\n{''.join(known.values())}---\n{body}")
+        ticks = [f"--check-ac={n}" for n, c in enumerate(task.criteria, 1) if not c.done]
+        edit = [f"--status={layout.done_statuses[0]}", *ticks]
+        edit += [f"--final-summary={summary}"] if summary else []
+        copy.run_confined(repo, "task", "edit", *edit, "--", task.id)
+        result = merged(content, next(file.parent.glob("*.md")).read_bytes(), path, "status")
+    if not all(
+        part.done for part in [(after := task_file.parse(result, path, layout)), *after.criteria]
+    ):
+        raise QQError(f"Backlog.md could not close {task.id}. Check {path}.", Outcome.FAILED)
+    return result
+
+
+def merged(before: bytes, edited: bytes, path: str, *changed: str) -> bytes:
+    """The CLI's body and `changed` keys, in the old front matter: it drops keys it does not know."""
+    head, (new_head, body) = task_file.split(before, path)[0], task_file.split(edited, path)
+    old, new = blocks(head), blocks(new_head)
+    for key in (*changed, "updated_date"):
+        if key in new:
+            head = with_block(head, old.get(key), new[key])
+    return with_line_ends(before, f"---\n{head}---\n{body}")
+
+
+def with_block(head: str, old: str | None, new: str) -> str:
+    """Front matter with one key's text replaced, or added at the end."""
+    return f"\n{head}".replace(f"\n{old}", f"\n{new}", 1)[1:] if old else head + new
+
+
+def with_line_ends(model: bytes, text: str) -> bytes:
+    crlf = model.partition(b"\n")[0].endswith(b"\r")
+    return (text.replace("\n", "\r\n") if crlf else text).encode()

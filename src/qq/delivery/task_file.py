@@ -1,0 +1,102 @@
+"""One Task file, parsed."""
+
+import re
+
+from msgspec import Struct
+
+from qq.core import documents, files
+from qq.core.errors import QQError
+from qq.delivery.backlog_layout import Layout, strings
+
+# Backlog.md accepts `assignee: @name`, which YAML does not.
+_HANDLES = re.compile(r"^(?:assignee|reporter):.*@.*|^[ \t]*- @.*", re.M)
+_CRITERION = re.compile(r"^[-*] \[([ xX])\] +(?:#\d+ +)?(.*\S(?:\n[ \t]+\S.*)*)", re.M)
+_MARKED = re.compile(r"^<!-- ([A-Z_:]+):BEGIN -->[ \t]*\n", re.M)
+_HEADING = re.compile(r"^## +(.*?)(?: \(optional\))?[ \t]*$", re.M | re.I)
+_MARKERS = {
+    "description": "SECTION:DESCRIPTION",
+    "acceptance criteria": "AC",
+    "implementation plan": "SECTION:PLAN",
+    "implementation notes": "SECTION:NOTES",
+    "final summary": "SECTION:FINAL_SUMMARY",
+}
+
+
+class Criterion(Struct):
+    text: str
+    done: bool = False
+
+
+class Task(Struct):
+    id: str
+    title: str
+    status: str = ""
+    priority: str = ""
+    dependencies: list[str] = []
+    description: str = ""
+    plan: str = ""
+    notes: str = ""
+    criteria: list[Criterion] = []
+    path: str = ""  # relative to the repository's root
+    done: bool = False
+    summary: str = ""
+
+
+def split(content: bytes, path: str) -> tuple[str, str]:
+    """The front matter's text, and the body."""
+    text = files.decode_text(content, path)
+    if not (match := documents.FRONT_MATTER.match(text)):
+        raise QQError(f"{path} does not start with front matter between two '---' lines.")
+    return match[1], text[match.end() :]
+
+
+def parse(content: bytes, path: str, layout: Layout) -> Task:
+    head, body = split(content, path)
+    front = documents.parse_yaml("\n" + (_HANDLES.sub("", head) if "@" in head else head), path)
+
+    def values(key: str) -> list[str]:
+        try:
+            return strings(front.get(key))
+        except ValueError as error:
+            raise QQError(f"{path}: {key} {error}.") from None
+
+    if not isinstance(front, dict) or len(ids := values("id")) != 1:
+        raise QQError(f"{path} has no id in its front matter.")
+    status, sections = " ".join(values("status")), _sections(body)
+    finished = status.lower() in map(str.lower, layout.done_statuses)
+    return Task(
+        id=ids[0],
+        title=" ".join(values("title")),
+        status=status,
+        priority=" ".join(values("priority")).lower(),
+        dependencies=values("dependencies"),
+        description=sections.get("SECTION:DESCRIPTION", ""),
+        plan=sections.get("SECTION:PLAN", ""),
+        notes=sections.get("SECTION:NOTES", ""),
+        criteria=[
+            Criterion(text, mark != " ")
+            for mark, text in _CRITERION.findall(sections.get("AC", ""))
+        ],
+        path=path,
+        done=finished or path.startswith(f"{layout.folder}/completed/"),
+        summary=sections.get("SECTION:FINAL_SUMMARY", ""),
+    )
+
+
+def _sections(body: str) -> dict[str, str]:
+    """Sections by marker name. One written by hand may have a heading and no markers."""
+    found: dict[str, str] = {}
+    unmarked, position = "", 0
+    while begin := _MARKED.search(body, position):
+        closing = f"\n<!-- {begin[1]}:END -->"
+        if (end := body.find(closing, begin.end() - 1)) < 0:
+            break
+        found.setdefault(begin[1], body[begin.end() : end].strip())
+        unmarked += body[position : begin.start()]
+        position = end + len(closing)
+    preamble, *parts = _HEADING.split(unmarked + body[position:])
+    for heading, text in zip(parts[::2], parts[1::2], strict=True):
+        if marker := _MARKERS.get(heading.lower()):
+            found.setdefault(marker, text.strip())
+    found.setdefault("SECTION:DESCRIPTION", preamble.strip())
+    return found
