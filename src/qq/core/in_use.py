@@ -1,0 +1,125 @@
+"""Why a worktree must stay: someone is using it, or it holds something that git has not."""
+
+import os
+from functools import cached_property
+from pathlib import Path
+
+from qq.core import worktrees
+from qq.core.git import Git
+from qq.core.repository import Repository
+from qq.core.text import listing
+
+_UNFINISHED = (
+    "MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "BISECT_START", "rebase-merge", "rebase-apply",
+)  # fmt: skip
+_DRIVES = ("/Volumes", "/media", "/mnt", "/net")
+
+
+class Users:
+    """Who is using which folder. Processes are listed once, at the first question.
+
+    A terminal pane is seen through its shell, and a read-only run through its agent.
+    """
+
+    @cached_property
+    def _by_folder(self) -> dict[Path, str]:
+        import psutil
+
+        found: dict[Path, str] = {}
+        for process in psutil.process_iter(["name", "cwd", "exe", "open_files"]):
+            info = process.info
+            opened = [file.path for file in info["open_files"] or ()]
+            for path in map(Path, filter(None, (info["cwd"], info["exe"], *opened))):
+                for folder in (path, *path.parents):
+                    found.setdefault(folder, f"{info['name']} (process {process.pid})")
+        return found
+
+    def of(self, checkout: Git) -> str | None:
+        assert checkout.tree
+        if worktrees.has_writer(checkout):
+            return "a live run"
+        return self._by_folder.get(checkout.tree.resolve())
+
+
+def branches_of(checkout: Git) -> set[str]:
+    """The branch that is checked out, and one that a rebase or bisection will return to."""
+    notes = ("rebase-merge/head-name", "rebase-apply/head-name", "BISECT_START")
+    paths = [path for note in notes if (path := checkout.folder / note).is_file()]
+    names = {os.fsdecode(path.read_bytes()).strip().removeprefix("refs/heads/") for path in paths}
+    return names | set(filter(None, [Git(checkout.folder).branch()]))
+
+
+def obstacle(repo: Repository, checkout: Git, users: Users) -> str | None:
+    """What forbids removing a linked worktree (or its record, if the folder is gone)."""
+    tree = checkout.tree
+    assert tree
+    if checkout.folder == repo.common:
+        return "it is the primary checkout"
+    if (checkout.folder / "locked").exists():
+        return "it is locked"
+    if user := users.of(checkout):
+        return f"it is in use by {user}"
+    if any((checkout.folder / name).exists() for name in _UNFINISHED):
+        return "a merge, rebase or bisection is unfinished in it"
+    record = Git(checkout.folder)
+    if not record.branch() and not record.text("for-each-ref", "--count=1", "--contains=HEAD"):
+        return "only its detached HEAD holds its commit"
+    if unshared := _unshared_submodule(repo, checkout):
+        return f"its submodule {unshared} has commits that are nowhere else"
+    return _unsaved(repo, checkout) if os.path.lexists(tree) else _only_away(repo, checkout)
+
+
+def _only_away(repo: Repository, checkout: Git) -> str | None:
+    assert checkout.tree
+    parent = checkout.tree.parent
+    ours = any(parent.is_relative_to(root) for root in (repo.state, repo.primary))
+    # An unmounted drive leaves an empty mount point, or nothing.
+    if not ours and (str(parent) in _DRIVES or not parent.is_dir() or not os.listdir(parent)):
+        return "it may be on a drive that is not mounted (if not, run `git worktree prune`)"
+    if Git(checkout.folder).text("diff-index", "--cached", "--name-only", "HEAD", "--"):
+        return "its folder is gone, but its index holds staged changes"
+    return None
+
+
+def _unsaved(repo: Repository, checkout: Git) -> str | None:
+    tree = checkout.tree
+    assert tree
+    pointer = tree / ".git"
+    named = os.fsdecode(pointer.read_bytes()) if pointer.is_file() else ""
+    if (tree / named.removeprefix("gitdir: ").removesuffix("\n")).resolve() != checkout.folder:
+        return "its folder no longer belongs to this repository"
+    # Plain strings: this runs for every pair of worktrees.
+    others = (str(root) for root in repo.checkout_roots())
+    if inner := next((root for root in others if root.startswith(f"{tree}/")), None):
+        return f"it contains the checkout {inner}"
+    modules = checkout.submodules()
+    known = {module.tree for module in modules}
+    for part in (checkout, *modules):
+        assert part.tree
+        within = part.tree.relative_to(tree)
+        if dirty := part.dirty_files():
+            return f"it has uncommitted changes: {listing((str(within / p) for p in dirty), 3)}"
+        for entry in part.fields("ls-files", "-z", "-v", "--stage"):
+            tag, mode, name = entry[0], entry[2:8], entry.partition("\t")[2]
+            if tag != "H" and os.path.lexists(part.tree / name):
+                return f"git is told to overlook changes to {within / name}"
+            nested = mode == "160000" and (part.tree / name / ".git").exists()
+            if nested and part.tree / name not in known:
+                return f"{within / name} is a repository of its own"
+    return None
+
+
+def _unshared_submodule(repo: Repository, checkout: Git) -> Path | None:
+    """A worktree's submodules keep their objects in its record, and would go with it."""
+    for parent, folders, names in os.walk(checkout.folder / "modules"):
+        if "HEAD" not in names:
+            continue
+        folders[:] = {"modules"} & set(folders)
+        # The work tree that its config names may be gone.
+        module, name = Git(Path(parent), Path(parent)), Path(parent).relative_to(checkout.folder)
+        if unpushed := module.text("rev-list", "--all", "--not", "--remotes", "--tags"):
+            twin = Git(repo.common / name, repo.common)
+            query = ("rev-list", "--no-walk", "--quiet", "--stdin")
+            if twin.run(*query, stdin=unpushed.encode(), check=False).returncode:
+                return name.relative_to("modules")
+    return None

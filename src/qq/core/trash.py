@@ -1,0 +1,231 @@
+"""Removing things restorably. A batch is written down in full before anything is touched.
+
+Folders are only ever renamed, so a crash leaves each either in place or in the trash.
+"""
+
+import errno
+import os
+import re
+import shutil
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack, suppress
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+from msgspec import Struct
+
+from qq.core import files, in_use, worktrees
+from qq.core.errors import Outcome, QQError
+from qq.core.git import Git
+from qq.core.history import lines
+from qq.core.repository import Repository
+
+RETENTION = timedelta(days=30)
+_OBJECT_ID = re.compile(rb"\b[0-9a-f]{40}(?:[0-9a-f]{24})?\b")
+
+
+class Item(Struct):
+    kind: str
+    name: str
+    paths: list[str] = []  # a worktree's are its record, then its folder
+    refs: dict[str, str] = {}
+    branch: str | None = None  # a branch and its worktrees go or stay together
+    head: str | None = None  # of a worktree
+    settings: list[tuple[str, str]] = []  # a branch's section of the git config
+
+
+class Batch(files.Record, kw_only=True):
+    id: str
+    time: datetime
+    source: str  # what asked for the removal
+    items: list[Item]
+    restored: list[int] = []
+
+
+def branch_item(name: str, tip: str) -> Item:
+    return Item("branch", name, refs={f"refs/heads/{name}": tip}, branch=name)
+
+
+def worktree_item(checkout: Git) -> Item:
+    record, tree = Git(checkout.folder), str(checkout.tree)
+    # The record goes first: left without its folder, `git worktree prune` would destroy it.
+    paths = [str(checkout.folder), *([tree] if os.path.lexists(tree) else [])]
+    return Item("worktree", tree, paths, branch=record.branch(), head=record.resolve("HEAD"))
+
+
+def folder(repo: Repository, batch_id: str) -> Path:
+    return repo.state / "trash" / batch_id
+
+
+def keeper(batch_id: str) -> str:
+    """The ref that shields a batch's commits from `git gc`."""
+    return f"refs/qq/trash/{batch_id}"
+
+
+def batches(repo: Repository) -> list[Batch]:
+    """Oldest first."""
+    found = [files.load(path, Batch) for path in repo.state.glob("trash/*/batch.json")]
+    return sorted(found, key=lambda batch: batch.time)
+
+
+def lock(repo: Repository) -> AbstractContextManager[None]:
+    return files.lock(repo.state / "trash.lock")
+
+
+def places(repo: Repository, batch: Batch, number: int, part: int) -> list[Path]:
+    """Where a path can be kept. A rename cannot leave its drive, so there are three."""
+    path = Path(batch.items[number].paths[part])
+    homes = [repo.state / "trash", repo.common / "qq-trash", path.parent / ".qq-trash"]
+    return [home / batch.id / f"{number}-{part}-{path.name[:50]}" for home in homes]
+
+
+def holdings(repo: Repository, batch: Batch) -> list[Path]:
+    """The folders that hold what a batch removed, with the batch's own last."""
+    parts = ((n, part) for n, item in enumerate(batch.items) for part in range(len(item.paths)))
+    elsewhere = {p.parent for n, part in parts for p in places(repo, batch, n, part)[1:]}
+    return [*filter(Path.exists, elsewhere), folder(repo, batch.id)]
+
+
+def retire(repo: Repository, branch: str, tip: str, checkout: Git | None) -> str:
+    """Removes `branch`, if still at `tip`, and its worktree. Returns what `qq reap undo` takes."""
+    with lock(repo):
+        if repo.git.resolve(f"refs/heads/{branch}") != tip:
+            raise QQError(f"{branch} is no longer at {tip[:10]}, so it stays.")
+        for other in (Git(repo.common, repo.primary), *repo.linked()):
+            if other != checkout and branch in in_use.branches_of(other):
+                raise QQError(f"{branch} is checked out in {other.tree}, so it stays.")
+        if checkout and (reason := in_use.obstacle(repo, checkout, in_use.Users())):
+            raise QQError(f"{checkout.tree} stays, because {reason}.")
+        items = [*([worktree_item(checkout)] if checkout else []), branch_item(branch, tip)]
+        batch, failures = discard(repo, items, f"retire {branch}")
+    if failures:
+        raise QQError(f"{branch} was not retired: {failures[min(failures)]}", Outcome.FAILED)
+    return batch.id
+
+
+def discard(repo: Repository, items: list[Item], source: str) -> tuple[Batch, dict[int, str]]:
+    """Removes `items` as one batch, under `lock`. Also returns why any stayed, by index."""
+    now = datetime.now(UTC)
+    batch_id = f"{now:%Y%m%d-%H%M%S}-{os.urandom(2).hex()}"
+    batch = Batch(id=batch_id, time=now, source=source, items=items)
+    _write_down(repo, batch)
+    failures: dict[int, str] = {}
+
+    def fail(number: int, error: Exception) -> None:
+        branch = items[number].branch
+        partners = [n for n, item in enumerate(items) if branch and item.branch == branch]
+        for partner in partners or [number]:
+            failures.setdefault(partner, str(error))
+            with suppress(OSError):  # `qq reap undo` can try again
+                _put_back(repo, batch, partner)
+                batch.restored.append(partner)
+
+    for number, item in enumerate(items):
+        try:
+            if item.paths and number not in failures:
+                _move(repo, batch, number)
+        except (OSError, QQError) as error:
+            fail(number, error)
+    orders = {
+        number: [f"delete {ref} {commit}" for ref, commit in item.refs.items()]
+        for number, item in enumerate(items)
+        if item.refs and number not in failures
+    }
+    for number, refusal in update_refs(repo.git, orders):
+        fail(number, refusal)
+    for number in orders.keys() - failures.keys():
+        if items[number].settings:
+            repo.git.run("config", "--remove-section", f"branch.{items[number].name}", check=False)
+    files.save(folder(repo, batch.id) / "batch.json", batch)
+    return batch, failures
+
+
+def update_refs(git: Git, orders: dict[int, list[str]]) -> Iterator[tuple[int, QQError]]:
+    """Carries out groups of `update-ref` orders, and yields those that git refused.
+
+    One transaction rewrites packed-refs once. If it fails, halving finds the culprits.
+    """
+    if not orders:
+        return
+    script = ["start", *(order for group in orders.values() for order in group), "commit"]
+    try:
+        git.run("update-ref", "--no-deref", "-m", "qq reap undo", "--stdin", stdin=lines(script))
+    except QQError as error:
+        groups = list(orders.items())
+        if len(groups) == 1:
+            yield groups[0][0], error
+        else:
+            yield from update_refs(git, dict(groups[: len(groups) // 2]))
+            yield from update_refs(git, dict(groups[len(groups) // 2 :]))
+
+
+def _write_down(repo: Repository, batch: Batch) -> None:
+    """Saves the batch, the reflogs and settings of its branches, and every commit they name."""
+    repo.register()
+    home = files.private_dir(folder(repo, batch.id))
+    branches = {item.name: item for item in batch.items if item.kind == "branch"}
+    for entry in repo.git.fields("config", "--local", "--list", "-z"):
+        key, given, value = entry.partition("\n")
+        name = key.removeprefix("branch.").rpartition(".")[0]
+        if key.startswith("branch.") and name in branches:
+            branches[name].settings.append((key, value if given else "true"))
+    named = {
+        commit for item in batch.items for commit in (*item.refs.values(), item.head) if commit
+    }
+    for number, item in enumerate(batch.items):
+        logs = []
+        if item.kind == "worktree":
+            logs = [Path(item.paths[0], "logs/HEAD"), *Path(item.paths[0]).glob("refs/**/*")]
+        elif (
+            item.kind == "branch" and (log := repo.common / "logs/refs/heads" / item.name).exists()
+        ):
+            logs = [Path(shutil.copyfile(log, home / f"{number}.reflog"))]
+        for log in filter(Path.is_file, logs):
+            named.update(map(bytes.decode, _OBJECT_ID.findall(log.read_bytes())))
+    files.save(home / "batch.json", batch)
+    kinds = repo.git.text("cat-file", "--batch-check", stdin=lines(named))
+    if commits := re.findall(r"^(\w+) commit ", kinds, re.M):
+        who = f"qq <qq@localhost> {batch.time.timestamp():.0f} +0000"
+        text = [f"tree {repo.git.text('mktree')}", *(f"parent {commit}" for commit in commits)]
+        text += [f"author {who}", f"committer {who}", "", "Keep what qq has in its trash"]
+        kept = repo.git.text("hash-object", "-w", "-t", "commit", "--stdin", stdin=lines(text))
+        repo.git.run("update-ref", keeper(batch.id), kept)
+
+
+def _move(repo: Repository, batch: Batch, number: int) -> None:
+    item = batch.items[number]
+    with ExitStack() as locks:
+        if item.kind == "worktree":
+            locks.enter_context(worktrees.writer_lock(Git(Path(item.paths[0]), Path(item.name))))
+            locks.enter_context(files.lock(repo.state / "worktrees.lock"))
+        for part, path in enumerate(item.paths):
+            choices = places(repo, batch, number, part)
+            for place in choices:
+                files.private_dir(place.parent)
+                if place is choices[-1]:
+                    (place.parent / ".gitignore").write_text("*\n")
+                try:
+                    os.rename(path, place)
+                    break
+                except OSError as error:
+                    if error.errno != errno.EXDEV or place is choices[-1]:
+                        raise
+
+
+def kept_at(repo: Repository, batch: Batch, number: int, part: int) -> Path | None:
+    return next(filter(os.path.lexists, places(repo, batch, number, part)), None)
+
+
+def _put_back(repo: Repository, batch: Batch, number: int) -> None:
+    for part, path in reversed(list(enumerate(batch.items[number].paths))):
+        if place := kept_at(repo, batch, number, part):
+            place.rename(path)
+
+
+def purge(repo: Repository, batch: Batch) -> None:
+    """Deletes a batch for good."""
+    repo.git.run("update-ref", "-d", keeper(batch.id))
+    for holding in holdings(repo, batch):
+        files.remove_tree(holding)
+        with suppress(OSError):
+            holding.parent.rmdir()
