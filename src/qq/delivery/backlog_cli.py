@@ -56,7 +56,7 @@ class Scratch:
         from qq.dispatch.sandbox.base import Command
 
         program, project = programs.require("backlog").resolve(), self.folder.parent
-        chosen = sandbox.choose(config.operator().sandbox)
+        chosen = sandbox.choose(config.operator_config().sandbox)
         cell = Cell(chosen, repo, project, self.root, writable=True, stop=Stop(120), cache="none")
         with cell.start(Command([program, *args], project, {}), Extra(read=[program])) as child:
             said = b"".join(process.lines(child, cell.stop.check)).decode(errors="replace")
