@@ -163,7 +163,7 @@ def closed(repo: Repository, layout: Layout, content: bytes, path: str, summary:
     # A comment in the summary could pass for a section marker.
     summary = clip(printable(summary), LONGEST_TEXT // 5).replace("<!--", "&lt;!--").strip()
     summary = re.sub(r"\n\s*\n", "\n\n", summary)
-    if task.done and all(c.done for c in task.criteria) and summary in ("", task.summary):
+    if _is_closed(task) and summary in ("", task.summary):
         return content
     head, body = task_file.split(content, path)
     with scratch(layout) as copy:
@@ -175,28 +175,22 @@ def closed(repo: Repository, layout: Layout, content: bytes, path: str, summary:
         edit += [f"--final-summary={summary}"] if summary else []
         copy.run_confined(repo, "task", "edit", *edit, "--", task.id)
         result = merged(content, next(file.parent.glob("*.md")).read_bytes(), path, "status")
-    if not all(
-        part.done for part in [(after := task_file.parse(result, path, layout)), *after.criteria]
-    ):
+    if not _is_closed(task_file.parse(result, path, layout)):
         raise QQError(f"Backlog.md could not close {task.id}. Check {path}.", Outcome.FAILED)
     return result
 
 
+def _is_closed(task: Task) -> bool:
+    return task.done and all(criterion.done for criterion in task.criteria)
+
+
 def merged(before: bytes, edited: bytes, path: str, *changed: str) -> bytes:
-    """The CLI's body and `changed` keys, in the old front matter: it drops keys it does not know."""
+    """The CLI's body and `changed` keys, in the old front matter, whose unknown keys it drops."""
     head, (new_head, body) = task_file.split(before, path)[0], task_file.split(edited, path)
     old, new = blocks(head), blocks(new_head)
-    for key in (*changed, "updated_date"):
-        if key in new:
-            head = with_block(head, old.get(key), new[key])
-    return with_line_ends(before, f"---\n{head}---\n{body}")
-
-
-def with_block(head: str, old: str | None, new: str) -> str:
-    """Front matter with one key's text replaced, or added at the end."""
-    return f"\n{head}".replace(f"\n{old}", f"\n{new}", 1)[1:] if old else head + new
-
-
-def with_line_ends(model: bytes, text: str) -> bytes:
-    crlf = model.partition(b"\n")[0].endswith(b"\r")
+    for key in sorted(new.keys() & {*changed, "updated_date"}):
+        replaced = f"\n{head}".replace(f"\n{old.get(key)}", f"\n{new[key]}", 1)[1:]
+        head = replaced if key in old else head + new[key]
+    text = f"---\n{head}---\n{body}"
+    crlf = before.partition(b"\n")[0].endswith(b"\r")
     return (text.replace("\n", "\r\n") if crlf else text).encode()

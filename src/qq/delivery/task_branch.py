@@ -143,8 +143,6 @@ def _has_arrived(repo: Repository, layout: Layout, incoming: str, path: str, blo
 def _in_history(repo: Repository, commit: str, path: str, blob: str) -> bool:
     """Whether `commit` brings, at any point, this version of a file to the primary checkout."""
     search = ("--format=%H", "--full-history", "-1", f"--find-object={blob}")
-    if repo.git.resolve(f"HEAD:{path}") == blob:
-        return False  # a commit that replaces it would be found too
     return bool(repo.git.text("log", *search, f"HEAD..{commit}", "--", path))
 
 
