@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from backlog_support import backlog_pin  # noqa: F401
 from qq.core import paths, pins
 from qq.core.errors import QQError
 from support import PINS, ROOT, wait_for

@@ -1,3 +1,4 @@
+import re
 import shutil
 
 import pytest
@@ -74,6 +75,15 @@ def test_an_unpushed_task_is_carried_and_a_new_title_leaves_one_file(inside, fil
     assert change.git("status", "--porcelain") == ""
 
 
+def test_a_task_renamed_but_not_committed_lands(inside, file):
+    inside.commit({})
+    file.rename(file.with_name("t-1 - Basket.md"))
+    change = Change(inside)
+    assert change.carry() and change.close()
+    change.land()
+    assert inside.git("status", "--porcelain") == ""
+
+
 def test_a_stale_copy_does_not_undo_a_newer_one_and_two_edits_are_refused(inside, file):
     inside.commit({})
     upstream = inside.worktree()
@@ -90,7 +100,7 @@ def test_a_stale_copy_does_not_undo_a_newer_one_and_two_edits_are_refused(inside
 def test_closing_is_confined_keeps_unknown_keys_and_runs_no_status_command(confined, inside, file):
     hook = f"onStatusChange: touch {inside.root}/ran\n"
     extra = f"# a note\nestimate:\n  days: 3\n{hook}"
-    edit(file, "labels: []\n", f"labels: []\n{extra}")
+    edit(file, "assignee:", f"{extra}assignee:")
     edit(inside.repo / "backlog/config.yml", '"Done"]\n', f'"Shipped"]\n{hook}')
     inside.commit({})
     change = Change(inside)
@@ -110,13 +120,28 @@ def test_closing_is_confined_keeps_unknown_keys_and_runs_no_status_command(confi
     assert change.close("Reworked.") and tasks.read(change.tree).get("T-1").summary == "Reworked."
 
 
-def test_a_task_saved_by_hand_with_crlf_is_closed(inside):
-    text = "---\nid: T-1\ntitle: Cart\n---\n\n## Acceptance Criteria\n\n- [ ] adds\n- [ ] removes\n"
+@pytest.mark.parametrize(
+    "body",
+    [
+        "## Acceptance Criteria\n\n- [ ] adds\n- [ ] removes\n",
+        "## acceptance criteria\nAll of:\n* [X] adds\n* [ ] removes,\n  wrapped\n\n## Links\nx\n",
+        "## Acceptance Criteria\n<!-- AC:BEGIN -->\n- [ ] #4 adds\n- [ ] removes\n<!-- AC:END -->\n",
+        "## Description\n\n<!-- SECTION:DESCRIPTION:BEGIN -->\nPasted\n\n\n## Acceptance Criteria\n"
+        "- [ ] quoted\n\n## Final Summary\nquoted\n<!-- SECTION:DESCRIPTION:END -->\n\n"
+        "## Acceptance Criteria\n<!-- AC:BEGIN -->\n- [ ] #1 adds\n- [ ] #2 removes\n<!-- AC:END -->\n",
+    ],
+    ids=["no markers", "other spellings", "unnumbered", "headings in the description"],
+)
+def test_a_task_saved_by_hand_is_closed_with_no_word_lost(inside, body):
+    text = f"---\nid: T-1\ntitle: Cart\n---\n\n{body}"
     inside.commit({PATH: text.replace("\n", "\r\n")})
     change = Change(inside)
     change.close()
     assert [c.done for c in tasks.read(change.tree).get("T-1").criteria] == [True, True]
     assert b"status: Done\r\n" in (change.tree / PATH).read_bytes()
+    assert tasks.read(change.tree).get("T-1").description == change.task.description
+    assert set(re.findall(r"[a-z]{4,}", body)) <= set(re.findall(r"[a-z]+", (change.tree / PATH).read_text()))  # fmt: skip
+    assert change.close() is None
 
 
 @pytest.mark.parametrize("link", ["backlog", "backlog/tasks", PATH])

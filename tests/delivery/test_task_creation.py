@@ -38,7 +38,7 @@ def test_text_stays_text(inside, text):
 
 @pytest.mark.parametrize(
     ("text", "reason"),
-    [(" \n", "empty"), ("a" * 100_001, "limit"), ("a\0", "NUL"), ("a\n<!-- SECTION:DESCRIPTION:END -->\nb", "markers")],
+    [(" \n", "empty"), ("a" * 2_000_000, "limit"), ("a\0", "NUL"), ("a\n<!-- SECTION:DESCRIPTION:END -->\nb", "markers")],
     ids=range(4),
 )  # fmt: skip
 def test_text_that_cannot_be_kept_is_refused(inside, text, reason):

@@ -22,8 +22,10 @@ from qq.delivery import backlog_layout, task_file, tasks
 from qq.delivery.backlog_layout import Layout, blocks, named_id
 from qq.delivery.tasks import Task
 
-LONGEST_TEXT = 100_000  # bytes; Linux passes no argument over 128 KiB
-HOOK = "onStatusChange"
+LONGEST_SUMMARY = 20_000
+# The CLI is given this, and the operator's text takes its place afterwards. As an argument, the
+# text would lose blank lines and indentation, and could not outgrow 128 KiB.
+STAND_IN = "QQ-TEXT-GOES-HERE"
 _KEPT_SETTINGS = (
     "statuses", "default_status", "default_assignee", "default_reporter", "priorities", "types",
     "definition_of_done", "task_prefix", "zero_padded_ids",
@@ -58,10 +60,13 @@ class Scratch:
         program, project = programs.require("backlog").resolve(), self.folder.parent
         chosen = sandbox.choose(config.operator_config().sandbox)
         cell = Cell(chosen, repo, project, self.root, writable=True, stop=Stop(120), cache="none")
-        with cell.start(Command([program, *args], project, {}), Extra(read=[program])) as child:
+        # Its runtime aborts unless it can read /proc/self. bubblewrap brings its own /proc.
+        extra = Extra(read=[program, *([Path("/proc")] if chosen.name == "landstrip" else [])])
+        with cell.start(Command([program, *args], project, {}), extra) as child:
             said = b"".join(process.lines(child, cell.stop.check)).decode(errors="replace")
         if child.returncode:
-            raise QQError(f"backlog failed: {clip(said.strip(), 1500)}", Outcome.FAILED)
+            why = clip(said.strip(), 1500) or f"exit {child.returncode}"
+            raise QQError(f"backlog failed: {why}", Outcome.FAILED)
 
     def create(self, folder: str, after: str | None, *args: str) -> Path:
         """Runs a command that adds a file to `folder`, numbered to follow the id `after`."""
@@ -139,19 +144,23 @@ def usable(text: str, what: str) -> str:
     return text
 
 
+def filled(file: Path, text: str) -> bytes:
+    """What the CLI wrote, with `text` where the stand-in was."""
+    before, _, after = file.read_bytes().rpartition(STAND_IN.encode())
+    return before + text.encode() + after
+
+
 def create(repo: Repository, text: str) -> Task:
     """A new Task in the primary checkout. The first line is its title; all of it is kept."""
     text = usable(text, "The Task's text").strip()
-    if len(text.encode()) > LONGEST_TEXT:
-        raise QQError(f"The Task's text is longer than the limit of {LONGEST_TEXT:,} bytes.")
     # The title is part of a file name, which holds 255 bytes.
     title = one_line(text.partition("\n")[0]).encode()[:200].decode(errors="ignore")
     with writing(repo) as layout, scratch(layout) as new:
         last = last_id(repo, layout, layout.prefix, (task.id for task in tasks.load(repo).tasks))
-        made = new.create("tasks", last, "task", "create", f"--description={text}", "--", title)
-        content, path = made.read_bytes(), f"{layout.folder}/tasks/{made.name}"
+        made = new.create("tasks", last, "task", "create", f"--description={STAND_IN}", "--", title)
+        content, path = filled(made, text), f"{layout.folder}/tasks/{made.name}"
         task = task_file.parse(content, path, layout)
-        if task.description.split() != text.split():
+        if task.description != text:
             raise QQError("Backlog.md would not keep this text whole. Remove its section markers.")
         place(repo.primary / path, content)
     return task
@@ -161,20 +170,19 @@ def closed(repo: Repository, layout: Layout, content: bytes, path: str, summary:
     """A Task file with the done status, every criterion ticked and `summary` as its summary."""
     task = task_file.parse(content, path, layout)
     # A comment in the summary could pass for a section marker.
-    summary = clip(printable(summary), LONGEST_TEXT // 5).replace("<!--", "&lt;!--").strip()
+    summary = clip(printable(summary), LONGEST_SUMMARY).replace("<!--", "&lt;!--").strip()
     summary = re.sub(r"\n\s*\n", "\n\n", summary)
     if _is_closed(task) and summary in ("", task.summary):
         return content
-    head, body = task_file.split(content, path)
-    with scratch(layout) as copy:
-        file = copy.folder / "tasks" / f"{task.id.lower().replace('/', '')} - task.md"
-        known = {key: text for key, text in blocks(head).items() if key in ("id", "title")}
-        files.write_atomic(file, f"---\n{''.join(known.values())}---\n{body}")
+    body = task_file.split(content, path)[1]
+    with scratch(Layout(settings={"statuses": layout.settings.get("statuses", "")})) as copy:
+        file = copy.folder / "tasks" / "task-1 - Task.md"
+        files.write_atomic(file, f"---\nid: TASK-1\ntitle: Task\n---\n{body}")
         ticks = [f"--check-ac={n}" for n, c in enumerate(task.criteria, 1) if not c.done]
         edit = [f"--status={layout.done_statuses[0]}", *ticks]
         edit += [f"--final-summary={summary}"] if summary else []
-        copy.run_confined(repo, "task", "edit", *edit, "--", task.id)
-        result = merged(content, next(file.parent.glob("*.md")).read_bytes(), path, "status")
+        copy.run_confined(repo, "task", "edit", "TASK-1", *edit)
+        result = merged(content, file.read_bytes(), path, "status")
     if not _is_closed(task_file.parse(result, path, layout)):
         raise QQError(f"Backlog.md could not close {task.id}. Check {path}.", Outcome.FAILED)
     return result

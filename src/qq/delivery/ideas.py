@@ -13,7 +13,6 @@ from qq.delivery import backlog_cli, task_file, tasks
 from qq.delivery.backlog_layout import Layout
 
 _NAME = re.compile(r"(?:doc-\d+ - )?ideas\.md", re.I)
-_STAND_IN = "QQ-IDEAS-BODY"
 
 
 def append(repo: Repository, text: str) -> Path:
@@ -26,16 +25,14 @@ def append(repo: Repository, text: str) -> Path:
             last = backlog_cli.last_id(repo, layout, "doc")
             made = copy.create("docs", last, "doc", "create", "Ideas")
             path, before = repo.primary / layout.folder / "docs" / made.name, made.read_bytes()
-        # The CLI dates the document, and the body goes in afterwards: as an argument it would be
-        # trimmed, and could not outgrow 128 KiB.
         files.remove_tree(copy.folder / "docs")
         blank = copy.folder / "docs" / "doc-1 - Ideas.md"
         files.write_atomic(blank, "---\nid: doc-1\ntitle: Ideas\n---\n")
-        copy.run("doc", "update", "doc-1", f"--content={_STAND_IN}")
+        copy.run("doc", "update", "doc-1", f"--content={backlog_cli.STAND_IN}")
         earlier = task_file.split(before, str(path))[1]
         gap = "\n" * (2 - (len(earlier) - len(earlier.rstrip("\n")))) if earlier.strip() else ""
         body = f"{earlier}{gap}## {datetime.now():%Y-%m-%d %H:%M}\n\n{text}"
-        edited = blank.read_bytes().replace(_STAND_IN.encode(), body.encode())
+        edited = backlog_cli.filled(blank, body)
         backlog_cli.place(path, backlog_cli.merged(before, edited, str(path)))
     return path
 

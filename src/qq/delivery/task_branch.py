@@ -25,7 +25,7 @@ def carry(repo: Repository, checkout: Git, task: Task) -> str | None:
     head, ours = checkout.text("rev-parse", "HEAD"), _store(primary, task.path)
     theirs = _copies(repo, layout, head, task)
     changes: dict[str, str | None] = {}
-    if ours not in theirs.values():
+    if theirs.get(task.path) != ours:
         if theirs != _copies(repo, layout, _fork(repo, tip, head), task):
             return None  # the branch has its own version by now
         shared = _copies(repo, layout, _fork(repo, "HEAD", head), task)
@@ -119,7 +119,7 @@ def _keeps_terms(content: bytes, trusted: bytes | None, layout: Layout, task: Ta
     """Whether the branch's copy still has the operator's id, criteria and status command."""
 
     def hook(content: bytes) -> str | None:
-        return blocks(task_file.split(content, task.path)[0]).get(backlog_cli.HOOK)
+        return blocks(task_file.split(content, task.path)[0]).get("onStatusChange")
 
     with suppress(QQError):
         theirs = task_file.parse(content, task.path, layout)
