@@ -137,6 +137,24 @@ class Hosted:
             form["comment_id"] = comment.removeprefix("comment-")
             browser.post(f"{self.url}/issues/resolve_conversation", data=form).raise_for_status()
 
+    def fail_job(self, log):
+        """Plays an Actions runner: takes the next job that Gitea has queued, and fails it."""
+        session = {}
+
+        def rpc(method, **message):
+            url = f"{self.server.url}/api/actions/runner.v1.RunnerService/{method}"
+            return (
+                self.server.http.post(url, json=message, headers=session).raise_for_status().json()
+            )
+
+        token = self.call("POST", "/actions/runners/registration-token")["token"]
+        runner = rpc("Register", name="runner", token=token, labels=["linux"])["runner"]
+        session |= {"x-runner-uuid": runner["uuid"], "x-runner-token": runner["token"]}
+        task = wait_for(lambda: rpc("FetchTask").get("task"))["id"]
+        rows = [{"time": "2027-01-01T00:00:00Z", "content": line} for line in log.splitlines()]
+        rpc("UpdateLog", taskId=task, rows=rows, noMore=True)
+        rpc("UpdateTask", state={"id": task, "result": "RESULT_FAILURE"})
+
     def clone(self, path):
         self.world.git("clone", "-q", f"{self.url}.git", path)
         return Path(path)

@@ -19,6 +19,7 @@ T = TypeVar("T")
 RETRIES = 4
 LONGEST_WAIT = 3660  # a quota lasts an hour
 MOST_PAGES = 200
+_MOST_REDIRECTS = 5
 LARGEST_BODY = 32 * MB
 
 
@@ -28,6 +29,10 @@ class HttpError(QQError):
     def __init__(self, message: str, status: int | None = None) -> None:
         super().__init__(message, Outcome.REFUSED if status == 401 else Outcome.FAILED)
         self.status = status
+
+    @property
+    def transient(self) -> bool:
+        return self.status is None or self.status == 429 or self.status >= 500
 
 
 @dataclass(frozen=True)
@@ -59,14 +64,11 @@ class Client:
     ) -> None:
         self.root = root.rstrip("/")
         self._stop, self._note, self._retries = stop or Stop(), note, retries
-        self._secret = (headers or {}).get("Authorization", "").rpartition(" ")[2]
+        self._headers = headers or {}
+        self._secret = self._headers.get("Authorization", "").rpartition(" ")[2]
         self._seen: dict[httpx.URL, Reply] = {}
-        # httpx drops the Authorization when a redirect leaves the origin.
-        self._session = httpx.Client(
-            headers={"User-Agent": "qq"} | (headers or {}),
-            follow_redirects=True,
-            timeout=httpx.Timeout(30, connect=10),
-        )
+        timeout = httpx.Timeout(30, connect=10)
+        self._session = httpx.Client(headers={"User-Agent": "qq"}, timeout=timeout)
 
     def get(self, path: str, kind: type[T], **query: str | int) -> T:
         return self.request("GET", self._url(path, query)).parse(kind)
@@ -94,10 +96,8 @@ class Client:
     ) -> Reply:
         """Any request may be sent twice. A status of 400 or more raises, unless in `allow`."""
         url = self._url(where, {}) if isinstance(where, str) else where
-        home = httpx.URL(self.root)
-        if (url.scheme, url.host, url.port) != (home.scheme, home.host, home.port):
-            elsewhere = f"{url.scheme}://{url.netloc.decode()}"
-            raise HttpError(f"{self.root} links to {elsewhere}, where qq will not send its token.")
+        if not self._is_home(url):
+            raise self._elsewhere(url)
         for attempt in count():
             self._stop.check()
             wait: float | None = 2**attempt / 2
@@ -135,24 +135,44 @@ class Client:
     def _error(self, message: str, status: int | None = None) -> HttpError:
         return HttpError(redact(message.encode(), [self._secret]).decode(), status)
 
+    def _is_home(self, url: httpx.URL) -> bool:
+        home = httpx.URL(self.root)
+        return (url.scheme, url.host, url.port) == (home.scheme, home.host, home.port)
+
     def _send(self, method: str, url: httpx.URL, body: Any) -> Reply:
         known = self._seen.get(url) if method == "GET" else None
-        headers = {"If-None-Match": known.headers["etag"]} if known else {}
-        with self._session.stream(method, url, json=body, headers=headers) as response:
-            content = bytearray()
-            for chunk in response.iter_bytes():
-                self._stop.check()
-                content += chunk
-                del content[:-LARGEST_BODY]
-        if response.request.method != method:  # a redirect turned the write into a read
-            raise HttpError(f"{url} has moved. Update the address that qq was given.")
-        next_page = response.links.get("next", {}).get("url")
-        if known and response.status_code == 304:
+        condition = {"If-None-Match": known.headers["etag"]} if known else {}
+        reply = self._follow(method, url, body, self._headers | condition)
+        if known and reply.status == 304:
             return known
-        reply = Reply(url, response.status_code, response.headers, bytes(content), next_page)
         if method == "GET" and reply.status == 200 and "etag" in reply.headers:
             self._seen[url] = reply
         return reply
+
+    def _follow(self, method: str, url: httpx.URL, body: Any, headers: dict[str, str]) -> Reply:
+        """Not left to httpx, which turns a write to a renamed repository into a read."""
+        target = url
+        for _ in range(_MOST_REDIRECTS):
+            with self._session.stream(method, target, json=body, headers=headers) as response:
+                content = bytearray()
+                for chunk in response.iter_bytes():
+                    self._stop.check()
+                    content += chunk
+                    del content[:-LARGEST_BODY]
+            if not response.next_request:
+                next_page = response.links.get("next", {}).get("url")
+                return Reply(url, response.status_code, response.headers, bytes(content), next_page)
+            target = response.next_request.url
+            if not self._is_home(target):
+                if method != "GET":
+                    raise self._elsewhere(target)
+                headers = {}
+        raise HttpError(f"{url.host} redirects {url.path} without end.", response.status_code)
+
+    def _elsewhere(self, url: httpx.URL) -> QQError:
+        origin = f"{url.scheme}://{url.netloc.decode()}"
+        message = f"{self.root} points to {origin}, where qq will not send its token."
+        return QQError(message, Outcome.FAILED)
 
 
 def _entries(reply: Reply) -> int:

@@ -2,31 +2,17 @@
 
 import pytest
 
-from gitea_server import gitea  # noqa: F401
-from qq.core import repository
+from forge_support import BRANCH, connected, push
 from qq.core.errors import QQError
-from qq.delivery import forges
 from support import wait_for
 
-BRANCH = "qq/t-1-größe#1&a"
 
-
-@pytest.fixture(params=["gitea"])
+@pytest.fixture(params=["gitea", "github"])
 def hosted(request, inside, monkeypatch):
-    made = request.getfixturevalue(request.param).host(inside)
-    for name, value in inside.env.items():
-        monkeypatch.setenv(name, value)
+    made = connected(request.getfixturevalue(request.param), inside, monkeypatch)
     monkeypatch.setattr("qq.delivery.forges.gitea.SETTLING_SECONDS", 0)
-    made.forge = forges.connect(repository.locate()[0])
     assert made.forge.name == request.param
     return made
-
-
-def push(world, branch=BRANCH, **files):
-    world.git("checkout", "-q", "-B", branch)
-    head = world.commit(files or {"feature": "one\ntwo\nthree\n"})
-    world.git("push", "-q", "origin", branch)
-    return head
 
 
 def test_a_branch_gets_one_pull_request_until_that_is_closed(hosted, inside):

@@ -12,6 +12,7 @@ from qq.delivery.forges import address, tokens
 from qq.delivery.forges.address import Address
 from qq.delivery.forges.base import Forge
 
+Note = Callable[[str], None]
 # Hosts that need no probe.
 _KNOWN = {
     "github.com": "github", "codeberg.org": "gitea", "gitea.com": "gitea", "gitlab.com": "none",
@@ -21,32 +22,30 @@ _KNOWN = {
 _OTHER_NAMES = {"ssh.github.com": "github.com", "www.github.com": "github.com"}
 
 
-def connect(
-    repo: Repository, stop: Stop | None = None, note: Callable[[str], None] | None = None
-) -> Forge | None:
+def connect(repo: Repository, stop: Stop | None = None, note: Note | None = None) -> Forge | None:
     """None when the remote is on no forge that qq speaks to. `note` hears of long waits."""
-    settings = config.operator_config().repository(repo)
-    if settings.forge == "none":
-        return None
-    if not (where := locate(repo)):
-        if settings.forge != "auto":
-            raise QQError(f"forge is {settings.forge}, but no remote names a host, owner and name.")
-        return None
-    kind = settings.forge if settings.forge != "auto" else _known(where) or _probe(where, stop)
+    kind = config.operator_config().repository(repo).forge
     if kind == "none":
         return None
-    from qq.core.http import Client
-    from qq.delivery.forges import gitea, github
+    if where := locate(repo):
+        return _connect(repo, where, stop, note)
+    if kind != "auto":
+        raise QQError(f"forge is {kind}, but no remote names a host, an owner and a repository.")
+    return None
 
-    if kind == "github":
-        hosted = _known(where) == "github"
-        root = f"https://api.{where.host}" if hosted else f"{where.site}/api"
-        headers = github.HEADERS | {"Authorization": tokens.for_github(where, hosted)}
-        return github.GitHub(Client(root, headers, stop, note), where, "" if hosted else "/v3")
-    url = _configured_url(repo)
-    authorization = tokens.for_gitea(where, repo.git, url if address.parse(url) == where else "")
-    api = Client(f"{where.site}/api", {"Authorization": authorization}, stop, note)
-    return gitea.Gitea(api, where, "/v1")
+
+def connect_to(
+    where: Address, repo: Repository | None, stop: Stop | None = None, note: Note | None = None
+) -> Forge | None:
+    """For an address that was pasted in, which must not be able to draw a token to a new host."""
+    if _known(where) == "github":
+        return _github(where, stop, note)
+    if repo and (home := locate(repo)) and home.site == where.site:
+        return _connect(repo, where, stop, note)
+    raise QQError(
+        f"{where.site} is not this folder's forge, so qq sends it no token. "
+        "Run this in a clone from there."
+    )
 
 
 def locate(repo: Repository) -> Address | None:
@@ -67,6 +66,34 @@ def locate(repo: Repository) -> Address | None:
             host = real
     host = _OTHER_NAMES.get(host, host)
     return where if host == where.host else where.at(f"https://{host}")
+
+
+def _connect(
+    repo: Repository, where: Address, stop: Stop | None, note: Note | None
+) -> Forge | None:
+    kind: str = config.operator_config().repository(repo).forge
+    if kind == "auto":
+        kind = _known(where) or _probe(where, stop)
+    if kind != "gitea":
+        return _github(where, stop, note) if kind == "github" else None
+    url = _configured_url(repo)
+    authorization = tokens.for_gitea(where, repo.git, url if address.parse(url) == where else "")
+    from qq.core.http import Client
+    from qq.delivery.forges.gitea import Gitea
+
+    api = Client(f"{where.site}/api", {"Authorization": authorization}, stop, note)
+    return Gitea(api, where, "/v1")
+
+
+def _github(where: Address, stop: Stop | None, note: Note | None) -> Forge:
+    hosted = _known(where) == "github"
+    authorization = tokens.for_github(where, hosted)
+    from qq.core.http import Client
+    from qq.delivery.forges.github import HEADERS, GitHub
+
+    root, version = (f"https://api.{where.host}", "") if hosted else (f"{where.site}/api", "/v3")
+    api = Client(root, HEADERS | {"Authorization": authorization}, stop, note)
+    return GitHub(api, where, version)
 
 
 def _configured_url(repo: Repository) -> str:

@@ -51,6 +51,8 @@ def parse(url: str) -> Address | None:
         host, port = parts.hostname or "", parts.port
     except ValueError:
         return None
+    if "@" in parts.path + parts.query + parts.fragment:  # a password with a bare / ? or # in it
+        return None
     folders = [folder for folder in parts.path.split("/") if folder]
     over_ssh = parts.scheme in _SSH
     if not (_HOST.fullmatch(host) and len(folders) > 1 and (over_ssh or parts.scheme in _PORTS)):

@@ -65,13 +65,15 @@ class Gitea(rest.RestForge):
         return None
 
     def checks(self, commit: str) -> list[Check]:
-        history = self._list(f"/commits/{quote(commit, safe='')}/statuses", rest.Status)
+        # The default order is by the second, so that statuses can slip between pages.
+        path = f"/commits/{quote(commit, safe='')}/statuses"
+        history = self._list(path, rest.Status, sort="highestindex")
         latest = {status.context: status for status in sorted(history, key=lambda s: s.id)}
         return [status.check() for status in latest.values()]
 
     def log(self, check: Check) -> str:
         job = self._job(check) if "/actions/runs/" in check.url else None
-        return (self._log_end(f"/actions/jobs/{job}/logs") if job else "") or check.summary
+        return (self._job_log(job) if job else "") or check.summary
 
     def comments(self, number: int) -> list[Comment]:
         reviews = [review for review in self._reviews(number) if review.state != "PENDING"]
@@ -123,7 +125,8 @@ class Gitea(rest.RestForge):
         elif not pull.head.ref.startswith("refs/pull/"):
             # While the branch exists Gitea reports its tip, even commits pushed after the merge.
             ref = f"{self.path}/git/refs/pull/{pull.number}/head"
-            head = self.api.get(ref, list[_Ref])[0].object.sha
+            reply = self.api.request("GET", ref, allow=(404,))  # an imported one may have none
+            head = reply.parse(list[_Ref])[0].object.sha if reply.status == 200 else ""
         branch = pull.head.label or pull.head.ref
         return PullRequest(pull.number, pull.html_url, pull.standing, branch, head, mergeable)
 

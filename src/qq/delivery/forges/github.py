@@ -1,6 +1,5 @@
 """GitHub, and GitHub Enterprise."""
 
-import re
 from typing import Any
 from urllib.parse import quote
 
@@ -13,7 +12,6 @@ from qq.delivery.forges.base import Check, Comment, PullRequest, State
 from qq.delivery.forges.rest import Identified, Pull, User
 
 HEADERS = {"Accept": "application/vnd.github+json", "X-GitHub-Api-Version": "2022-11-28"}
-_TIMESTAMP = re.compile(r"^\d{4}-\d\d-\d\dT[\d:.]+Z ", re.MULTILINE)
 # Only GraphQL knows whether a thread is resolved.
 _THREADS = """
 query($owner: String!, $name: String!, $number: Int!, $after: String) {
@@ -137,7 +135,7 @@ class GitHub(rest.RestForge):
         if kind != "run" or "/actions/runs/" not in check.url:
             return check.summary
         # An Actions job shares its id with its check run.
-        return _TIMESTAMP.sub("", self._log_end(f"/actions/jobs/{number}/logs")) or check.summary
+        return self._job_log(int(number)) or check.summary
 
     def comments(self, number: int) -> list[Comment]:
         remarks = list(self._list(f"/pulls/{number}/comments", _Remark))

@@ -1,5 +1,6 @@
 """What GitHub's and Gitea's APIs have in common: the one was modelled on the other."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from itertools import islice
@@ -13,8 +14,10 @@ from qq.delivery.forges.address import Address
 from qq.delivery.forges.base import Check, Comment, PullRequest, State
 
 T = TypeVar("T")
+PASSING = ("success", "neutral", "skipped")
 RECENT = 200  # closed pull requests to look through
 LOG_BYTES = 1 << 20
+_TIMESTAMP = re.compile(r"^\d{4}-\d\d-\d\dT[\d:.]+Z ", re.MULTILINE)
 _LONGEST_TITLE, _LONGEST_BODY = 255, 65_000
 
 
@@ -78,9 +81,6 @@ class Status(Struct):
             self.target_url or "",
             self.description or "",
         )
-
-
-PASSING = ("success", "neutral", "skipped")
 
 
 class Permission(Struct):
@@ -152,11 +152,13 @@ class RestForge(ABC):
         writers = set(filter(self._may_write, {comment.author for comment in comments}))
         return [comment for comment in comments if comment.author in writers]
 
-    def _log_end(self, path: str) -> str:
+    def _job_log(self, job: int) -> str:
         """Empty when the log has expired, or the token may not read it."""
-        reply = self.api.request("GET", self.path + path, allow=(403, 404, 410))
+        reply = self.api.request(
+            "GET", f"{self.path}/actions/jobs/{job}/logs", allow=(403, 404, 410)
+        )
         text = reply.body[-LOG_BYTES:].decode("utf-8-sig", errors="replace")
-        return printable(text) if reply.status == 200 else ""
+        return printable(_TIMESTAMP.sub("", text)) if reply.status == 200 else ""
 
 
 def change_requests(reviews: Iterable[Review]) -> list[Comment]:
