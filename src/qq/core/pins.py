@@ -1,5 +1,6 @@
 """Pinned tools: installed from `delegation/pins/` on first use, without root, and verified."""
 
+import fcntl
 import hashlib
 import os
 import re
@@ -84,7 +85,8 @@ def build_once(target: Path, title: Callable[[], str], fill: Callable[[Path], No
         with files.lock(target.with_name(f".{target.name}.lock")):
             if not (target / _RECEIPT).exists():
                 print(f"qq: {title()} (once)", file=sys.stderr, flush=True)
-                files.remove_tree(target)
+                with files.lock(_installer_lock(target)):
+                    files.remove_tree(target)
                 target.mkdir()
                 fill(target)
                 files.save(target / _RECEIPT, Receipt(_hashes(target)))
@@ -98,11 +100,22 @@ def install(name: str) -> Path:
     )
 
 
+def _installer_lock(target: Path) -> Path:
+    return target.with_name(f".{target.name}.installer")
+
+
+def _run_installer(name: str, target: Path, command: process.Argv) -> None:
+    """Its stdin holds a lock: an installer outlives a killed qq, and the next one must wait."""
+    with files.open_private(_installer_lock(target), "a+b") as held:
+        fcntl.flock(held, fcntl.LOCK_EX)
+        process.run(command, cwd=target, stdin=held, timeout=1800, name=f"installing {name}")
+
+
 def _pip_install(name: str, target: Path) -> None:
     pip = [sys.executable, "-I", "-m", "pip", "install", "--quiet", "--disable-pip-version-check"]
     strict = ["--require-hashes", "--only-binary=:all:", "--no-deps", "--no-compile", "--no-user"]
     where = [f"--target={target}", f"--requirement={source(name) / 'requirements.txt'}"]
-    process.run([*pip, *strict, *where], cwd=target, timeout=1800, name=f"installing {name}")
+    _run_installer(name, target, [*pip, *strict, *where])
 
 
 def _npm_install(name: str, target: Path) -> None:
@@ -111,7 +124,7 @@ def _npm_install(name: str, target: Path) -> None:
     npm = [program("node"), install("node") / _NPM]
     flags = ["--ignore-scripts", "--no-audit", "--no-fund", "--no-update-notifier"]
     command: process.Argv = [*npm, "ci", *flags, "--include=optional", f"--cache={target}/.npm"]
-    process.run(command, cwd=target, timeout=1800, name=f"installing {name}")
+    _run_installer(name, target, command)
     files.remove_tree(target / ".npm")
     if not (target / PROGRAMS[name]).exists():
         raise QQError(f"The {name} pin has no build for {PLATFORM}, or its download failed.")
