@@ -174,7 +174,9 @@ def closed(repo: Repository, layout: Layout, content: bytes, path: str, summary:
     summary = re.sub(r"\n\s*\n", "\n\n", summary)
     if _is_closed(task) and summary in ("", task.summary):
         return content
-    body = task_file.split(content, path)[1]
+    described = f"<!-- SECTION:DESCRIPTION:BEGIN -->\n{task.description}\n"
+    shielded = f"<!-- SECTION:DESCRIPTION:BEGIN -->\n{STAND_IN}\n"
+    body = _usual_spelling(task_file.split(content, path)[1].replace(described, shielded, 1))
     with scratch(Layout(settings={"statuses": layout.settings.get("statuses", "")})) as copy:
         file = copy.folder / "tasks" / "task-1 - Task.md"
         files.write_atomic(file, f"---\nid: TASK-1\ntitle: Task\n---\n{body}")
@@ -182,10 +184,21 @@ def closed(repo: Repository, layout: Layout, content: bytes, path: str, summary:
         edit = [f"--status={layout.done_statuses[0]}", *ticks]
         edit += [f"--final-summary={summary}"] if summary else []
         copy.run_confined(repo, "task", "edit", "TASK-1", *edit)
-        result = merged(content, file.read_bytes(), path, "status")
+        edited = file.read_bytes().replace(shielded.encode(), described.encode(), 1)
+    result = merged(content, edited, path, "status")
     if not _is_closed(task_file.parse(result, path, layout)):
         raise QQError(f"Backlog.md could not close {task.id}. Check {path}.", Outcome.FAILED)
     return result
+
+
+def _usual_spelling(body: str) -> str:
+    """The CLI knows one spelling of the criteria's heading and boxes."""
+
+    def respell(section: re.Match[str]) -> str:
+        boxes = re.sub(r"(?m)^[-*] \[([ xX])\] +", lambda box: f"- [{box[1].lower()}] ", section[1])
+        return f"## Acceptance Criteria\n{boxes}"
+
+    return re.sub(r"(?ims)^## +acceptance criteria[ \t]*\n(.*?)(?=^## |\Z)", respell, body)
 
 
 def _is_closed(task: Task) -> bool:

@@ -13,7 +13,9 @@ from qq.core.git import Git, split_nul
 
 _ROOT_CONFIG = "backlog.config.yml"
 _CONFIGS = [f"{at}/config.{end}" for at in ("backlog", ".backlog") for end in ("yml", "yaml")]
-_BLOCK = re.compile(r"""^["']?(\w[^:\n"']*)["']?[ \t]*:.*\n?(?:(?:#.*\n|\n)*[ \t\]}-].*\n?)*""", re.M)
+_BLOCK = re.compile(
+    r"""^["']?(\w[^:\n"']*)["']?[ \t]*:.*\n?(?:(?:#.*\n|\n)*[ \t\]}-].*\n?)*""", re.M
+)
 _PADDING = re.compile(r"(?<!\d)0+(?=\d)")
 
 
@@ -26,7 +28,7 @@ def strings(value: object) -> list[str]:
     items = value if isinstance(value, list) else [value]
     if not all(isinstance(item, str | None) for item in items):
         raise ValueError("is not text or a list of text")
-    return [item.strip() for item in items if item and item.strip()]
+    return [item.strip() for item in items if isinstance(item, str) and item.strip()]
 
 
 def id_key(id: str) -> str:
