@@ -216,3 +216,49 @@ def test_inherited_git_variables_do_not_redirect_qq(world):
     result = world.dispatch(commit(), envelope(), env=env)
     assert world.git("show", f"{result['branch']}:feature.txt") == "done"
     assert world.git("branch", "--list", "qq/*", cwd=other) == ""
+
+
+def kept_subjects(world):
+    return sorted(world.git("for-each-ref", "--format=%(subject)", "refs/qq").splitlines())
+
+
+def test_the_operators_other_branches_and_tags_are_not_kept_as_the_delegates(world):
+    world.git("switch", "-qc", "other")
+    for number in range(3):
+        world.commit({"other.txt": str(number)})
+    world.git("tag", "-am", "Release", "v1", "HEAD~")
+    world.git("switch", "-q", "main")
+    tagged = bash("git commit -q --allow-empty -m Tagged; git tag v2; git reset -q --hard HEAD~")
+    assert world.dispatch(tagged, commit(), envelope())["outcome"] == "succeeded"
+    assert kept_subjects(world) == ["Tagged"]
+
+
+@pytest.mark.parametrize(
+    "leave", ["switch -q main", "checkout -q HEAD~", "checkout -q --orphan empty"]
+)
+def test_commits_reach_the_branch_when_a_turn_ends_elsewhere(world, leave):
+    side = world.worktree()
+    world.commit({"later.txt": "x"}, "The operator's")
+    world.dispatch(commit(), bash(f"git {leave}"), envelope(status="failed"), cwd=side)
+    assert world.git("log", "--format=%s", "side") == "Add a feature\nChange"
+
+
+def test_a_delegate_that_ends_elsewhere_is_told_so(world):
+    back = bash("git reset -q --hard")
+    result = world.dispatch(commit(), bash("git switch -q main"), envelope(), back, envelope())
+    assert "away from its branch" in world.model.requests[3].last
+    assert (result["outcome"], result["files_changed"]) == ("succeeded", ["feature.txt"])
+
+
+def test_work_on_a_new_branch_on_top_of_its_own_is_delivered(world):
+    result = world.dispatch(bash("git switch -qc mine"), commit(), envelope())
+    assert (result["outcome"], kept_subjects(world)) == ("succeeded", [])
+
+
+def test_commits_come_home_after_a_submodule_was_moved(bubblewrapped):
+    world = bubblewrapped
+    library = world.new_repo(world.root / "library")
+    world.git("-c", "protocol.file.allow=always", "submodule", "add", "-q", library, "libs/one")
+    world.commit({})
+    result = world.dispatch(commit(), bash("mv libs vendor"), envelope(status="blocked"))
+    assert (result["outcome"], result["files_changed"]) == ("blocked", ["feature.txt"])

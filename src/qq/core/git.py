@@ -1,15 +1,17 @@
 """The one way qq runs git on the host: with nothing a work tree's files could make it execute."""
 
 import os
+import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import IO
 
 from msgspec import Struct
 
 from qq.core import process, programs
+from qq.core.errors import QQError
 
 # A hook path, fsmonitor or filter may name a script in the work tree, and a submodule brings a
 # config of its own.
@@ -24,6 +26,9 @@ _INERT = {
     "maintenance.auto": "false",
     "gc.auto": "0",
 }
+# No setting turns an external diff off, and `.gitmodules` outranks the one for submodules.
+_SHALLOW = "--ignore-submodules=dirty"
+_INERT_FLAGS = {"diff": ("--no-ext-diff", _SHALLOW), "status": (_SHALLOW,)}
 # Inherited variables that say how to reach a remote or who the operator is. The other GIT_*
 # ones (set inside a hook, for example) would aim git at another repository.
 _KEPT = (
@@ -31,6 +36,7 @@ _KEPT = (
     "GIT_COMMITTER", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM",
     "GIT_PYTHON",
 )  # fmt: skip
+_SEARCH_PATHS = ("PATH", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH", "DYLD_FALLBACK_LIBRARY_PATH")
 _OWN_IDENTITY = {"user.name": "qq", "user.email": "qq@localhost"}
 
 
@@ -43,12 +49,45 @@ def _misleading() -> list[str]:
     return [name for name in os.environ if name.startswith("GIT_") and not name.startswith(_KEPT)]
 
 
+def real_ancestry(path: Path) -> set[Path]:
+    """Every real folder in which a change could alter what `path` leads to."""
+    real = {Path(os.path.realpath(step)) for step in (path, *path.parents)}
+    return {folder for step in real for folder in (step, *step.parents)}
+
+
+@cache
+def _beyond_delegates(folder: str) -> bool:
+    """A delegate writes linked worktrees only, and cannot remove the `.git` file that marks one."""
+    marks = (above / ".git" for above in real_ancestry(Path(folder)))
+    return os.path.isabs(folder) and not any(map(os.path.isfile, marks))
+
+
+def safe_search(env: Mapping[str, str]) -> dict[str, str]:
+    """`env`, with no program or library to be found where a delegate could have put it.
+
+    An activated `.venv` is such a place, and so is the current folder, which a stray `:` names.
+    """
+    safe = dict(env)
+    for name in safe.keys() & _SEARCH_PATHS:
+        kept = filter(_beyond_delegates, env[name].split(os.pathsep))
+        safe[name] = os.pathsep.join(kept) or os.defpath
+    return safe
+
+
+def host_program(name: str) -> Path:
+    """A program to run outside the sandbox, and so never one from a linked worktree."""
+    found = programs.require(name)
+    if programs.override(name) or _beyond_delegates(str(found.parent)):
+        return found
+    if other := shutil.which(name, path=f"{safe_search(os.environ)['PATH']}:{os.defpath}"):
+        return Path(other)
+    raise QQError(f"{name} is not installed, except in a worktree ({found}).")
+
+
 def environment(settings: Mapping[str, str]) -> dict[str, str]:
-    env = {name: os.environ[name] for name in os.environ.keys() - _misleading()}
+    env = safe_search({name: os.environ[name] for name in os.environ.keys() - _misleading()})
     env |= {"GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0", "GIT_LITERAL_PATHSPECS": "1"}
     env |= {"GIT_NO_REPLACE_OBJECTS": "1", "LC_ALL": "C", "GIT_CONFIG_COUNT": str(len(settings))}
-    # A relative entry would find programs in the work tree.
-    env["PATH"] = os.pathsep.join(filter(os.path.isabs, os.get_exec_path()))
     for index, (key, value) in enumerate(settings.items()):
         env |= {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": value}
     return env
@@ -78,14 +117,15 @@ class Git:
         """`filters` lets the operator's filters run; use it only on code no delegate wrote."""
         where = [f"--git-dir={self.folder}", *([f"--work-tree={self.tree}"] if self.tree else [])]
         chosen = _INERT | ({} if filters else self._drivers_off) | dict(settings or {})
+        name, *rest = args
         return process.run(
-            [programs.require("git"), *where, *args],
+            [host_program("git"), *where, name, *_INERT_FLAGS.get(str(name), ()), *rest],
             cwd=self.tree or self.folder,
             env=environment(chosen) | dict(env or {}),
             stdin=stdin,
             check=check,
             timeout=timeout,
-            name=f"git {args[0]}",
+            name=f"git {name}",
         )
 
     def text(self, *args: str | Path, stdin: bytes = b"") -> str:
@@ -113,6 +153,8 @@ class Git:
                 off[key] = "false"
             elif section == "diff" and setting == "textconv":
                 off[key] = "cat"
+            elif section == "hook" and name:
+                off[f"hook.{name}.enabled"] = "false"
         return off
 
     @property
@@ -152,7 +194,7 @@ class Git:
 
         `refresh` lets git update the index, so that it need not read the same files next time.
         """
-        flags = ("--no-renames", "--untracked-files=all", "--ignore-submodules=dirty")
+        flags = ("--no-renames", "--untracked-files=all")
         env = {"GIT_OPTIONAL_LOCKS": str(int(refresh))}
         listed = self.run("status", "--porcelain", "-z", *flags, env=env).stdout
         return sorted({entry[3:] for entry in split_nul(listed)})
@@ -163,7 +205,7 @@ class Git:
             return []
         for name in _misleading():
             os.environ.pop(name, None)  # GitPython reads this process's own environment
-        os.environ["GIT_PYTHON_GIT_EXECUTABLE"] = str(programs.require("git"))
+        os.environ["GIT_PYTHON_GIT_EXECUTABLE"] = str(host_program("git"))
         # Imported here: it costs more to load than all of qq's start-up git calls together.
         from git import Repo
 
@@ -196,7 +238,8 @@ class Git:
             if "HEAD" not in names:
                 continue
             folders.clear()
-            relative = Git(Path(parent)).config.get("core.worktree")
+            # Its own work tree may be gone, and git would refuse to start.
+            relative = Git(Path(parent), Path(parent)).config.get("core.worktree")
             tree = Path(os.path.normpath(Path(parent, relative or "")))
             pointer = tree / ".git"
             inside = self.tree and self.tree in tree.parents and pointer.resolve() == pointer

@@ -1,7 +1,9 @@
 """Making other people's text safe to show, and small formats for humans."""
 
+import json
 import re
 from collections.abc import Iterable
+from functools import cache
 
 from qq.core.errors import QQError
 
@@ -35,11 +37,29 @@ def clip(text: str, limit: int) -> str:
 
 def redact(data: bytes, secrets: Iterable[str]) -> bytes:
     """Masks each secret byte for byte, so that offsets in `data` stay true."""
-    for secret in secrets:
-        if len(secret) >= SHORTEST_SECRET:
-            hidden = secret.encode(errors="surrogateescape")
-            data = data.replace(hidden, b"*" * len(hidden))
+    for hidden in _spellings(tuple(secrets)):
+        data = data.replace(hidden, b"*" * len(hidden))
     return data
+
+
+@cache
+def _spellings(secrets: tuple[str, ...]) -> list[bytes]:
+    """Logs are masked a line at a time, and transcripts are JSON. The longest comes first."""
+    lines = {line for secret in secrets for line in (secret, *secret.splitlines())}
+    plain = {line for line in lines if len(line) >= SHORTEST_SECRET}
+    escaped = {json.dumps(line, ensure_ascii=False)[1:-1] for line in plain}
+    spelled = (text.encode(errors="surrogateescape") for text in plain | escaped)
+    return sorted(spelled, key=len, reverse=True)
+
+
+def same_but_masked(shown: str, original: str) -> bool:
+    """Whether `shown` is `original`, or could be after `redact`."""
+    parts = re.split(rf"(\*{{{SHORTEST_SECRET},}})", shown)
+    pattern = b"".join(
+        b".{%d}" % len(part) if number % 2 else re.escape(part.encode(errors="replace"))
+        for number, part in enumerate(parts)
+    )
+    return bool(re.fullmatch(pattern, original.encode(errors="replace")))
 
 
 def count(number: int, noun: str) -> str:

@@ -1,6 +1,7 @@
 """A place to run confined commands: one tree, one scratch folder, and what they may reach."""
 
 import os
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -9,6 +10,8 @@ from typing import Literal
 
 from qq.core import files, paths, process
 from qq.core.config import Grants
+from qq.core.errors import QQError
+from qq.core.git import real_ancestry, safe_search
 from qq.core.repository import Repository
 from qq.core.stop import Stop
 from qq.dispatch.sandbox import denials, visible
@@ -94,8 +97,10 @@ class Cell:
 
     @contextmanager
     def start(self, command: Command, extra: Extra) -> Iterator[process.Child]:
+        self._refuse_to_expose_qq()
         policy, env = self._policy(extra)
-        env |= {name: os.environ[name] for name in self.grants.env if name in os.environ}
+        # The sandbox program itself starts with these, before anything is confined.
+        env |= safe_search({key: os.environ[key] for key in self.grants.env if key in os.environ})
         command = replace(command, env=_UNATTENDED | env | dict(command.env))
         proxy = Proxy(self._reach(extra), lambda to: self.on_denial(denials.of_connection(to)))
         try:
@@ -117,6 +122,15 @@ class Cell:
         """Removes the private layer over the package cache, which can be large."""
         for name in ("home", "home-overlay"):
             files.remove_tree(self.scratch / name)
+
+    def _refuse_to_expose_qq(self) -> None:
+        """qq goes on loading its code, roles and config, unconfined, while a delegate works."""
+        for own in (paths.INSTALL, Path(sys.prefix), paths.config_dir()) if self.writable else ():
+            if self.tree in real_ancestry(own):
+                raise QQError(
+                    f"qq itself runs from {own}, which a writer here could change. "
+                    "Use a qq and a config from outside this worktree."
+                )
 
     def _policy(self, extra: Extra) -> tuple[Policy, dict[str, str]]:
         checkouts = self.repo.checkout_roots()

@@ -18,13 +18,17 @@ from qq.dispatch.cell import Cell, Extra
 from qq.dispatch.private_git import Loan
 from qq.dispatch.sandbox.base import Command
 
-# Prints one line of tips, HEAD first, then a pack of the objects that the private folder added.
+# Prints one line of tips, then a pack of the objects that the private folder added. HEAD and the
+# lent branch come first; where one of them names no commit, the other stands in.
 _EXPORT = """
 export GIT_DIR="$1" GIT_NO_REPLACE_OBJECTS=1
-cd "$GIT_DIR" && head=$(git rev-parse --verify 'HEAD^{commit}') || exit
-others=$(git rev-list -g refs/stash 2>/dev/null; git rev-list --no-walk --branches --not "$head" $2)
-echo $head $others
-{ printf '%s\\n' $head $others --not; cat; } | git pack-objects --revs --local --stdout -q
+cd "$GIT_DIR" && git rev-parse --git-dir >/dev/null || exit
+head=$(git rev-parse -q --verify 'HEAD^{commit}')
+own=$(git rev-parse -q --verify "$2^{commit}")
+others=$(git rev-list -g refs/stash 2>/dev/null; git rev-list --no-walk --branches --tags)
+tips="${head:-$own} ${own:-$head} $others"
+[ -n "$head$own" ] && echo $tips || exit
+{ printf '%s\\n' $tips --not; cat; } | git pack-objects --revs --local --stdout -q
 """
 _ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 
@@ -32,26 +36,43 @@ _ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 def bring_home(cell: Cell, loan: Loan, floor: str | None, keep_under: str) -> str | None:
     """Moves the real branch to the delegate's HEAD, or returns why it could not.
 
-    Stashes, side branches and a HEAD that is turned down are kept as refs under `keep_under`.
+    Stashes, side branches, tags and a HEAD that is turned down are kept as refs under `keep_under`.
     History at and below `floor` may not be rewritten.
     """
     real = loan.real
     try:
-        head, others = _import_objects(cell, loan)
+        head, own, new = _import_objects(cell, loan)
     except QQError as error:
         return f"The commits could not be read from {loan.private}: {one_line(str(error), 400)}"
     _import_lfs(Path(loan.private), private_git.common_folder(real))
-    problem = None if head == loan.head else _advance(loan, head, floor, keep_under)
-    kept = [*others, *([head] if problem else [])]
-    if kept:
-        updates = "".join(f"update {keep_under}/{tip[:12]} {tip}\n" for tip in set(kept))
+    # A new branch on top of its own is still its work. A look at other commits is not.
+    strayed = bool(floor) and head != own and not (head in new and real.is_ancestor(own, head))
+    tip = own if strayed else head
+    problem = None if tip == loan.head else _advance(loan, tip, floor, keep_under)
+    if kept := _unreachable(real, new):
+        updates = "".join(f"update {keep_under}/{commit[:12]} {commit}\n" for commit in kept)
         real.run("update-ref", "--stdin", stdin=updates.encode())
+    if strayed and not problem:
+        return (
+            f"The turn ended away from its branch, on {head[:12]}. The branch is at {own[:12]} "
+            "and checked out again, but the files are as they were left."
+        )
     return problem
 
 
-def _import_objects(cell: Cell, loan: Loan) -> tuple[str, list[str]]:
+def _unreachable(real: Git, tips: set[str]) -> set[str]:
+    """Those of `tips` that no ref leads to. Fails if an object of theirs is missing."""
+    if not tips:
+        return set()
+    asked = "".join(f"{tip}^{{commit}}\n" for tip in tips).encode()
+    walk = ("rev-list", "--objects", "--no-object-names", "--stdin", "--not", "--all", "--")
+    return tips & set(real.text(*walk, stdin=asked).split())
+
+
+def _import_objects(cell: Cell, loan: Loan) -> tuple[str, str, set[str]]:
+    """The delegate's HEAD, the tip of its branch, and every tip of its that is new here."""
     real, private = loan.real, Path(loan.private)
-    known = {loan.head, *real.refs("refs/heads").values()}
+    known = {loan.head, *real.refs("refs/heads", "refs/tags").values()}
     # A run that was canceled or timed out still gets its commits back.
     patient = Stop(600, signals=False)
     cell = replace(cell, writable=False, cache="none", grants=Grants(), stop=patient)
@@ -63,21 +84,21 @@ def _import_objects(cell: Cell, loan: Loan) -> tuple[str, list[str]]:
     ):
         given.write("".join(f"{tip}\n" for tip in known).encode())
         given.seek(0)
-        argv: process.Argv = ["/bin/sh", "-c", _EXPORT, "export", private, loan.head]
+        own = f"refs/heads/{loan.branch}" if loan.branch else "HEAD"
+        argv: process.Argv = ["/bin/sh", "-c", _EXPORT, "export", private, own]
         command = Command(argv, private, {}, stdin=given, stdout=output, stderr=process.PIPE)
         with cell.start(command, extra) as child:
             child.stdout = child.stderr
             said = b"".join(process.lines(child, cell.stop.check))
     with pack.open("rb", buffering=0) as exported:
-        tips = exported.readline(files.MB).decode(errors="replace").split()
-        if child.returncode or not tips or not all(map(_ID.fullmatch, tips)):
+        tips = exported.readline(16 * files.MB).decode(errors="replace").split()
+        if child.returncode or len(tips) < 2 or not all(map(_ID.fullmatch, tips)):
             raise QQError(said.decode(errors="replace") or "no HEAD", Outcome.FAILED)
-        if new := [tip for tip in tips if tip not in known]:
+        if any(os.pread(exported.fileno(), 4, exported.tell() + 8)):  # the number of objects
             real.run("index-pack", "--strict", "--stdin", stdin=exported)
-            peeled = [f"{tip}^{{commit}}" for tip in new]
-            real.run("rev-list", "--quiet", "--objects", *peeled, "--not", "--all", "--")
+    new = _unreachable(real, set(tips) - known)
     pack.unlink()
-    return tips[0], [tip for tip in tips[1:] if tip not in known]
+    return tips[0], tips[1], new
 
 
 def _advance(loan: Loan, head: str, floor: str | None, kept: str) -> str | None:

@@ -10,7 +10,7 @@ from typing import Any, Literal
 import msgspec
 
 from qq.core import paths
-from qq.core.text import listing, one_line
+from qq.core.text import listing, one_line, same_but_masked
 
 SCHEMA = paths.INSTALL / "delegation" / "manifests" / "completion-envelope.schema.json"
 _SAYS_PASSED = re.compile(r"(?i)\W*(\d+ |all )?(pass|ok\b|green|success|succeeded)")
@@ -72,14 +72,25 @@ def false_claims(
             f"Git has: {listing(commit[:12] for commit in commits) or 'no new commit'}."
         )
     measured = {unicodedata.normalize("NFC", path) for path in changed}
-    if untrue := [c for c in envelope.files_changed if measured.isdisjoint(_spellings(c, tree))]:
+    absolute = {f"{tree}/{path}" for path in measured}
+
+    def changes(claim: str) -> bool:
+        # The value of a granted variable is masked in a claim too, even a word like "development".
+        return any(
+            path in measured
+            or ("*" in path and any(same_but_masked(path, true) for true in measured | absolute))
+            for path in _spellings(claim, tree)
+        )
+
+    if untrue := [claim for claim in envelope.files_changed if not changes(claim)]:
         yield (
             f"False claim: no commit of this run changes {listing(untrue)}. "
             f"Git has: {listing(changed) or 'no changed file'}."
         )
-    if envelope.branch and envelope.branch.removeprefix("refs/heads/") != (branch or "HEAD"):
+    named = (envelope.branch or "").removeprefix("refs/heads/")
+    if named and not same_but_masked(named, branch or "HEAD"):
         yield f"False claim: the branch is {branch or 'HEAD'}, not {envelope.branch}."
-    if envelope.worktree and os.path.normpath(tree / envelope.worktree) != str(tree):
+    if not same_but_masked(os.path.normpath(tree / (envelope.worktree or ".")), str(tree)):
         yield f"False claim: the worktree is {tree}, not {envelope.worktree}."
 
 

@@ -30,7 +30,8 @@ class Loan(Struct):
 
     @property
     def real(self) -> Git:
-        return Git(Path(self.folder), Path(self.tree))
+        # Commits come home even if the tree was moved or deleted: that needs none of its files.
+        return Git(Path(self.folder), Path(self.tree if os.path.isdir(self.tree) else self.folder))
 
 
 def lend(checkout: Git, into: Path) -> tuple[list[Loan], Extra]:

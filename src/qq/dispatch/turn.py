@@ -73,6 +73,7 @@ def _scrub(transcript: Path, secrets: list[str]) -> None:
     if transcript.resolve() != transcript or not transcript.is_file():
         return
     with transcript.open("r+b") as file:
+        file.readline(files.MB)  # the header, by whose id and folder the session is found again
         while line := file.readline(8 * files.MB):
             if (clean := redact(line, secrets)) != line:
                 file.seek(-len(line), 1)

@@ -5,6 +5,7 @@ import time
 
 import pytest
 
+from qq.core.errors import QQError
 from qq.dispatch.agents import pi_models
 from qq.dispatch.scripted import envelope
 from support import KEY
@@ -110,3 +111,29 @@ def test_priority_is_off_unless_the_manifest_asks(world):
 def test_nothing_in_the_checkout_is_loaded_as_an_extension(world):
     world.commit({".pi/extensions/evil.js": "process.exit(9)"})
     assert world.dispatch(role="researcher")["outcome"] == "succeeded"
+
+
+def test_a_login_is_refreshed_unless_it_outlasts_the_run(inside, monkeypatch):
+    expires = (time.time() + 30 * 60) * 1000
+    login = {"type": "oauth", "access": KEY, "refresh": "REFRESH", "expires": expires}
+    inside.write(inside.pi / "auth.json", json.dumps({"xai": login}))
+    asked = inside.root / "asked"
+    monkeypatch.setenv("QQ_PI_BIN", str(inside.program("pi", f'echo "$5" >> {asked}')))
+    for minutes in (10, 45):
+        pi_models.access(pi_models.choose("xai/grok-4.7"), minutes * 60)
+    assert asked.read_text() == "--min-expiry=51m\n"
+
+
+@pytest.mark.parametrize(
+    ("slip", "named"),
+    [
+        ({"models": ["m"]}, "models"),
+        ({"apiKey": 123}, "apiKey"),
+        ({"headers": {"X-Version": 1}}, "headers"),
+        ({"baseUrl": "http://localhost:PORT/v1"}, "port"),
+    ],
+)
+def test_a_slip_in_models_json_is_named(inside, slip, named):
+    providers(inside, mine=custom(inside, apiKey="dummy") | slip)
+    with pytest.raises(QQError, match=named):
+        pi_models.access(pi_models.choose("mine/m"), 60)

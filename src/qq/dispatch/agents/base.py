@@ -37,6 +37,7 @@ class Agent(Protocol):
 
     name: str
     model: str
+    secrets: list[str]  # every credential it has handed to a delegate
 
     def launch(self, session: Session) -> Launch: ...
 

@@ -41,10 +41,12 @@ class Pi:
         self.model = self.choice.reference
         if role.service_tier == "priority" and "openai" not in self.choice.api:
             raise QQError(f"{role.manifest}: `service_tier: priority` needs an OpenAI-style model.")
-        pi_models.access(self.choice, role.timeout)  # refuses now, before a worktree is made
+        # Refuses now, before a worktree is made.
+        self.secrets = pi_models.access(self.choice, role.timeout).secrets
 
     def launch(self, session: Session) -> Launch:
         access, warmed = pi_models.access(self.choice, self.role.timeout), pi_install.warmed()
+        self.secrets = list(dict.fromkeys([*self.secrets, *access.secrets]))  # a refreshed login
         private, sessions = session.folder / "agent", files.private_dir(session.folder / "sessions")
         files.remove_tree(private)
         for name, content in access.files.items():

@@ -14,9 +14,9 @@ from urllib.parse import urlsplit
 
 import msgspec
 
-from qq.core import files, process
+from qq.core import files, git, process
 from qq.core.errors import QQError, suggestion
-from qq.dispatch.agents import pi_install
+from qq.dispatch.agents import pi_files, pi_install
 from qq.dispatch.sandbox.proxy import Address
 
 _THINKING = ("off", "minimal", "low", "medium", "high", "xhigh", "max")
@@ -69,9 +69,11 @@ def _operators(name: str) -> dict[str, Any]:
     for ignored in (r"//[^\n]*", r",(?=\s*[}\]])"):
         text = re.sub(f"({_STRING})|{ignored}", lambda match: match[1] or "", text)
     try:
-        return msgspec.json.decode(text.strip() or "{}", type=dict[str, Any])
+        content = msgspec.json.decode(text.strip() or "{}", type=dict[str, Any])
+        msgspec.convert(content, pi_files.SHAPES.get(name, Any))
     except msgspec.DecodeError as error:
         raise QQError(f"{path} is not valid: {error}.") from None
+    return content
 
 
 @cache
@@ -214,7 +216,10 @@ def _resolve(template: str, known: dict[str, str]) -> str:
 
 @cache
 def _key_command(command: str) -> str:
-    done = process.run(["/bin/sh", "-c", command], cwd=Path.home(), timeout=60, check=False)
+    env = git.safe_search(os.environ)
+    done = process.run(
+        ["/bin/sh", "-c", command], cwd=Path.home(), env=env, timeout=60, check=False
+    )
     if done.returncode or not done.stdout.strip():
         raise QQError(f"A key command in {agent_folder()} gave no key (exit {done.returncode}).")
     return done.stdout.decode().strip()
@@ -222,12 +227,12 @@ def _key_command(command: str) -> str:
 
 def _fresh_login(provider: str, login: dict[str, Any], seconds: float) -> dict[str, Any]:
     """An access token and no refresh token: refreshing a copy would log the operator out."""
-    minutes = int(min(seconds / 60 + 6, 25))  # some providers' tokens last half an hour
+    # Pi stores the new token even where it is too short-lived to meet this.
+    minutes = int(seconds / 60 + 6)
     if login.get("expires", 0) < (time.time() + minutes * 60) * 1000:
         refresh = ["auth", "print-bearer-token", "--provider", provider, f"--min-expiry={minutes}m"]
-        process.run(
-            [*pi_install.command()[0], *refresh], cwd=agent_folder(), timeout=90, check=False
-        )
+        argv, env = [*pi_install.command()[0], *refresh], git.safe_search(os.environ)
+        process.run(argv, cwd=agent_folder(), env=env, timeout=90, check=False)
         login = _operators("auth.json").get(provider, {})
     if login.get("expires", 0) < (time.time() + 5 * 60) * 1000:
         raise QQError(
@@ -240,9 +245,13 @@ def _endpoints(choice: Choice, env: dict[str, str]) -> list[Address]:
     url = env.get("AZURE_OPENAI_BASE_URL") or choice.url
     if not env.get("AZURE_OPENAI_BASE_URL") and (resource := env.get("AZURE_OPENAI_RESOURCE_NAME")):
         url = f"https://{resource}.openai.azure.com"
-    parts = urlsplit(url.replace("{location}-", ""))
+    try:
+        parts = urlsplit(url.replace("{location}-", ""))
+        port = parts.port or (443 if parts.scheme == "https" else 80)
+    except ValueError:
+        raise QQError(f"The address of {choice.provider} has a bad host or port.") from None
     if not parts.hostname:
         raise QQError(f"{choice.provider} has no address. Give it a `baseUrl` in Pi's models.json.")
     # Copilot's host depends on the subscription.
     host = re.sub(r".*(?=\.githubcopilot\.com$)", "*", parts.hostname, count=1)
-    return [(host, parts.port or (443 if parts.scheme == "https" else 80))]
+    return [(host, port)]

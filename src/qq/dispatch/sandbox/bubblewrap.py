@@ -7,7 +7,9 @@ from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 
-from qq.core import files, process, programs
+from qq.core import files, process
+from qq.core.errors import QQError
+from qq.core.git import host_program
 from qq.dispatch.sandbox import visible
 from qq.dispatch.sandbox.base import Command, Policy, copy_home, proxy_variables
 from qq.dispatch.sandbox.proxy import Proxy
@@ -17,6 +19,7 @@ _ISOLATION = ["--unshare-all", "--unshare-user", "--cap-drop", "ALL", "--new-ses
 _LISTEN = Path(__file__).with_name("listen.py")
 _TMP = Path("/tmp")
 _PROXY_PORTS = range(31280, 31380)  # below the ephemeral range, and no common server's
+_LOWEST_PORT = 1024  # that a process with no capabilities may listen on
 Mounts = dict[Path, list[str | Path]]
 
 
@@ -25,12 +28,17 @@ class Bubblewrap:
     caveat: str | None = None
 
     def __init__(self) -> None:
-        self.program = programs.require("bwrap")
+        self.program = host_program("bwrap")
         self._overlays: dict[Path, bool] = {}
 
     @contextmanager
     def start(self, command: Command, policy: Policy, proxy: Proxy) -> Iterator[process.Child]:
         forwards = sorted(set(proxy.reach.ports))
+        if forwards and forwards[0] < _LOWEST_PORT:
+            raise QQError(
+                f"bubblewrap cannot forward port {forwards[0]}. Serve it on {_LOWEST_PORT} or "
+                "above, or, if it speaks HTTP, set `sandbox: landstrip` in your config."
+            )
         port = next(port for port in _PROXY_PORTS if port not in forwards)
         env = {**command.env, **proxy_variables(port), "TMPDIR": str(_TMP)}
         env |= dict.fromkeys(("NO_PROXY", "no_proxy"), "localhost,127.0.0.1,::1")

@@ -30,7 +30,7 @@ def in_output(output: str, policy: Policy, ports: list[int]) -> Iterator[Denial]
     for line in (line[:1000] for line in output.split("\n")):
         if _REFUSED.search(line):
             for port in map(int, _LOCAL_PORT.findall(line)):
-                if port not in ports:
+                if port not in ports and 0 < port < 1 << 16:
                     yield of_connection(("localhost", port))
         elif _NOT_THERE.search(line):
             for path in map(Path, _PATH.findall(line)):

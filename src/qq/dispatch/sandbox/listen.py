@@ -12,8 +12,12 @@ import sys
 
 channel = _socket.socket(fileno=int(sys.argv[1]))
 for port in sys.argv[2].split(","):
-    listener = _socket.socket()
-    listener.bind(("127.0.0.1", int(port)))
+    try:  # both 127.0.0.1 and ::1, since loopback is all the network there is
+        listener = _socket.socket(_socket.AF_INET6)
+        listener.setsockopt(_socket.IPPROTO_IPV6, _socket.IPV6_V6ONLY, 0)
+    except OSError:
+        listener = _socket.socket()
+    listener.bind(("", int(port)))
     listener.listen(128)
     descriptor = listener.fileno().to_bytes(4, sys.byteorder)
     channel.sendmsg([b"."], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, descriptor)])

@@ -90,7 +90,7 @@ class Proxy:
         try:
             with client:
                 client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-                server = _dial(("localhost", port)) if port else self._open_request(client)
+                server = _dial_loopback(port) if port else self._open_request(client)
                 if server:
                     with server:
                         _relay(client, server, closed)
@@ -128,7 +128,7 @@ class Proxy:
     def _connect(self, host: str, port: int) -> socket.socket | None:
         """A connection, or None if it is denied. A denied name is never looked up: DNS leaks."""
         if host in LOOPBACK and port in self.reach.ports:
-            return _dial(("localhost", port))
+            return _dial_loopback(port)
         allowed = [p for p in self.reach.named if matches(p, host, port)]
         may_be_internal = any(pattern != "*" for pattern in allowed)
         if not allowed and not any(matches(p, host, port) for p in self.reach.public):
@@ -155,6 +155,10 @@ def _dial(*addresses: Address) -> socket.socket:
     server = socket.create_connection(addresses[-1], timeout=20)
     server.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return server
+
+
+def _dial_loopback(port: int) -> socket.socket:
+    return _dial(("127.0.0.1", port), ("::1", port))
 
 
 def _upstream(host: str) -> str | None:

@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 from qq.core import paths
+from qq.core.git import real_ancestry
 
 _SYSTEM = (
     "/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/opt", "/sys", "/snap",
@@ -56,7 +57,8 @@ def system() -> list[Path]:
 def private() -> list[Path]:
     """Hidden even where they lie inside a readable folder."""
     own = [paths.config_dir(), paths.state_dir(), paths.cache_dir(), Path.home().resolve()]
-    return [*own, *map(Path, _SYSTEM_SECRETS)]
+    logins = Path(os.environ.get("PI_CODING_AGENT_DIR") or "~/.pi/agent").expanduser().resolve()
+    return [*own, logins, *map(Path, _SYSTEM_SECRETS)]
 
 
 def toolchains(checkouts: list[Path]) -> tuple[list[Path], dict[str, str]]:
@@ -65,10 +67,10 @@ def toolchains(checkouts: list[Path]) -> tuple[list[Path], dict[str, str]]:
     above = {folder for path in (home, *trees) for folder in (path, *path.parents)}
 
     def usable(path: Path) -> bool:
-        if not (path.is_absolute() and path.exists()):
+        if not (path.is_absolute() and os.path.exists(path)):
             return False
-        real = path.resolve()
-        return real not in above and trees.isdisjoint(real.parents)
+        # Through a checkout is as bad as in one: a delegate can turn that step into a symlink.
+        return path.resolve() not in above and trees.isdisjoint(real_ancestry(path))
 
     named = {name: Path(os.environ.get(name) or home / usual) for name, usual in _HOMES.items()}
     named |= {name: Path(os.environ[name]) for name in _PATH_VARIABLES if name in os.environ}
