@@ -140,7 +140,7 @@ def test_a_task_saved_by_hand_is_closed_with_no_word_lost(inside, body):
     assert [c.done for c in tasks.read(change.tree).get("T-1").criteria] == [True, True]
     assert b"status: Done\r\n" in (change.tree / PATH).read_bytes()
     assert tasks.read(change.tree).get("T-1").description == change.task.description
-    assert set(re.findall(r"[a-z]{4,}", body)) <= set(re.findall(r"[a-z]+", (change.tree / PATH).read_text().lower()))  # fmt: skip
+    assert set(re.findall(r"[a-z]{4,}", body.lower())) <= set(re.findall(r"[a-z]+", (change.tree / PATH).read_text().lower()))  # fmt: skip
     assert change.close() is None
 
 
