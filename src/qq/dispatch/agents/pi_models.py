@@ -231,7 +231,8 @@ def _fresh_login(provider: str, login: dict[str, Any], seconds: float) -> dict[s
     minutes = int(seconds / 60 + 6)
     if login.get("expires", 0) < (time.time() + minutes * 60) * 1000:
         refresh = ["auth", "print-bearer-token", "--provider", provider, f"--min-expiry={minutes}m"]
-        argv, env = [*pi_install.command()[0], *refresh], git.safe_search(os.environ)
+        argv: process.Argv = [*pi_install.command()[0], *refresh]
+        env = git.safe_search(os.environ)
         process.run(argv, cwd=agent_folder(), env=env, timeout=90, check=False)
         login = _operators("auth.json").get(provider, {})
     if login.get("expires", 0) < (time.time() + 5 * 60) * 1000:
