@@ -1,17 +1,20 @@
 """The span record, and the trace context that passes from a process to its children."""
 
 import os
-import re
 from datetime import UTC, datetime
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
-from msgspec import Struct
+from msgspec import Meta, Struct
+
+from qq.core.errors import QQError, suggestion
 
 Phase = Literal["orientation", "alignment", "implementation", "review", "research", "delivery"]
+Moment = Annotated[datetime, Meta(tz=True)]
+Amount = Annotated[float, Meta(ge=0, le=1e15)]
 
 
 class Span(Struct, kw_only=True):
-    schema_version: int = 1
+    schema_version: Literal[1] = 1
     trace_id: str
     span_id: str
     parent_span_id: str | None
@@ -19,9 +22,9 @@ class Span(Struct, kw_only=True):
     name: str
     phase: Phase | None
     actor: str
-    start_time: datetime
-    end_time: datetime
-    duration_ms: float
+    start_time: Moment
+    end_time: Moment
+    duration_ms: Amount
     status: str
     source: str
     attributes: dict[str, Any]
@@ -39,9 +42,33 @@ def new_span_id() -> str:
     return os.urandom(8).hex()
 
 
-def _inherited(variable: str, digits: int) -> str | None:
-    value = os.environ.get(variable, "").lower()
-    return value if re.fullmatch(f"[0-9a-f]{{{digits}}}", value) else None
+def parse_phase(text: str) -> Phase | None:
+    phases: dict[str, Phase | None] = {phase: phase for phase in get_args(Phase)} | {"none": None}
+    if text.lower() not in phases:
+        raise QQError(f"Unknown phase '{text}'. {suggestion(text, phases)}")
+    return phases[text.lower()]
+
+
+def is_id(text: str, digits: int) -> bool:
+    return len(text) == digits and not text.strip("0123456789abcdef") and text != "0" * digits
+
+
+def _chosen(given: str | None, variable: str, digits: int) -> str | None:
+    """The id that was given, else the one inherited in `variable`."""
+    value = (os.environ.get(variable, "") if given is None else given).lower()
+    if is_id(value, digits):
+        return value
+    if given is not None:
+        kind = "trace" if digits == 32 else "span"
+        raise QQError(
+            f"'{given}' is not a {kind} id: {digits} hex digits, not all zero. "
+            f"`qq observe id {kind}` makes one."
+        )
+    return None
+
+
+def inherited_trace_id() -> str | None:
+    return _chosen(None, "QQ_TRACE_ID", 32)
 
 
 class Context(Struct, frozen=True):
@@ -53,12 +80,22 @@ class Context(Struct, frozen=True):
     root_span_id: str
 
     @classmethod
-    def start(cls) -> Self:
-        """A new span in the trace this process inherited, or the root of a new trace."""
-        span_id, root = new_span_id(), _inherited("PI_ROOT_SPAN_ID", 16)
-        parent = _inherited("PI_PARENT_SPAN_ID", 16) or root
-        trace_id = _inherited("QQ_TRACE_ID", 32) or new_trace_id()
-        return cls(trace_id, span_id, parent, root or parent or span_id)
+    def start(
+        cls,
+        trace_id: str | None = None,
+        span_id: str | None = None,
+        parent_span_id: str | None = None,
+        root_span_id: str | None = None,
+    ) -> Self:
+        """A new span. Each id is the one given, else the one inherited, else random."""
+        trace = _chosen(trace_id, "QQ_TRACE_ID", 32) or new_trace_id()
+        span = _chosen(span_id, "", 16) or new_span_id()
+        root = _chosen(root_span_id, "PI_ROOT_SPAN_ID", 16)
+        parent = _chosen(parent_span_id, "PI_PARENT_SPAN_ID", 16) or root
+        # A process that records its own span has already named it to its children as their parent.
+        if parent == span:
+            parent = None if root == span else root
+        return cls(trace, span, parent, root or parent or span)
 
     def child(self) -> Self:
         return type(self)(self.trace_id, new_span_id(), self.span_id, self.root_span_id)

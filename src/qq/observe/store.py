@@ -1,7 +1,9 @@
 """The append-only span store: one JSON line per span, one file per repository name."""
 
+import os
 import sys
 from collections.abc import Iterable
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 import msgspec
@@ -13,13 +15,29 @@ from qq.observe.spans import Span
 
 
 def path(repo: Repository) -> Path:
-    return paths.state_dir() / "spans" / repo.name / "spans.jsonl"
+    """With symlinks resolved. Refuses a place where git could pick the spans up."""
+    named = paths.state_dir() / "spans" / repo.name / "spans.jsonl"
+    real = Path(os.path.realpath(named))
+    for folder in real.parents:
+        if os.path.isfile(f"{folder}/.git") or os.path.lexists(f"{folder}/.git/HEAD"):
+            raise QQError(
+                f"The span store {real} is inside the git worktree {folder}. "
+                "Set XDG_STATE_HOME to a folder outside it, with no symlink leading back."
+            )
+    if os.path.lexists(real) and not real.is_file():
+        raise QQError(f"The span store {named} is not a regular file. Move it away.")
+    return real
 
 
 def append(repo: Repository, spans: Iterable[Span]) -> None:
     owner = {"repo.id": repo.id}
     owned = [msgspec.structs.replace(s, attributes=s.attributes | owner) for s in spans]
-    files.append_lines(path(repo), msgspec.json.Encoder().encode_lines(owned))
+    try:
+        lines = msgspec.json.Encoder().encode_lines(owned)
+    except UnicodeEncodeError as error:
+        raise QQError(f"A span's text must be UTF-8, and '{error.object}' is not.") from None
+    if lines:
+        files.append_lines(path(repo), lines)
 
 
 def record(repo: Repository, span: Span) -> None:
@@ -28,3 +46,8 @@ def record(repo: Repository, span: Span) -> None:
         append(repo, [span])
     except (OSError, QQError) as error:
         print(f"qq: could not record a span: {error}", file=sys.stderr)
+
+
+def importing(repo: Repository) -> AbstractContextManager[None]:
+    """Held from looking for what is stored to appending the rest. It delays only other imports."""
+    return files.lock(path(repo).with_suffix(".lock"))

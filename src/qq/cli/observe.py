@@ -1,0 +1,228 @@
+"""`qq observe`. Hooks run `record`, so each subcommand imports its own modules when it runs."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from qq.cli import output
+from qq.core import repository
+from qq.core.errors import Outcome, QQError, suggestion
+from qq.core.text import count
+from qq.observe import spans, store, times
+
+app = output.new_app(
+    "See where the time and money went.\n\nExample: qq observe summarize --since 7d"
+)
+_TIME = "ISO 8601, now, or a duration such as 7d for that long ago."
+Since = Annotated[str | None, typer.Option(metavar="TIME", help=_TIME)]
+Until = Annotated[str | None, typer.Option(metavar="TIME", help="Spans that start before this.")]
+Id = Annotated[str | None, typer.Option(metavar="HEX")]
+PhaseName = Annotated[
+    str,
+    typer.Option(help="orientation, alignment, implementation, review, research or delivery."),
+]
+
+
+@app.command("id")
+def mint(
+    kind: Annotated[str, typer.Argument(metavar="trace|span")], as_json: output.Json = False
+) -> None:
+    """Print a new trace id or span id.
+
+    Example: export QQ_TRACE_ID=$(qq observe id trace)
+    """
+    makers = {"trace": spans.new_trace_id, "span": spans.new_span_id}
+    if kind not in makers:
+        raise QQError(f"Unknown kind of id '{kind}'. {suggestion(kind, makers)}")
+    if as_json:
+        output.json_line({f"{kind}_id": makers[kind]()})
+    else:
+        output.say(makers[kind]())
+
+
+@app.command()
+def record(
+    name: Annotated[str, typer.Option(help="What was done.")],
+    actor: Annotated[str, typer.Option(help="Who did it.")],
+    start: Annotated[str, typer.Option(metavar="TIME", help=_TIME)],
+    end: Annotated[str, typer.Option(metavar="TIME")],
+    phase: PhaseName = "none",
+    status: Annotated[str, typer.Option(help="Anything but ok is a failure.")] = "ok",
+    source: str = "manual",
+    attribute: Annotated[list[str] | None, typer.Option(metavar="K=V", help="Repeatable.")] = None,
+    trace_id: Id = None,
+    span_id: Id = None,
+    parent_span_id: Id = None,
+    root_span_id: Id = None,
+    _as_json: output.Json = False,
+) -> None:
+    """Append one span, and print its ids as JSON.
+
+    Each id comes from its flag, else from QQ_TRACE_ID, PI_PARENT_SPAN_ID or PI_ROOT_SPAN_ID, else
+    is random.
+
+    Example: qq observe record --name plan --phase alignment --actor operator --start 20m --end now
+    """
+    for flag, value in {"name": name, "actor": actor, "status": status, "source": source}.items():
+        if not value.strip():
+            raise QQError(f"--{flag} is empty. Give it a word.")
+    began = times.parse_time(start)
+    ended = began if end == start else times.parse_time(end)
+    if ended < began:
+        raise QQError(
+            f"--end ({end}) is before --start ({start}). Swap them, or check their zones."
+        )
+    ids = spans.Context.start(trace_id, span_id, parent_span_id, root_span_id)
+    span = ids.span(
+        name, began, ended, phase=spans.parse_phase(phase), actor=actor, status=status.lower(),
+        source=source, attributes=dict(map(_attribute, attribute or [])),
+    )  # fmt: skip
+    store.append(repository.locate()[0], [span])
+    output.json_line(ids)
+
+
+def _attribute(text: str) -> tuple[str, Any]:
+    """Values stay text, but for those that qq does sums with."""
+    import msgspec
+
+    from qq.observe.reading import Facts
+
+    key, equals, value = text.partition("=")
+    if not (key and equals):
+        raise QQError(f"'{text}' is not an attribute. Write it as KEY=VALUE.")
+    names = dict(zip(Facts.__struct_encode_fields__, Facts.__struct_fields__, strict=True))
+    if key not in names:
+        return key, value
+    try:
+        return key, getattr(msgspec.convert({key: value}, Facts, strict=False), names[key])
+    except msgspec.ValidationError:
+        raise QQError(f"{key} must be a number of zero or more, not '{value}'.") from None
+
+
+@app.command()
+def read_session(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="A Pi session's .jsonl file.")],
+    phase: PhaseName = "none",
+    actor: Annotated[str, typer.Option(help="The role its cost is put to.")] = "accountable",
+    trace_id: Id = None,
+    parent_span_id: Id = None,
+    as_json: output.Json = False,
+) -> None:
+    """Import a Pi session's model and tool calls. Importing again adds only what is new.
+
+    Example: qq observe read-session session.jsonl --phase alignment
+    """
+    from qq.observe.importing import import_session
+
+    done = import_session(
+        repository.locate()[0], file, phase=spans.parse_phase(phase), actor=actor,
+        trace_id=trace_id, parent_span_id=parent_span_id,
+    )  # fmt: skip
+    if as_json:
+        output.json_line(done)
+    else:
+        output.say(f"Added {count(done.added, 'span')} to trace {done.trace_id}.")
+        _left_out(count(done.repeated, "call") + " counted elsewhere", done.repeated, done.skipped)
+
+
+def _left_out(repeats: str, repeated: int, skipped: int) -> None:
+    if left := [repeats] * bool(repeated) + [count(skipped, "unreadable line")] * bool(skipped):
+        output.say(f"Left out {' and '.join(left)}.")
+
+
+@app.command()
+def merge(
+    files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="Span files.")],
+    as_json: output.Json = False,
+) -> None:
+    """Add the spans that another machine, such as CI, recorded for this repository.
+
+    Example: qq observe merge ci-artifact/spans.jsonl
+    """
+    from qq.observe.merge import merge
+
+    done = merge(repository.locate()[0], files)
+    if as_json:
+        output.json_line(done)
+    else:
+        output.say(f"Added {count(done.added, 'span')}.")
+        _left_out(
+            count(done.already_stored, "span") + " already stored",
+            done.already_stored,
+            done.skipped,
+        )
+
+
+@app.command()
+def summarize(since: Since = None, until: Until = None, as_json: output.Json = False) -> None:
+    """Add up time by phase, what recurs, failures, and cost by role, model, Task and day.
+
+    Example: qq observe summarize --since 7d
+    """
+    from qq.observe.summary import summarize
+
+    summary = summarize(repository.locate()[0], times.parse_window(since, until))
+    if as_json:
+        output.json_line(summary)
+    else:
+        from qq.cli import observe_view
+
+        observe_view.summary(summary)
+
+
+@app.command()
+def show(
+    reference: Annotated[
+        str | None, typer.Argument(metavar="[TRACE|RUN|TASK]", help="By default, the latest trace.")
+    ] = None,
+    everything: Annotated[bool, typer.Option("--all", help="Fold no calls away.")] = False,
+    as_json: output.Json = False,
+) -> None:
+    """Draw a waterfall, with its critical path and what that was spent on.
+
+    Example: qq observe show T-12
+    """
+    from qq.cli import observe_view
+    from qq.observe import waterfall
+
+    found = waterfall.find(repository.locate()[0], reference)
+    if as_json:
+        output.json_line(found)
+    else:
+        observe_view.waterfall(found, everything)
+
+
+@app.command()
+def export(
+    endpoint: Annotated[str, typer.Option(metavar="URL", help="An OTLP/HTTP receiver.")],
+    since: Since = None,
+    until: Until = None,
+    as_json: output.Json = False,
+) -> None:
+    """Send the spans' names, times, tokens and cost to an OpenTelemetry receiver.
+
+    Example: qq observe export --endpoint http://localhost:4318 --since 1d
+    """
+    from qq.observe.reading import Reader
+
+    repo, window, reader = repository.locate()[0], times.parse_window(since, until), Reader()
+    try:
+        from qq.observe import otlp
+    except ModuleNotFoundError:
+        import sys
+
+        raise QQError(
+            "Exporting needs qq's `otlp` extra. Install it with: "
+            f"{sys.executable} -m pip install "
+            "opentelemetry-sdk opentelemetry-exporter-otlp-proto-http"
+        ) from None
+    sent, unfit = otlp.export(
+        (s for s in reader.spans(repo) if window.holds(s.start_time)), endpoint
+    )
+    skipped = reader.skipped + unfit
+    if as_json:
+        output.json_line({"outcome": Outcome.SUCCEEDED, "sent": sent, "skipped": skipped})
+    else:
+        output.say(f"Sent {count(sent, 'span')}.")
+        _left_out("", 0, skipped)

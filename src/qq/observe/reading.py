@@ -1,0 +1,153 @@
+"""Reading span files, a block at a time. Nothing here changes one."""
+
+import fcntl
+from codecs import BOM_UTF8
+from collections.abc import Iterator
+from io import BytesIO
+from pathlib import Path
+from typing import Annotated, Generic, Literal, TypeVar
+
+import msgspec
+from msgspec import Meta, Struct, field
+
+from qq.core.repository import Repository
+from qq.observe import store
+from qq.observe.spans import Amount, Moment, Phase, Span
+from qq.observe.usage import Usage
+
+BLOCK = 256 * 1024
+REVISION = "span.revision"
+T = TypeVar("T")
+Count = Annotated[int, Meta(ge=0)]
+Label = str | int | None
+
+
+class Facts(Struct, frozen=True, gc=False):
+    """The attributes that qq interprets, in the order it writes them: that decodes fastest."""
+
+    role: Label = field(default=None, name="gen_ai.agent.name")
+    run: Label = field(default=None, name="run.id")
+    task: Label = field(default=None, name="task.id")
+    model: Label = field(default=None, name="gen_ai.request.model")
+    input: Count = field(default=0, name="gen_ai.usage.input_tokens")
+    output: Count = field(default=0, name="gen_ai.usage.output_tokens")
+    cache_read: Count = field(default=0, name="gen_ai.usage.cache_read.input_tokens")
+    cache_write: Count = field(default=0, name="gen_ai.usage.cache_creation.input_tokens")
+    cost: Amount | None = field(default=None, name="cost.usd")
+    repo: Label = field(default=None, name="repo.id")
+    outcome: Label = None
+    exit_status: Label = field(default=None, name="exit.status")
+    # A span that can grow is appended again under the same ids, and its highest revision counts.
+    revision: Count = field(default=0, name=REVISION)
+
+    @property
+    def usage(self) -> Usage:
+        unpriced = self.cost is None and bool(self.input or self.output)
+        tokens = self.input, self.output, self.cache_read, self.cache_write
+        return usage(*tokens, self.cost, int(unpriced))
+
+
+class Brief(Struct, kw_only=True, gc=False):
+    """A span without the parts that adding up does not need."""
+
+    schema_version: Literal[1] = 1
+    trace_id: str
+    span_id: str
+    parent_span_id: str | None
+    name: str
+    phase: Phase | None
+    actor: str
+    start_time: Moment
+    duration_ms: Amount
+    status: str
+    source: str
+    attributes: Facts
+
+
+def facts(span: Span) -> Facts:
+    return msgspec.convert(span.attributes, Facts, strict=False)
+
+
+def usage(
+    tokens_in: int, out: int, read: int, written: int, cost: float | None, unpriced: int
+) -> Usage:
+    """The inverse of `Usage.attributes`, where cached tokens count as input."""
+    return Usage(max(0, tokens_in - read - written), out, read, written, cost, unpriced)
+
+
+def size(path: Path) -> int:
+    """Up to the end of the last finished append."""
+    try:
+        with path.open("rb") as file:
+            fcntl.flock(file, fcntl.LOCK_SH)
+            return file.seek(0, 2)
+    except FileNotFoundError:
+        return 0
+
+
+def blocks(path: Path, start: int, end: int) -> Iterator[bytes]:
+    """The whole lines that begin between two offsets."""
+    if start >= end:
+        return
+    with path.open("rb") as file:
+        if start:
+            file.seek(start - 1)
+            file.readline()
+        elif file.read(3) != BOM_UTF8:
+            file.seek(0)
+        while block := file.read(max(0, min(BLOCK, end - file.tell()))):
+            yield block if block.endswith(b"\n") else block + file.readline()
+
+
+class Decoder(Generic[T]):
+    """Decodes lines, which end at LF alone, and counts the bad ones."""
+
+    def __init__(self, kind: type[T]) -> None:
+        self._decode = msgspec.json.Decoder(kind, strict=False).decode
+        self.skipped = 0
+
+    def lines(self, block: bytes) -> list[T]:
+        found: list[T] = []
+        decode = self._decode
+        for line in BytesIO(block):
+            try:
+                found.append(decode(line))
+            except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+                self.skipped += not line.isspace()
+        return found
+
+
+class Reader(Decoder[Span]):
+    """Whole spans, with the count of bad lines."""
+
+    def __init__(self) -> None:
+        super().__init__(Span)
+
+    def file(self, path: Path, mentioning: str = "") -> Iterator[tuple[Span, Facts]]:
+        """`mentioning` is a hint that lets blocks without that text be passed over undecoded."""
+        needle = msgspec.json.encode(mentioning)[1:-1]
+        for block in blocks(path, 0, size(path)):
+            for span in self.lines(block) if needle in block else ():
+                try:
+                    yield span, facts(span)
+                except msgspec.ValidationError:
+                    self.skipped += 1
+
+    def spans(self, repo: Repository, mentioning: str = "") -> Iterator[Span]:
+        """The repository's own spans, each in its latest revision."""
+        revised: dict[tuple[str, str], tuple[int, Span]] = {}
+        for span, known in self.file(store.path(repo), mentioning):
+            if known.repo not in (repo.id, None):
+                continue
+            if not known.revision:
+                yield span
+            elif known.revision > revised.get(ids := (span.trace_id, span.span_id), (0,))[0]:
+                revised[ids] = known.revision, span
+        yield from (span for _, span in revised.values())
+
+
+def briefs(repo: Repository) -> Iterator[Brief]:
+    """The repository's own spans, every revision of them."""
+    path, decoder, owners = store.path(repo), Decoder(Brief), (repo.id, None)
+    for block in blocks(path, 0, size(path)):
+        yield from (span for span in decoder.lines(block) if span.attributes.repo in owners)

@@ -1,0 +1,166 @@
+"""One pass over a span store, split between processes when it is large.
+
+This is the hot loop of a summary. It keeps three numbers a span, in arrays, and stands for ids by
+their 64-bit hashes, which agree between processes because those are forked.
+"""
+
+import os
+from array import array
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from datetime import datetime, timedelta
+from pathlib import Path
+from typing import Any
+
+from qq.core.errors import Outcome, QQError
+from qq.core.files import MB
+from qq.observe import reading, teardown
+from qq.observe.reading import Brief, Label
+from qq.observe.spans import Phase
+from qq.observe.times import Window
+
+SMALLEST_PART = 8 * MB
+MOST_PARTS = 4  # each costs a process's memory
+
+
+class Timings:
+    """The spans of one phase, in columns. A span with no parent has 0 for one."""
+
+    def __init__(self) -> None:
+        self.ids, self.parents, self.durations = array("q"), array("q"), array("d")
+
+
+class Tally:
+    def __init__(self) -> None:
+        self.skipped = 0
+        self.traces = array("q")  # with repeats
+        self.phases: dict[Phase | None, Timings] = defaultdict(Timings)
+        # (name, actor): runs, milliseconds
+        self.recurrence: dict[tuple[str, str], list[Any]] = {}
+        # (role, model, Task, day): four kinds of tokens, dollars, priced and unpriced calls
+        self.usage: dict[tuple[Label, Label, Label, str], list[Any]] = {}
+        # trace id, span id, name, stored status, true status, outcome
+        self.not_ok: list[tuple[str, str, str, str, str, str | None]] = []
+        self.revisions: list[Brief] = []  # not added: a later part may hold a later one
+
+    def add(self, spans: Iterable[Brief]) -> None:
+        phases, recurrence, usage = self.phases, self.recurrence, self.usage
+        trace_id, trace, day, dawn, dusk = None, 0, "", None, None
+        for span in spans:
+            if span.trace_id != trace_id:
+                trace_id, trace = span.trace_id, hash(span.trace_id)
+                self.traces.append(trace)
+            name, duration, parent = span.name, span.duration_ms, span.parent_span_id
+            timings = phases[span.phase]
+            timings.ids.append(trace ^ hash(span.span_id))
+            timings.parents.append(trace ^ hash(parent) if parent else 0)
+            timings.durations.append(duration)
+
+            if sums := recurrence.get((name, span.actor)):
+                sums[0] += 1
+                sums[1] += duration
+            else:
+                recurrence[name, span.actor] = [1, duration]
+
+            facts = span.attributes
+            if span.status != "ok":
+                resolved = teardown.resolve(span.status, span.source, facts)
+                self.not_ok.append((span.trace_id, span.span_id, name, span.status, *resolved))
+
+            if facts.input or facts.output or facts.cost is not None:
+                if not (dawn and dusk and dawn <= span.start_time < dusk):
+                    day, dawn, dusk = _local_day(span.start_time)
+                key = facts.role or span.actor, facts.model, facts.task, day
+                sums = usage.get(key) or usage.setdefault(key, [0] * 7)
+                sums[0] += facts.input
+                sums[1] += facts.output
+                sums[2] += facts.cache_read
+                sums[3] += facts.cache_write
+                if facts.cost is None:
+                    sums[6] += 1
+                else:
+                    sums[4] += facts.cost
+                    sums[5] += 1
+
+
+_days: dict[int, tuple[str, datetime, datetime]] = {}
+
+
+def _local_day(moment: datetime) -> tuple[str, datetime | None, datetime | None]:
+    """The local date, and when it begins and ends in the zone of `moment`, to compare quickly."""
+    quarter = int(moment.timestamp() // 900)  # every zone's midnight is on a quarter of an hour
+    try:
+        if quarter not in _days:
+            local = datetime.fromtimestamp(quarter * 900)
+            midnight = local.replace(hour=0, minute=0)
+            dawn, dusk = ((midnight + timedelta(n)).astimezone(moment.tzinfo) for n in (0, 1))
+            _days[quarter] = local.date().isoformat(), dawn, dusk
+    except (OverflowError, ValueError):  # the first or last day of the calendar
+        return moment.date().isoformat(), None, None
+    return _days[quarter]
+
+
+def _part(path: Path, start: int, end: int, repo_id: str, window: Window) -> Tally:
+    tally, decoder = Tally(), reading.Decoder(Brief)
+    for block in reading.blocks(path, start, end):
+        spans = [s for s in decoder.lines(block) if s.attributes.repo in (repo_id, None)]
+        if window.since or window.until:
+            spans = [span for span in spans if window.holds(span.start_time)]
+        if revisions := [span for span in spans if span.attributes.revision]:
+            tally.revisions += revisions
+            spans = [span for span in spans if not span.attributes.revision]
+        tally.add(spans)
+    tally.skipped = decoder.skipped
+    return tally
+
+
+def _in_parallel(jobs: list[tuple[Path, int, int, str, Window]]) -> Iterator[Tally]:
+    """No pool: its idle workers would outlive a killed parent. These end with their one job."""
+    import multiprocessing
+
+    context, workers = multiprocessing.get_context("fork"), []
+
+    def work(job: tuple[Path, int, int, str, Window], results: Any, sender: Any) -> None:
+        results.close()
+        with suppress(KeyboardInterrupt, BrokenPipeError):
+            sender.send(_part(*job))
+
+    for job in jobs[1:]:
+        results, sender = context.Pipe(duplex=False)
+        worker = context.Process(target=work, args=(job, results, sender), daemon=True)
+        worker.start()
+        sender.close()
+        workers.append((worker, results))
+    yield _part(*jobs[0])
+    for worker, results in workers:
+        try:
+            yield results.recv()
+        except EOFError:
+            raise QQError("A process reading the spans died. Try again.", Outcome.FAILED) from None
+        worker.join()
+
+
+def _count_parts(size: int) -> int:
+    if size < 2 * SMALLEST_PART:
+        return 1
+    import threading
+
+    if threading.active_count() > 1:  # a fork would copy locks that other threads hold
+        return 1
+    return min(size // SMALLEST_PART, os.cpu_count() or 1, MOST_PARTS)
+
+
+def scan(path: Path, repo_id: str, window: Window) -> list[Tally]:
+    """Tallies that between them hold each of the repository's spans in the window once."""
+    _days.clear()  # the local zone may have changed
+    size = reading.size(path)
+    parts = _count_parts(size)
+    jobs = [
+        (path, size * n // parts, size * (n + 1) // parts, repo_id, window) for n in range(parts)
+    ]
+    tallies = list(_in_parallel(jobs)) if parts > 1 else [_part(*jobs[0])]
+    revisions = [span for tally in tallies for span in tally.revisions]
+    revisions.sort(key=lambda span: span.attributes.revision)
+    tallies[-1].add({(span.trace_id, span.span_id): span for span in revisions}.values())
+    return tallies
