@@ -2,6 +2,8 @@ import os
 
 import pytest
 
+from fake_github import github  # noqa: F401
+from gitea_server import gitea  # noqa: F401
 from qq.dispatch import scripted
 from support import World, install_pins, need
 

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 from qq.core import config, repository
-from qq.dispatch import checks, sandbox
+from qq.dispatch import checks, packages, sandbox
 from qq.dispatch.cell import Cell, setup_memory
 from qq.dispatch.sandbox import proxy
 from qq.dispatch.scripted import Reply, bash, envelope
@@ -66,7 +66,7 @@ def test_the_hosts_setup_used_become_the_repositorys_allowed_hosts(inside, monke
         sandbox.choose(), repo, repo.primary, repo.state / "work", True, on_denial=denied.append
     )
     results = checks.Runner(cell, config.gate(repo), repo.state / "logs").check(
-        checkout, inside.git("rev-parse", "HEAD")
+        checkout, inside.git("rev-parse", "HEAD"), packages.checks(config.gate(repo))
     )
     assert checks.verdict(results) == "green"
     assert setup_memory(repo).hosts == [registry]

@@ -4,7 +4,7 @@ from qq.cli import output, run_view
 from qq.core import config, files, repository, stop
 from qq.core.errors import Outcome, QQError
 from qq.core.text import count
-from qq.dispatch import checks, roles, runs, sandbox, workspace
+from qq.dispatch import checks, packages, roles, runs, sandbox, workspace
 from qq.dispatch.cell import Cell
 from qq.dispatch.sandbox.denials import Denial
 
@@ -22,7 +22,7 @@ def main(as_json: output.Json = False) -> None:
     settings = config.operator_config()
     repo, checkout = repository.locate()
     commit, gate = workspace.head(checkout), config.gate(repo)
-    if not gate.checks:
+    if not (wanted := packages.checks(gate)):
         raise QQError(
             f"unchecked: no checks are declared. Commit a qq.yaml on {repo.default_branch} with a "
             'line such as `checks: ["pytest -q"]`.'
@@ -43,7 +43,7 @@ def main(as_json: output.Json = False) -> None:
     results = []
     try:
         with stop.deferred_signals():
-            results = runner.check(checkout, commit)
+            results = runner.check(checkout, commit, wanted)
         failed = [result for result in results if not result.passed]
         outcome = Outcome.FAILED if failed else Outcome.SUCCEEDED
         reason = failed[0].evidence() if failed else f"Every check passed on {commit[:12]}."

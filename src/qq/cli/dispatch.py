@@ -10,7 +10,7 @@ import typer
 from qq.cli import output, run_view
 from qq.core import files, process, stop
 from qq.core.text import parse_duration
-from qq.dispatch import dispatch
+from qq.dispatch import admission, dispatch
 
 app = output.new_app()
 Model = Annotated[
@@ -34,18 +34,18 @@ def main(
 
     Example: qq dispatch implementer "Make the parser accept CRLF"
     """
-    options = dispatch.Options(model, agent, parse_duration(timeout) if timeout else None)
-    carry_out(dispatch.admit(role, read_order(order), options), detach, as_json)
+    options = admission.Options(model, agent, parse_duration(timeout) if timeout else None)
+    carry_out(admission.admit(role, read_order(order), options), detach, as_json)
 
 
 def read_order(order: str) -> str:
-    limit = dispatch.LARGEST_ORDER
+    limit = admission.LARGEST_ORDER
     content = sys.stdin.buffer.read(limit + 1) if order == "-" else os.fsencode(order)
     return files.decode_text(content, "The work order", limit)
 
 
-def carry_out(admission: AbstractContextManager[dispatch.Job], detach: bool, as_json: bool) -> None:
-    with admission as job, stop.deferred_signals():
+def carry_out(admitted: AbstractContextManager[admission.Job], detach: bool, as_json: bool) -> None:
+    with admitted as job, stop.deferred_signals():
         if not detach:
             dispatch.execute(job, run_view.progress(as_json))
         elif process.detach(files.open_private(job.folder / "detached.log", "ab")):

@@ -9,10 +9,18 @@ from qq.core.errors import Outcome, QQError, suggestion
 
 COMMANDS = {
     "demo": "See qq work in a scratch repository; needs no key",
+    "deliver": "Take a Task to a green pull request",
+    "task": "List or show Tasks, or find those that are ready",
+    "idea": "Append an idea to the Ideas document",
+    "change": "Start, inspect, land or retire a Task's branch",
+    "pr": "Watch a pull request until it merges or closes",
     "dispatch": "Hand a work order to a confined delegate",
     "runs": "List, show, follow, cancel or resume runs",
     "roles": "List roles, or explain what one may do",
     "check": "Run a repository's setup and checks, confined, with no model",
+    "observe": "See where the time and money went",
+    "reap": "Clean up finished work, with a veto and an undo",
+    "openwiki": "Run OpenWiki without letting it touch anything else",
     "pins": "Install or verify the pinned tools",
 }
 

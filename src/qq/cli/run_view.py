@@ -10,14 +10,22 @@ from qq.core import config
 from qq.core.errors import Outcome
 from qq.core.text import clip, count, format_duration, listing, one_line
 from qq.dispatch.checks import Result
-from qq.dispatch.envelope import Finding
 from qq.dispatch.events import Event
 from qq.dispatch.journal import Watcher
-from qq.dispatch.runs import Run
+from qq.dispatch.runs import Run, describe_finding
 from qq.dispatch.sandbox.denials import Denial
 from qq.observe.spans import now
 
-_BOOKKEEPING = ("loans", "found_dirty", "briefed", "trace", "resumed")
+_BOOKKEEPING = (
+    "loans",
+    "found_dirty",
+    "briefed",
+    "trace",
+    "resumed",
+    "floor",
+    "others",
+    "problems",
+)
 
 
 def describe(event: Event) -> str | None:
@@ -41,12 +49,12 @@ def elapsed(since: datetime, until: datetime | None = None) -> str:
     return format_duration(max(0, ((until or now()) - since).total_seconds()))
 
 
-def progress(as_json: bool) -> Watcher:
+def progress(as_json: bool, since: datetime | None = None, indent: str = "") -> Watcher:
     def watch(run: Run, event: Event) -> None:
         if not (line := describe(event)):
             return
         spent = f"  [{run.usage}]" if event.kind == "tool_start" else ""
-        output.note(f"{elapsed(run.resumed or run.started):>7}  {line}{spent}")
+        output.note(f"{elapsed(since or run.resumed or run.started):>7}  {indent}{line}{spent}")
         if as_json:
             step = {"event": event.kind, "run_id": run.run_id, "text": line.strip()}
             output.json_line(step | {"usage": run.usage})
@@ -63,7 +71,7 @@ def result(run: Run) -> dict[str, Any]:
 
 def check_lines(results: list[Result]) -> str:
     return "\n".join(
-        f"pass  {r.command}" if r.passed else f"FAIL  {r.command}\n      log: {r.log}"
+        f"pass  {r.title}" if r.passed else f"FAIL  {r.title}\n      log: {r.log}"
         for r in results
         if r.kind == "check" or not r.passed
     )
@@ -75,13 +83,6 @@ def denial_lines(denials: list[Denial]) -> str:
     return "\n".join([*lines, where]) if lines else ""
 
 
-def finding_line(finding: Finding) -> str:
-    place = f" ({finding.file}{f':{finding.line}' if finding.line else ''})" if finding.file else ""
-    return f"{finding.severity}: {finding.title}{place}" + (
-        f"\n  {finding.detail}" if finding.detail else ""
-    )
-
-
 def verdict(run: Run, as_json: bool) -> None:
     if as_json:
         output.json_line(result(run))
@@ -91,7 +92,7 @@ def verdict(run: Run, as_json: bool) -> None:
     if said := run.envelope:
         rows += [
             ("it says", "" if said.summary == run.reason else clip(said.summary, 20_000)),
-            ("findings", "\n".join(map(finding_line, said.findings))),
+            ("findings", "\n".join(map(describe_finding, said.findings))),
             ("questions", "\n".join(said.open_questions)),
             ("decisions", "\n".join(said.contestable_decisions)),
             ("risks", "\n".join(said.unresolved_risks)),

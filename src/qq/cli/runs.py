@@ -11,7 +11,7 @@ from qq.core import repository
 from qq.core.errors import Outcome, QQError
 from qq.core.repository import Repository
 from qq.core.text import one_line, parse_duration
-from qq.dispatch import dispatch, recovery, runs
+from qq.dispatch import admission, recovery, runs
 from qq.dispatch.events import Event
 
 app = output.new_app("List, show, follow, cancel or resume runs.\n\nExample: qq runs log -f")
@@ -133,6 +133,6 @@ def resume(
 
     Example: qq runs resume 3f9c "Use the v2 endpoint"
     """
-    options = dispatch.Options(model, timeout=parse_duration(timeout) if timeout else None)
+    options = admission.Options(model, timeout=parse_duration(timeout) if timeout else None)
     message = read_order(text) if text else None
-    carry_out(dispatch.readmit(*runs.find(run), message, options), detach, as_json)
+    carry_out(admission.readmit(*runs.find(run), message, options), detach, as_json)

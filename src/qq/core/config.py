@@ -1,12 +1,13 @@
 """The operator's config, and the `qq.yaml` on a repository's default branch."""
 
+import os
 from pathlib import Path
 from typing import Annotated, Literal
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, field
 
 from qq.core import documents, files, paths
-from qq.core.errors import QQError
+from qq.core.errors import QQError, suggestion
 from qq.core.repository import Repository
 
 GATE_FILE = "qq.yaml"
@@ -37,12 +38,27 @@ class RepositorySettings(Grants):
     """Settings for one repository, keyed by the path of its primary checkout."""
 
     copy: list[str] = []
+    keep_branches: list[str] = []
+    forge: Literal["auto", "github", "gitea", "none"] = "auto"
+    forge_url: str | None = None
+
+
+class DeliverySettings(Struct, forbid_unknown_fields=True):
+    """How `qq deliver` works."""
+
+    attempts: Annotated[int, Meta(ge=1, le=100)] = 5
+    reviewers: Annotated[list[str], Meta(min_length=1)] = field(
+        default_factory=lambda: ["reviewer"]
+    )
+    ci_grace: str = "1m"
+    ci_timeout: str = "1h"
 
 
 class OperatorConfig(Struct, forbid_unknown_fields=True):
     """The operator's own settings: the only place that can widen a sandbox."""
 
     sandbox: Literal["auto", "bubblewrap", "landstrip"] = "auto"
+    delivery: DeliverySettings = field(default_factory=DeliverySettings)
     roles: dict[str, RoleSettings] = {}
     repositories: dict[HostPath, RepositorySettings] = {}
 
@@ -63,11 +79,20 @@ class OperatorConfig(Struct, forbid_unknown_fields=True):
         })  # fmt: skip
 
 
+class Package(Struct, forbid_unknown_fields=True):
+    """One part of a monorepo. Its checks run in its own folder."""
+
+    path: str
+    checks: list[ShellCommand] = []
+    depends_on: list[str] = []
+
+
 class Gate(Struct, forbid_unknown_fields=True):
     """A repository's qq.yaml: how to set a checkout up, and what green means."""
 
     setup: list[ShellCommand] = []
     checks: list[ShellCommand] = []
+    packages: dict[str, Package] = {}
 
 
 def operator_file() -> Path:
@@ -85,7 +110,7 @@ def operator_config() -> OperatorConfig:
 def gate(repo: Repository) -> Gate:
     """Read from the default branch, so that a change cannot loosen its own gate."""
     source = f"{GATE_FILE} on {repo.default_branch}"
-    content = repo.git.file(repo.default_tip(), GATE_FILE)
+    content = repo.git.file(tip := repo.default_tip(), GATE_FILE)
     if content is None:
         if (repo.primary / GATE_FILE).exists():
             raise QQError(
@@ -94,4 +119,13 @@ def gate(repo: Repository) -> Gate:
             )
         return Gate()
     parsed = documents.parse_yaml(files.decode_text(content, source), source)
-    return documents.convert(parsed, Gate, source)
+    found = documents.convert(parsed, Gate, source)
+    for name, package in found.packages.items():
+        package.path = os.path.normpath(package.path.replace("\\", "/"))
+        if unknown := [other for other in package.depends_on if other not in found.packages]:
+            hint = suggestion(unknown[0], found.packages)
+            raise QQError(f"{source}: {name} depends on the unknown '{unknown[0]}'. {hint}")
+        # A mistyped path would own no file, and its dependents would go unchecked.
+        if package.path != "." and not repo.git.resolve(f"{tip}:{package.path}"):
+            raise QQError(f"{source}: the path of {name}, '{package.path}', is not on that branch.")
+    return found

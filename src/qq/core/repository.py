@@ -96,6 +96,33 @@ class Repository:
             return found
         raise QQError("Cannot tell the default branch. Check it out in the primary checkout.")
 
+    def fetch(self, *also: str) -> None:
+        """Updates the remote's copy of the default branch, and of the patterns in `also`."""
+        if not self.remote:
+            return
+        # As a pattern, a branch that the remote does not have yet is no error.
+        patterns = [f"{name}*" for name in (self.default_branch, *also)]
+        specs = [f"+refs/heads/{p}:refs/remotes/{self.remote}/{p}" for p in patterns]
+        flags = ("--quiet", "--no-tags", "--prune", "--no-prune-tags", "--no-write-fetch-head")
+        # Two fetches of one ref would trip over each other's lock.
+        with files.lock(self.state / "fetch.lock"):
+            self.remote_git.run("fetch", *flags, "--", self.remote, *specs, timeout=300)
+
+    @property
+    def remote_git(self) -> Git:
+        """For talking to the remote, from the primary checkout: a relative URL starts there."""
+        return self.git if self.primary == self.common else Git(self.common, self.primary)
+
+    def remote_tip(self, branch: str) -> str | None:
+        """As last fetched."""
+        return self.git.resolve(f"refs/remotes/{self.remote}/{branch}") if self.remote else None
+
+    def fork_point(self, commit: str) -> str:
+        """Where `commit` left the default branch."""
+        tips = filter(None, (self.default_tip(), self.remote_tip(self.default_branch)))
+        found = self.git.run("merge-base", "--", commit, *tips, check=False).stdout
+        return found.decode().strip() or self.default_tip()
+
     def default_tip(self) -> str:
         """The local default branch, or the remote's copy when that is further ahead."""
         names = [f"refs/{at}/{self.default_branch}" for at in ("heads", f"remotes/{self.remote}")]

@@ -16,16 +16,24 @@ def slug(text: str, longest: int = 40) -> str:
     return words if len(words) <= longest else words[: longest + 1].rsplit("-", 1)[0][:longest]
 
 
+def path_for(repo: Repository, branch: str) -> Path:
+    return repo.state / "worktrees" / branch.removeprefix("qq/").replace("/", "-")
+
+
 def create(repo: Repository, branch: str, commit: str, copy: list[str]) -> Git:
-    """A new branch at the operator's own `commit`, checked out in qq's state folder."""
+    """A new branch at the operator's own `commit`, checked out in qq's state folder.
+
+    Called again after an interruption, it finishes the job.
+    """
     repo.register()
-    tree = files.private_dir(repo.state / "worktrees") / branch.removeprefix("qq/").replace(
-        "/", "-"
-    )
-    add = ("worktree", "add", "--quiet", "--no-checkout", "--no-track", "-b", branch, "--")
+    tree = path_for(repo, branch)
     # Git reads every worktree's record while it adds one, and fails on a half-written one.
     with files.lock(repo.state / "worktrees.lock"):
-        repo.git.run(*add, tree, commit)
+        if not (tree / ".git").exists():
+            files.private_dir(tree.parent)
+            if not repo.git.resolve(f"refs/heads/{branch}"):
+                repo.git.run("branch", "--no-track", "--", branch, commit)
+            repo.git.run("worktree", "add", "--quiet", "--no-checkout", "--", tree, branch)
         checkout = repo.checkout_at(tree)
     parallel = {"checkout.workers": "0"}
     checkout.run("read-tree", "--reset", "-u", "HEAD", filters=True, settings=parallel)

@@ -1,6 +1,7 @@
 """Running `setup` and `checks`, confined. Checks get a fresh checkout of the exact commit."""
 
 import os
+import shlex
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -15,7 +16,7 @@ from qq.core.config import Gate
 from qq.core.errors import Outcome, QQError
 from qq.core.git import Git
 from qq.core.text import clip, printable, redact
-from qq.dispatch import private_git
+from qq.dispatch import packages, private_git
 from qq.dispatch.cell import Cell, Extra, remember, setup_memory, shared_home
 from qq.dispatch.sandbox.base import Command
 from qq.observe.spans import now
@@ -37,6 +38,11 @@ class Result(Struct):
     started: datetime
     ended: datetime
     log: str
+    package: str | None = None
+
+    @property
+    def title(self) -> str:
+        return f"{self.package}: {self.command}" if self.package else self.command
 
     @property
     def passed(self) -> bool:
@@ -53,7 +59,7 @@ class Result(Struct):
 
     def evidence(self) -> str:
         return (
-            f"`{self.command}` exited {self.exit_code} on a fresh checkout of {self.commit[:12]}. "
+            f"`{self.title}` exited {self.exit_code} on a fresh checkout of {self.commit[:12]}. "
             f"Full log: {self.log}\n\n{self.excerpt()}"
         )
 
@@ -81,7 +87,8 @@ class Runner:
         if not wanted or (stamp.exists() and files.read_text(stamp) == wanted):
             return None
         head, repo = checkout.text("rev-parse", "HEAD"), self.cell.repo
-        trusted = untouched and repo.git.is_ancestor(head, repo.default_tip())
+        own = checkout.changed_files(repo.fork_point(head), head)
+        trusted = untouched and all(map(packages.is_bookkeeping, own))
         trusted = trusted and not checkout.dirty_files(refresh=True)
         if not trusted:
             self._fill_cache()
@@ -95,15 +102,15 @@ class Runner:
             files.write_atomic(stamp, wanted)
         return failure
 
-    def check(self, checkout: Git, commit: str) -> list[Result]:
-        """Setup and every check, where no uncommitted or ignored file can sway them."""
-        if not self.gate.checks:
+    def check(self, checkout: Git, commit: str, wanted: list[packages.Check]) -> list[Result]:
+        """Setup and the checks, where no uncommitted or ignored file can sway them."""
+        if not wanted:
             return []
         self._fill_cache()
         with self._fresh_checkout(checkout, commit, self.cell) as (cell, extra, failure):
             results = [failure] if failure else self._setup(cell, extra, commit)
             if all(result.passed for result in results):
-                results += [self._run(cell, extra, "check", c, commit) for c in self.gate.checks]
+                results += [self._run(cell, extra, "check", check, commit) for check in wanted]
         return results
 
     def _fill_cache(self) -> None:
@@ -119,7 +126,9 @@ class Runner:
     def _setup(self, cell: Cell, extra: Extra, commit: str) -> list[Result]:
         results = []
         for command in self.gate.setup:
-            results.append(result := self._run(cell, extra, "setup", command, commit))
+            results.append(
+                result := self._run(cell, extra, "setup", packages.Check(command), commit)
+            )
             if result.passed:
                 continue
             if cell.cache == "fill":
@@ -145,11 +154,12 @@ class Runner:
             for module, path, at in _with_submodules(source, commit):
                 borrowed += private_git.create(tree / path / ".git", module, at)
                 trees.append(tree / path)
-            cell, extra = replace(like, tree=tree, scratch=scratch, writable=True), Extra(borrowed)
             git = programs.require("git")
+            cell = replace(like, tree=tree, scratch=scratch, writable=True)
+            extra = Extra(read=[*borrowed, git])
             argv: process.Argv = ["/bin/sh", "-c", _CHECKOUT, "checkout", git, *trees]
             plain = replace(cell, cache="none", scratch=scratch / "checkout")
-            made = self._run(plain, extra, "checkout", "git checkout", commit, argv)
+            made = self._run(plain, extra, "checkout", packages.Check("git checkout"), commit, argv)
             worktrees.copy_ignored(
                 cell.repo, tree, config.operator_config().repository(cell.repo).copy
             )
@@ -162,15 +172,16 @@ class Runner:
         cell: Cell,
         extra: Extra,
         kind: Kind,
-        command: str,
+        check: packages.Check,
         commit: str,
         argv: process.Argv | None = None,
     ) -> Result:
-        self.on_start(kind, command)
+        self.on_start(kind, f"{check.package}: {check.command}" if check.package else check.command)
         started, secrets = now(), cell.secrets
         log = self.logs / f"{started:%H%M%S-%f}-{kind}.log"
         # pipefail, or `pytest | tee log` would always be green.
-        shell: process.Argv = [programs.require("bash"), "-e", "-o", "pipefail", "-c", command]
+        script = f"cd {shlex.quote(f'./{check.folder}')}; {check.command}"
+        shell: process.Argv = [programs.require("bash"), "-e", "-o", "pipefail", "-c", script]
         with (
             files.open_private(log, "xb") as file,
             cell.start(Command(argv or shell, cell.tree, {}), extra) as child,
@@ -178,7 +189,8 @@ class Runner:
             for line in process.lines(child, cell.stop.check, files.MB):
                 if file.tell() < LARGEST_LOG:
                     file.write(redact(line, secrets))
-        result = Result(kind, command, commit, child.returncode, started, now(), str(log))
+        code = child.returncode
+        result = Result(kind, check.command, commit, code, started, now(), str(log), check.package)
         if not result.passed:
             cell.explain_failure(result.excerpt(), extra)
         self.on_result(result)

@@ -1,6 +1,7 @@
 """What qq itself says to a delegate. The role's own prompt is in its manifest."""
 
 from qq.core.config import Gate
+from qq.dispatch import packages
 from qq.dispatch.checks import Result
 from qq.dispatch.roles import Role
 from qq.dispatch.runs import Run
@@ -18,13 +19,16 @@ def system(role: Role, run: Run, gate: Gate) -> str:
     parts = [role.prompt, _SANDBOX]
     if role.writes:
         parts.append(
-            f"You are on branch `{run.branch}`. Stay on it, and do not rewrite {run.base[:12]} or "
+            f"You are on branch `{run.branch}`. Stay on it, and do not rewrite {run.floor[:12]} or "
             "anything before it. Only commits are delivered. You cannot push; qq does that."
         )
     else:
         parts.append("The checkout is read-only. Put scratch files under $TMPDIR.")
-    if role.writes and gate.checks:
-        commands = "\n".join(f"- `{command}`" for command in gate.checks)
+    if role.writes and (declared := packages.checks(gate)):
+        commands = "\n".join(
+            f"- `{check.command}`" + (f" in {check.folder}, if affected" if check.package else "")
+            for check in declared
+        )
         parts.append(f"qq will run these on a fresh checkout of your last commit:\n{commands}")
     return "\n\n".join(parts)
 

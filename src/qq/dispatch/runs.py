@@ -14,7 +14,7 @@ from qq.core.errors import Outcome, QQError
 from qq.core.git import Commit
 from qq.core.repository import Registration, Repository
 from qq.dispatch.checks import Result
-from qq.dispatch.envelope import Envelope
+from qq.dispatch.envelope import Envelope, Finding
 from qq.dispatch.events import Event
 from qq.dispatch.private_git import Loan
 from qq.dispatch.sandbox.denials import Denial
@@ -45,14 +45,18 @@ class Run(files.Record, kw_only=True):
     turns: int = 0
     briefed: bool = False  # the agent's session holds the work order
     envelope: Envelope | None = None
+    problems: list[str] = []  # why the latest turn was not accepted
     # What qq measured.
     base: str
     head: str
+    floor: str  # history that may not be rewritten ends here
+    others: list[str] = []  # commits on the branch that are not the delegate's
     commits: list[Commit] = []
     files_changed: list[str] = []
     uncommitted: list[str] = []
     gate: Literal["green", "red", "unchecked"] = "unchecked"
     checks: list[Result] = []
+    red_on_base: bool | None = None
     denials: list[Denial] = []
     # Uncommitted before the delegate started, so not its to answer for.
     found_dirty: list[str] = []
@@ -113,3 +117,9 @@ def events(repo: Repository, run_id: str, offset: int = 0) -> Iterator[tuple[Eve
                 yield msgspec.json.decode(line, type=Event), offset
             except msgspec.DecodeError:
                 continue  # torn by a crash
+
+
+def describe_finding(finding: Finding) -> str:
+    place = ":".join(str(part) for part in (finding.file, finding.line) if part)
+    head = f"{finding.severity}: {finding.title}" + (f" ({place})" if place else "")
+    return f"{head}\n{finding.detail}" if finding.detail else head

@@ -7,7 +7,7 @@ from pathlib import Path
 from qq.core import files, worktrees
 from qq.core.config import OperatorConfig
 from qq.core.errors import QQError
-from qq.core.git import Git
+from qq.core.git import Git, split_nul
 from qq.core.repository import Repository
 from qq.dispatch import commits
 from qq.dispatch.cell import Cell
@@ -64,19 +64,53 @@ def collect(cell: Cell, run: Run) -> list[str]:
     """Brings the delegate's commits home and measures them. Returns what went wrong."""
     kept, problems = f"refs/qq/runs/{run.run_id}", []
     for loan in reversed(run.loans):
-        floor = run.base if loan.tree == run.worktree else None
+        floor = run.floor if loan.tree == run.worktree else None
         problems.append(commits.bring_home(cell, loan, floor, kept))
     run.loans = []
     checkout = cell.repo.checkout_at(cell.tree)
+    _move_head(run, head(checkout))
+    measure(cell.repo, checkout, run)
+    return [problem for problem in problems if problem]
+
+
+def _move_head(run: Run, tip: str) -> None:
+    if tip != run.head:
+        run.head, run.checks, run.gate, run.red_on_base = tip, [], "unchecked", None
+
+
+def notice_others(checkout: Git, run: Run) -> None:
+    """What reached the branch between turns is not the delegate's, to claim or to rewrite."""
     if (tip := head(checkout)) != run.head:
-        run.head, run.checks, run.gate = tip, [], "unchecked"
-    run.commits = checkout.commits(run.base, run.head)
-    run.files_changed = _shown(checkout.changed_files(run.base, run.head))
+        if checkout.is_ancestor(run.head, tip):  # after a rebase its own work has new ids too
+            run.others += checkout.text("rev-list", tip, f"^{run.head}", "--").split()
+        run.floor = tip
+        _move_head(run, tip)
+
+
+def measure(repo: Repository, checkout: Git, run: Run) -> None:
+    """The delegate's own commits, the files they leave changed, and what is uncommitted."""
+    merged_in = f"^{repo.fork_point(run.head)}"
+    own = set(checkout.text("rev-list", run.head, f"^{run.base}", merged_in, "--").split())
+    own -= set(run.others)
+    run.commits = [commit for commit in checkout.commits(run.base, run.head) if commit.id in own]
+    each = (
+        "diff-tree",
+        "--stdin",
+        "-r",
+        "-c",
+        "-z",
+        "--name-only",
+        "--no-renames",
+        "--no-commit-id",
+    )
+    touched = set(split_nul(checkout.run(*each, stdin="\n".join([*own, ""]).encode()).stdout))
+    changed = checkout.changed_files(run.base, run.head)
+    run.files_changed = _shown([path for path in changed if path in touched])
+    tree = Path(run.worktree)
     inside = [(module.tree, module.dirty_files()) for module in checkout.submodules()]
-    nested = [str(t.relative_to(cell.tree) / path) for t, dirty in inside if t for path in dirty]
+    nested = [str(t.relative_to(tree) / path) for t, dirty in inside if t for path in dirty]
     dirty = _shown([*checkout.dirty_files(refresh=True), *nested])
     run.uncommitted = [path for path in dirty if not _is_dropping(path)]
-    return [problem for problem in problems if problem]
 
 
 def _shown(paths: list[str]) -> list[str]:

@@ -1,0 +1,119 @@
+"""A Change: one Task's branch, worktree and pull request, and qq's record of how far it got."""
+
+import re
+import shlex
+from contextlib import AbstractContextManager
+from datetime import datetime
+from pathlib import Path
+from typing import Literal
+
+from msgspec import Struct
+
+from qq.core import files
+from qq.core.errors import Outcome, QQError
+from qq.core.repository import Repository
+from qq.delivery.forges.base import Check, PullRequest
+from qq.observe.spans import Context
+from qq.observe.usage import Usage
+
+Stage = Literal[
+    "starting", "started", "implementing", "reviewing", "publishing", "waiting for CI", "ready",
+    "merged", "landed", "retired",
+]  # fmt: skip
+
+
+class Feedback(Struct):
+    """Something that goes back to the implementer."""
+
+    headline: str
+    text: str
+    keys: list[str] = []  # of the CI jobs and comments in it, each of which is sent back once
+    # Where things stood when it was raised.
+    head: str = ""
+    turn: int = 0
+
+
+class Change(files.Record, kw_only=True):
+    task: str
+    title: str
+    branch: str
+    worktree: str
+    base: str
+    started: datetime
+    stage: Stage = "starting"
+    outcome: Outcome = Outcome.PAUSED  # of the latest delivery
+    reason: str = "No delivery has run yet."
+    ended: datetime | None = None
+    trace: Context | None = None
+    usage: Usage = Usage()
+    runs: list[str] = []
+    # Each step writes down what it has done, so that a delivery can be killed anywhere.
+    attempts: int = 1
+    implementer: str | None = None
+    feedback: Feedback | None = None
+    answered: list[str] = []
+    checked: str | None = None  # the commit that passed the checks
+    gate: Literal["green", "red", "unchecked"] = "unchecked"
+    reviews: dict[str, str] = {}  # of `checked`: each reviewer role's run
+    earlier_findings: list[str] = []
+    copies: list[str] = []  # uncommitted Task files that a merge by hand would trip over
+    pushed: str | None = None
+    pull_request: PullRequest | None = None
+    ci: Literal["green", "red", "none"] | None = None
+    ci_checks: list[Check] = []
+
+
+def folder(repo: Repository, task_id: str) -> Path:
+    return repo.state / "changes" / re.sub(r"[^\w.-]|^\.", "_", task_id.lower())
+
+
+def lock(repo: Repository, task_id: str) -> AbstractContextManager[None]:
+    busy = f"{task_id} is being worked on by another qq. See `qq change status {task_id}`."
+    return files.lock(folder(repo, task_id) / "lock", busy)
+
+
+def is_alive(repo: Repository, task_id: str) -> bool:
+    return files.is_locked(folder(repo, task_id) / "lock")
+
+
+def save(repo: Repository, change: Change) -> None:
+    files.save(folder(repo, change.task) / "change.json", change)
+
+
+def find(repo: Repository, task_id: str) -> Change | None:
+    """As it truly stands: a delivery whose process died is not running."""
+    path = folder(repo, task_id) / "change.json"
+    if not path.exists():
+        return None
+    alive = is_alive(repo, task_id)
+    change = files.load(path, Change)
+    if change.outcome is Outcome.RUNNING and not (alive or is_alive(repo, task_id)):
+        change.outcome, change.reason = Outcome.FAILED, f"qq was killed while {change.stage}."
+    return change
+
+
+def get(repo: Repository, task_id: str) -> Change:
+    if change := find(repo, task_id):
+        return change
+    raise QQError(f"{task_id} has no Change. See `qq change status`.")
+
+
+def task_ids(repo: Repository) -> list[str]:
+    return sorted(path.parent.name for path in repo.state.glob("changes/*/change.json"))
+
+
+def next_command(change: Change) -> str:
+    """What moves a Change on, for the operator to type."""
+    if change.stage == "retired":
+        return ""
+    if change.stage in ("merged", "landed"):
+        return f"qq change {'land' if change.stage == 'merged' else 'retire'} {change.task}"
+    if change.outcome is Outcome.RUNNING:
+        return f"qq runs log -f {change.runs[-1]}" if change.runs else ""
+    if change.outcome is Outcome.SUCCEEDED and change.stage == "ready":
+        land = f"qq change land {change.task}"
+        if change.pull_request:
+            return f"merge {change.pull_request.url}, then: {land}"
+        stash = f"git stash push -qu -- {shlex.join(change.copies)} && " if change.copies else ""
+        return f"{stash}git merge {change.branch} && {land}"
+    return f"qq deliver {change.task}"

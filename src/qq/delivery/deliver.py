@@ -1,0 +1,123 @@
+"""A delivery, top to bottom: implement, check, review, open a pull request, wait for green.
+
+Each step either passes, ends the delivery by raising, or returns feedback for the implementer,
+and the steps start over. A step that the record shows done for this commit does nothing, so the
+same loop also resumes a delivery that was killed.
+"""
+
+from qq.core.errors import Outcome, QQError
+from qq.core.text import count
+from qq.delivery import ci, orders, publish, review, task_branch
+from qq.delivery.changes import Feedback
+from qq.delivery.delivery import IMPLEMENTER, Delivery, stopped_by
+from qq.dispatch import admission, packages, prompts
+from qq.dispatch.runs import Run
+from qq.observe.spans import now
+
+
+def deliver(work: Delivery) -> None:
+    """However it ends, the Change's record says the truth."""
+    change, started = work.change, now()
+    if change.outcome is Outcome.EXHAUSTED and change.attempts > work.settings.attempts:
+        change.attempts = 1  # the operator has asked for another round
+    change.outcome, change.reason, change.ended = Outcome.RUNNING, "", None
+    change.trace = work.trace
+    work.save()
+    try:
+        change.outcome, change.reason = Outcome.SUCCEEDED, _repeat_until_green(work)
+    except QQError as error:
+        change.outcome, change.reason = error.outcome, str(error)
+    except OSError as error:
+        change.outcome, change.reason = Outcome.FAILED, str(error)
+    change.ended = now()
+    work.save()
+    ok = change.outcome is Outcome.SUCCEEDED
+    work.record_span(work.trace, "invoke_workflow", started, ok, outcome=change.outcome.value)
+
+
+def _repeat_until_green(work: Delivery) -> str:
+    steps = (publish.take_in_pushes, _implement, review.review, publish.publish, ci.wait)
+    while not publish.is_merged(work):
+        if feedback := next(filter(None, (step(work) for step in steps)), None):
+            _send_back(work, feedback)
+        elif publish.is_current(work):
+            return _ready(work)
+    if work.change.stage != "landed":
+        work.change.stage = "merged"
+    return "It has been merged."
+
+
+def _implement(work: Delivery) -> Feedback | None:
+    """One turn of the implementer. Its run also closes the Task, and then runs the checks."""
+    change, head = work.change, work.head
+    run, feedback = work.run(change.implementer), change.feedback
+    if run and change.checked == head and not feedback:
+        return None
+    if run and run.outcome is Outcome.BLOCKED and run.head == head:
+        raise stopped_by(run)
+    heard = bool(run and feedback and run.turns > feedback.turn)
+    if feedback and feedback.head != head and not heard:
+        feedback = None  # it was about a commit that someone has since built on
+    work.enter(
+        "implementing", f"implementing, attempt {change.attempts} of {work.settings.attempts}"
+    )
+
+    def close_task(done: Run) -> None:
+        task_branch.close(work.repo, work.checkout, work.task, orders.summary(done))
+
+    options = work.run_options(
+        attempts=1, floor=change.pushed, before_checks=close_task,
+        last_chance=change.attempts >= work.settings.attempts,
+    )  # fmt: skip
+    if run:
+        answered = heard and run.envelope is not None
+        message = feedback.text if feedback and not answered else None
+        admitted = admission.readmit(work.repo, run.run_id, message, options)
+    else:
+        order = orders.for_implementer(work.task, feedback)
+        admitted = admission.admit(IMPLEMENTER, order, options, work.checkout)
+    run = work.execute(admitted, lambda run_id: setattr(change, "implementer", run_id))
+    rejected = run.outcome is Outcome.EXHAUSTED and run.problems
+    change.gate = run.gate
+    if not rejected and run.outcome is not Outcome.SUCCEEDED:
+        raise stopped_by(run)
+    change.answered += feedback.keys if feedback else []
+    change.feedback, change.reviews = None, {}
+    if rejected:
+        change.checked = None
+        return Feedback(run.reason, prompts.repair(run.problems))
+    change.checked = run.head
+    work.save()
+    return None
+
+
+def _send_back(work: Delivery, feedback: Feedback) -> None:
+    """One count of attempts covers repairs, review and CI together."""
+    change, run = work.change, work.run(work.change.implementer)
+    feedback.head, feedback.turn = work.head, run.turns if run else 0
+    change.feedback = feedback
+    change.attempts += 1
+    if change.attempts > work.settings.attempts:
+        tries = count(work.settings.attempts, "attempt")
+        raise QQError(f"Stopped after {tries}. {feedback.headline}", Outcome.EXHAUSTED)
+    work.save()
+    if not (run and run.problems):  # a run announces its own
+        work.tell(f"back to the implementer: {feedback.headline}")
+
+
+def _ready(work: Delivery) -> str:
+    change = work.change
+    checked = (
+        "checked" if change.gate == "green" else "unchecked (qq.yaml declares no check for it)"
+    )
+    change.stage = "ready"
+    if not change.pull_request:
+        primary, changed = work.repo.remote_git, work.repo.git.changed_files(change.base, work.head)
+        dirty = set(primary.dirty_files()) if primary.tree else set()
+        change.copies = [
+            path for path in changed if path in dirty and packages.is_bookkeeping(path)
+        ]
+        return f"{change.branch} is reviewed and {checked}. There is no forge for a pull request."
+    publish.describe(work)
+    state = "CI is green" if change.ci == "green" else "the repository has no CI"
+    return f"The pull request is reviewed and {checked}, and {state}."

@@ -1,0 +1,132 @@
+"""A delivery in progress: what its steps share, and how it is opened."""
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import Any
+
+from qq.core import config
+from qq.core.config import DeliverySettings
+from qq.core.errors import Outcome, QQError
+from qq.core.git import Git
+from qq.core.repository import Repository
+from qq.core.stop import Stop
+from qq.core.text import parse_duration
+from qq.delivery import changes, forges, lifecycle, tasks
+from qq.delivery.changes import Change, Stage
+from qq.delivery.forges.base import Forge
+from qq.delivery.tasks import Task
+from qq.dispatch import agents, dispatch, recovery, roles, runs, workspace
+from qq.dispatch.admission import Job, Options
+from qq.dispatch.journal import Watcher
+from qq.dispatch.runs import Run
+from qq.observe import store
+from qq.observe.spans import Context, now
+from qq.observe.usage import Usage
+
+IMPLEMENTER = "implementer"
+Teller = Callable[[str, str], None]  # a Task's id, and a line of progress
+
+
+@dataclass
+class Delivery:
+    repo: Repository
+    task: Task
+    change: Change
+    checkout: Git
+    forge: Forge | None
+    settings: DeliverySettings
+    options: Options  # for each of its runs
+    trace: Context
+    stop: Stop
+    teller: Teller
+    watch: Watcher | None = None
+
+    def tell(self, text: str) -> None:
+        self.teller(self.task.id, text)
+
+    @property
+    def head(self) -> str:
+        return workspace.head(self.checkout)
+
+    def save(self) -> None:
+        changes.save(self.repo, self.change)
+
+    def enter(self, stage: Stage, text: str) -> None:
+        self.stop.check()
+        self.change.stage = stage
+        self.save()
+        self.tell(text)
+
+    def run(self, run_id: str | None) -> Run | None:
+        """None also for a run whose record has been reaped."""
+        if run_id and (runs.folder(self.repo, run_id) / "run.json").exists():
+            return recovery.current(self.repo, run_id)
+        return None
+
+    def run_options(self, **changed: Any) -> Options:
+        return replace(self.options, task=self.task.id, parent=self.trace, **changed)
+
+    def execute(self, admitted: AbstractContextManager[Job], note: Callable[[str], None]) -> Run:
+        """Runs a job. `note` writes its id into the Change before any model work is done."""
+        with admitted as job:
+            note(job.run.run_id)
+            if job.run.run_id not in self.change.runs:
+                self.change.runs.append(job.run.run_id)
+            self.save()
+            run = dispatch.execute(job, self.watch)
+        spent = (found.usage for found in map(self.run, self.change.runs) if found)
+        self.change.usage = sum(spent, Usage())
+        return run
+
+    def record_span(
+        self, context: Context, name: str, start: datetime, ok: bool, **more: Any
+    ) -> None:
+        attributes = {"task.id": self.task.id, "branch": self.change.branch, **more}
+        span = context.span(
+            name, start, now(), phase="delivery", actor="qq", source="qq-deliver",
+            status="ok" if ok else "error", attributes=attributes,
+        )  # fmt: skip
+        store.record(self.repo, span)
+
+
+def stopped_by(run: Run) -> QQError:
+    """How a delivery ends when one of its runs neither succeeded nor can simply be sent back."""
+    reason = f"The {run.role}: {run.reason}"
+    if run.outcome is Outcome.BLOCKED:
+        questions = " ".join(run.envelope.open_questions) if run.envelope else ""
+        reason += f' {questions}\nAnswer with `qq runs resume {run.run_id} "ANSWER"`.'
+    return QQError(reason, run.outcome)
+
+
+def preflight(repo: Repository, options: Options) -> DeliverySettings:
+    """Makes the refusals that would otherwise come after a Task or branch was made."""
+    settings = config.operator_config()
+    config.gate(repo)
+    parse_duration(settings.delivery.ci_grace)
+    parse_duration(settings.delivery.ci_timeout)
+    implementer = roles.load(IMPLEMENTER, settings)
+    reviewers = [roles.load(name, settings) for name in settings.delivery.reviewers]
+    if not implementer.writes or any(role.writes for role in reviewers):
+        raise QQError("A delivery needs an implementer that writes, and read-only reviewers.")
+    for role in (implementer, *reviewers):
+        agents.connect(role, options.agent, options.model)
+    return settings.delivery
+
+
+@contextmanager
+def begin(
+    repo: Repository, task_id: str, options: Options, tell: Teller, forge: Forge | None = None
+) -> Iterator[Delivery]:
+    """Locks a Task's Change, starting it from the freshly fetched default branch if need be."""
+    repo.fetch(lifecycle.branch_prefix(task_id))
+    settings, backlog = preflight(repo, options), tasks.load(repo)
+    task, stop = backlog.get(task_id), Stop()
+    forge = forge or forges.connect(repo, stop, lambda text: tell(task.id, text))
+    if lifecycle.branch_prefix(task.id) != lifecycle.branch_prefix(task_id):
+        repo.fetch(lifecycle.branch_prefix(task.id))
+    with changes.lock(repo, task.id):
+        change, checkout = lifecycle.start(repo, backlog, task, forge)
+        trace = change.trace.sibling() if change.trace else options.context()
+        yield Delivery(repo, task, change, checkout, forge, settings, options, trace, stop, tell)

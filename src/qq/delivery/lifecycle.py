@@ -1,0 +1,141 @@
+"""Starting a Change, landing it once the operator has merged, and retiring it."""
+
+import itertools
+from pathlib import Path
+
+from qq.core import config, merged, trash, worktrees
+from qq.core.errors import Outcome, QQError
+from qq.core.git import Git
+from qq.core.repository import Repository
+from qq.delivery import changes, task_branch
+from qq.delivery.changes import Change
+from qq.delivery.forges.base import Forge
+from qq.delivery.tasks import Backlog, Task
+from qq.observe.spans import now
+
+
+def branch_prefix(task_id: str) -> str:
+    # The dot stays, so that T-1.2 is not mistaken for T-1.
+    return "qq/" + ".".join(worktrees.slug(part) or "task" for part in task_id.split(".")) + "-"
+
+
+def start(
+    repo: Repository, backlog: Backlog, task: Task, forge: Forge | None
+) -> tuple[Change, Git]:
+    """The Task's Change, made if need be. The caller has fetched, and holds the Change's lock."""
+    change = changes.find(repo, task.id)
+    gone = (
+        change
+        and change.stage != "starting"
+        and not repo.git.resolve(f"refs/heads/{change.branch}")
+    )
+    if not change or gone:
+        change = _plan(repo, backlog, task, forge)
+        changes.save(repo, change)
+    if change.stage == "starting":
+        copy = config.operator_config().repository(repo).copy
+        task_branch.carry(repo, worktrees.create(repo, change.branch, change.base, copy), task)
+        change.stage = "started"
+        changes.save(repo, change)
+    if not Path(change.worktree).is_dir():
+        raise QQError(
+            f"The worktree of {task.id} is gone. Restore it with "
+            f"`git worktree add -f '{change.worktree}' {change.branch}`."
+        )
+    checkout = repo.checkout_at(Path(change.worktree))
+    if checkout.branch() != change.branch:
+        raise QQError(f"{checkout.tree} has left {change.branch}. Switch back to it first.")
+    return change, checkout
+
+
+def _plan(repo: Repository, backlog: Backlog, task: Task, forge: Forge | None) -> Change:
+    if task.done:
+        raise QQError(f"{task.id} is done already.")
+    if waiting := backlog.waiting_on(task):
+        raise QQError(f"{task.id} waits for {', '.join(waiting)} to be merged.", Outcome.BLOCKED)
+    branch = _free_branch(repo, task, forge)
+    # A pull request must not carry commits that the operator has yet to push.
+    base = (repo.remote_tip(repo.default_branch) if forge else None) or repo.default_tip()
+    repo.register()
+    tree = worktrees.path_for(repo, branch)
+    return Change(
+        task=task.id, title=task.title, branch=branch, worktree=str(tree), base=base, started=now()
+    )
+
+
+def _free_branch(repo: Repository, task: Task, forge: Forge | None) -> str:
+    prefix, tracking = branch_prefix(task.id), f"refs/remotes/{repo.remote}/"
+    pushed = [ref.removeprefix(tracking) for ref in repo.git.refs(f"{tracking}{prefix}*")]
+    for branch in pushed if forge else []:
+        if forge and (pull := forge.find(branch)) and pull.state == "open":
+            raise QQError(
+                f"{task.id} has an open pull request that was not made from here: {pull.url}",
+                Outcome.BLOCKED,
+            )
+    wanted = prefix + (worktrees.slug(task.title, 36) or "change")
+    for branch in itertools.chain([wanted], (f"{wanted}-{n}" for n in itertools.count(2))):
+        used = branch in pushed or repo.git.resolve(f"refs/heads/{branch}")
+        if not (
+            used or worktrees.path_for(repo, branch).exists() or (forge and forge.find(branch))
+        ):
+            break
+    return branch
+
+
+def _is_merged(repo: Repository, change: Change, forge: Forge | None, whole: bool) -> bool:
+    """With `whole`, the local branch must also hold nothing that the merge left out."""
+    tip = repo.git.resolve(f"refs/heads/{change.branch}")
+    if forge and (pull := forge.find(change.branch)):
+        change.pull_request = pull
+        if pull.state == "merged" and (
+            not whole or not tip or repo.git.is_ancestor(tip, pull.head)
+        ):
+            return True
+    if not tip:
+        return change.stage in ("merged", "landed") or bool(
+            change.checked
+            and merged.finished(repo, {change.branch: change.checked}, repo.default_tip())
+        )
+    targets = {repo.default_tip(), repo.remote_tip(repo.default_branch) or repo.default_tip()}
+    return any(merged.finished(repo, {change.branch: tip}, target) for target in targets)
+
+
+def land(repo: Repository, change: Change, task: Task, forge: Forge | None) -> str:
+    """Fast-forwards the default branch, and the checkout that has it. Returns the new tip."""
+    if not _is_merged(repo, change, forge, whole=False):
+        where = change.pull_request.url if change.pull_request else change.branch
+        raise QQError(f"{change.task} is not merged yet. Merge {where} first; qq never does.")
+    name = repo.default_branch
+    local, tip = repo.git.resolve(f"refs/heads/{name}"), repo.default_tip()
+    if (remote := repo.remote_tip(name)) and not repo.git.is_ancestor(remote, tip):
+        raise QQError(
+            f"{name} has commits that {repo.remote} lacks, so it cannot be fast-forwarded. "
+            "Run `git pull --rebase`."
+        )
+    checkouts = [repo.remote_git, *repo.linked()]
+    holder = next((c for c in checkouts if c.tree and c.tree.is_dir() and c.branch() == name), None)
+    if tip != local and holder:
+        with task_branch.set_aside_copies(repo, tip):
+            holder.run("merge", "--ff-only", "--quiet", "--no-overwrite-ignore", tip, filters=True)
+    elif tip != local:
+        repo.git.run("update-ref", f"refs/heads/{name}", tip, local or "")
+    task_branch.close_outside(repo, task, f"Delivered by {change.branch}.")
+    if change.stage != "retired":
+        change.stage, change.outcome, change.reason = "landed", Outcome.SUCCEEDED, "Merged."
+    changes.save(repo, change)
+    return tip
+
+
+def retire(repo: Repository, change: Change, forge: Forge | None, unmerged: bool) -> str | None:
+    """Moves the branch and worktree to the trash. Returns what `qq reap undo` takes."""
+    undo = None
+    if tip := repo.git.resolve(f"refs/heads/{change.branch}"):
+        if not unmerged and not _is_merged(repo, change, forge, whole=True):
+            raise QQError(
+                f"{change.branch} has work that is not merged. Merge it, or give --unmerged."
+            )
+        checkout = next((c for c in repo.linked() if c.tree == Path(change.worktree)), None)
+        undo = trash.retire(repo, change.branch, tip, checkout)
+    change.stage = "retired"
+    changes.save(repo, change)
+    return undo

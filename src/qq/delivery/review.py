@@ -1,0 +1,59 @@
+"""A fresh, read-only review of each checked commit. Several reviewers make one verdict."""
+
+from qq.core.errors import Outcome
+from qq.core.text import count, listing, one_line
+from qq.delivery import orders
+from qq.delivery.changes import Feedback
+from qq.delivery.delivery import Delivery, stopped_by
+from qq.dispatch import admission
+from qq.dispatch.envelope import Finding
+from qq.dispatch.runs import Run, describe_finding
+
+
+def review(work: Delivery) -> Feedback | None:
+    """Any reviewer's blocking finding blocks. None of them sees another's review."""
+    found = findings([_review_by(work, role) for role in work.settings.reviewers])
+    if not (blocking := [finding for finding in found if finding.severity == "blocking"]):
+        return None
+    work.change.earlier_findings = [describe_finding(finding) for finding in blocking]
+    titles = listing((one_line(finding.title) for finding in blocking), 3)
+    headline = f"The review has {count(len(blocking), 'blocking finding')}: {titles}"
+    return orders.sent_back(headline, work.change.earlier_findings)
+
+
+def findings(reviews: list[Run]) -> list[Finding]:
+    """Blocking ones first, with each that several reviewers made listed once."""
+    found = (f for run in reviews if run.envelope for f in run.envelope.findings)
+    unique: dict[object, Finding] = {}
+    for finding in sorted(found, key=lambda finding: finding.severity != "blocking"):
+        unique.setdefault((finding.title.casefold(), finding.file, finding.line), finding)
+    return list(unique.values())
+
+
+def _review_by(work: Delivery, role: str) -> Run:
+    change = work.change
+    run = work.run(change.reviews.get(role))
+    if not run or run.outcome not in (Outcome.SUCCEEDED, Outcome.BLOCKED):
+        work.enter("reviewing", f"review by {role}")
+        options = work.run_options(phase="review")
+        admitted = (
+            admission.readmit(work.repo, run.run_id, None, options)
+            if run
+            else admission.admit(role, _order(work), options, work.checkout)
+        )
+        run = work.execute(admitted, lambda run_id: change.reviews.update({role: run_id}))
+    if run.outcome is not Outcome.SUCCEEDED:
+        raise stopped_by(run)
+    return run
+
+
+def _order(work: Delivery) -> str:
+    implemented = work.run(work.change.implementer)
+    assert implemented
+    fork = work.repo.fork_point(implemented.head)
+    # The repository's own git folder knows no work tree, so a delegate's `.gitattributes` cannot
+    # mark a file as binary and hide it from the reviewer.
+    flags = ("--patch", "--stat", "-r", "-M", "--no-ext-diff", "--no-textconv")
+    diff = work.repo.git.run("diff-tree", *flags, fork, implemented.head, "--").stdout
+    shown = diff[: 4 * orders.LONGEST_DIFF + 4].decode(errors="replace")
+    return orders.for_reviewer(work.task, implemented, fork, shown, work.change.earlier_findings)

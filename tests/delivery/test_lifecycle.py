@@ -1,0 +1,70 @@
+"""`qq change start|status|land|retire`."""
+
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from backlog_support import write_task
+from delivery_support import agents, ci, deliver, prepare
+
+
+def test_one_task_has_one_branch_and_one_worktree(world):
+    write_task(prepare(world), "T-1.2", "Añadir: ../x --force")
+    first, again, sub = (
+        world.qq("change", "start", task, "--json").result for task in ("T-1", "t-1", "T-1.2")
+    )
+    assert first["branch"] == again["branch"] == "qq/t-1-add-a-feature"
+    assert sub["branch"] == "qq/t-1.2-a-adir-x-force"
+    assert list(Path(sub["worktree"], "backlog/tasks").glob("t-1.2*"))
+    assert deliver(world)["worktree"] == first["worktree"]
+    listed = world.qq("change", "status", "--json").result["changes"]
+    assert [(c["task"], c["stage"]) for c in listed] == [("T-1", "ready"), ("T-1.2", "started")]
+
+
+@pytest.mark.parametrize("style", ["merge", "squash", "rebase"])
+def test_a_new_task_lands_and_retires_after_any_kind_of_merge(world, gitea, style):
+    world.commit({".gitignore": ".env\n"})
+    world.configure(delivery={"ci_grace": "3s"})
+    hosted = gitea.host(world)
+    agents(world)
+    result = deliver(world, "--new", "Add a feature", on=ci(hosted, "success"))
+    world.write(Path(result["worktree"], ".env"), "precious")
+    for command in ("land", "retire"):
+        assert "not merged" in world.qq("change", command, "T-1").err
+    hosted.merge(1, style)
+
+    assert world.qq("change", "land", "T-1").code == 0
+    assert (world.repo / "feature.txt").exists() and world.git("status", "--porcelain") == ""
+    assert "status: Done" in next(world.repo.glob("backlog/tasks/*")).read_text()
+    retired = world.qq("change", "retire", "T-1", "--json").result
+    assert not Path(result["worktree"]).exists() and world.git("branch", "--list", "qq/*") == ""
+    assert world.qq(*retired["reason"].split("`")[1].split()[1:]).code == 0
+    assert Path(result["worktree"], ".env").read_text() == "precious"
+    assert world.git("rev-parse", result["branch"]) == result["commit"]
+
+
+def test_a_commit_made_after_the_merge_saves_its_branch(world, gitea):
+    hosted = gitea.host(prepare(world, ci_grace="3s"))
+    result = deliver(world, on=ci(hosted, "success"))
+    hosted.merge(1, "squash")
+    assert deliver(world)["stage"] == "merged"
+    world.commit({"later.txt": "x"}, cwd=Path(result["worktree"]))
+    assert "not merged" in world.qq("change", "retire", "T-1").err
+
+
+def test_with_no_forge_the_printed_command_merges_a_task_that_was_never_committed(world):
+    agents(world)
+    result = deliver(world, "--new", "Add a feature")
+    merge = result["next"].partition(" && qq ")[0]
+    subprocess.run(merge, shell=True, cwd=world.repo, env=world.env, check=True)
+    assert world.qq("change", "land", "T-1").code == 0
+    assert world.qq("change", "retire", "T-1").code == 0
+    assert (world.repo / "feature.txt").exists() and world.git("status", "--porcelain") == ""
+
+
+def test_work_can_be_given_up_and_started_afresh(world):
+    first = deliver(prepare(world))
+    assert world.qq("change", "retire", "T-1", "--unmerged").code == 0
+    second = deliver(world)
+    assert second["outcome"] == "succeeded" and not set(first["runs"]) & set(second["runs"])
