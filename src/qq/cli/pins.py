@@ -15,7 +15,7 @@ def install(as_json: output.Json = False) -> None:
 
     Example: qq pins install
     """
-    for name in pins.PROGRAMS:
+    for name in pins.ESSENTIAL:
         pins.repair(name)
     pi_install.warmed()
     verify(as_json)
@@ -27,7 +27,7 @@ def verify(as_json: output.Json = False) -> None:
 
     Example: qq pins verify
     """
-    verdicts = [pins.verify(name) for name in pins.PROGRAMS]
+    verdicts = [pins.verify(name) for name in pins.ESSENTIAL]
     outcome = Outcome.FAILED if any(v.problems for v in verdicts) else Outcome.SUCCEEDED
     if as_json:
         output.json_line({"outcome": outcome, "pins": verdicts})

@@ -30,6 +30,7 @@ class Launch:
     secrets: list[str]
     private: Path  # holds the credential, and is deleted after the turn
     transcripts: Path
+    expires: float | None = None  # the epoch second at which that credential stops working
 
 
 class Agent(Protocol):
@@ -37,6 +38,9 @@ class Agent(Protocol):
 
     name: str
     model: str
+    provider: str  # runs with the same provider share its limits
+    metered: bool  # it reports tokens for each model call as it runs, not only at the end
+    priced: bool  # and a known cost with them
     secrets: list[str]  # every credential it has handed to a delegate
 
     def launch(self, session: Session) -> Launch: ...

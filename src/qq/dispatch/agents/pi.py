@@ -34,11 +34,13 @@ _REPEATS = tuple(
 
 class Pi:
     name = "pi"
+    metered = True
 
     def __init__(self, role: Role, model: str | None) -> None:
         self.role = role
         self.choice = pi_models.choose(model)
         self.model = self.choice.reference
+        self.provider, self.priced = self.choice.provider, self.choice.priced
         if role.service_tier == "priority" and "openai" not in self.choice.api:
             raise QQError(f"{role.manifest}: `service_tier: priority` needs an OpenAI-style model.")
         # Refuses now, before a worktree is made.
@@ -68,7 +70,7 @@ class Pi:
             env["QQ_SERVICE_TIER"] = "priority"
         read = [*installed, warmed, envelope.SCHEMA]
         extra = Extra(read, write=[private, sessions], endpoints=access.endpoints)
-        return Launch(argv, env, extra, access.secrets, private, sessions)
+        return Launch(argv, env, extra, access.secrets, private, sessions, access.expires)
 
     def read(self, line: bytes) -> Iterator[Event]:
         if line.startswith(_REPEATS):

@@ -56,6 +56,7 @@ class Access:
     env: dict[str, str]
     endpoints: list[Address]
     secrets: list[str]
+    expires: float | None
 
 
 def agent_folder() -> Path:
@@ -187,9 +188,9 @@ def access(choice: Choice, seconds: float) -> Access:
         },
         "settings.json": {k: v for k, v in _operators("settings.json").items() if k in _SETTINGS},
     }
-    return Access(
-        content, env, _endpoints(choice, env), sorted(set(secrets), key=len, reverse=True)
-    )
+    expires = float(stored["expires"]) / 1000 if "expires" in stored else None
+    longest_first = sorted(set(secrets), key=len, reverse=True)
+    return Access(content, env, _endpoints(choice, env), longest_first, expires)
 
 
 def _narrowed(custom: dict[str, Any], model: str) -> dict[str, Any]:
