@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from qq.cli import output
+from qq.cli.observe_shortcut import Shortcut
 from qq.core import repository
 from qq.core.errors import Outcome, QQError, suggestion
 from qq.core.text import count
@@ -55,7 +56,7 @@ def record(
     span_id: Id = None,
     parent_span_id: Id = None,
     root_span_id: Id = None,
-    _as_json: output.Json = False,
+    as_json: output.Json = False,
 ) -> None:
     """Append one span, and print its ids as JSON.
 
@@ -226,3 +227,6 @@ def export(
     else:
         output.say(f"Sent {count(sent, 'span')}.")
         _left_out("", 0, skipped)
+
+
+app = Shortcut(app, record, summarize)

@@ -52,7 +52,7 @@ def export(spans: Iterable[Span], endpoint: str) -> tuple[int, int]:
                 )
             sent += len(batch)
     finally:
-        exporter.shutdown()
+        exporter.shutdown()  # type: ignore[no-untyped-call]
     return sent, unfit
 
 
