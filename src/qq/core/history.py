@@ -89,7 +89,8 @@ def changes(git: Git, steps: Sequence[Step]) -> dict[Step, Change]:
 
 def fingerprints(git: Git, steps: Iterable[Step]) -> dict[Step, str]:
     """Equal for steps that add and remove the same lines, wherever and however indented."""
-    found, left = {}, set(steps)
+    found: dict[Step, str] = {}
+    left = set(steps)
     while left:
         # Git labels a patch by its newer commit alone.
         batch = {new: (old, new) for old, new in left}

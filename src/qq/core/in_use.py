@@ -12,17 +12,18 @@ from qq.core.text import listing
 _UNFINISHED = (
     "MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "BISECT_START", "rebase-merge", "rebase-apply",
 )  # fmt: skip
+_LASTING_REFS = ("refs/heads", "refs/remotes", "refs/tags")
 _DRIVES = ("/Volumes", "/media", "/mnt", "/net")
 
 
-class Users:
-    """Who is using which folder. Processes are listed once, at the first question.
+class Inspection:
+    """Examines worktrees. Processes and checkouts are listed once, at the first question."""
 
-    A terminal pane is seen through its shell, and a read-only run through its agent.
-    """
+    def __init__(self, repo: Repository) -> None:
+        self.repo = repo
 
     @cached_property
-    def _by_folder(self) -> dict[Path, str]:
+    def _users(self) -> dict[Path, str]:
         import psutil
 
         found: dict[Path, str] = {}
@@ -34,39 +35,52 @@ class Users:
                     found.setdefault(folder, f"{info['name']} (process {process.pid})")
         return found
 
-    def of(self, checkout: Git) -> str | None:
+    @cached_property
+    def _inner(self) -> dict[Path, Path]:
+        return {above: root for root in self.repo.checkout_roots() for above in root.parents}
+
+    def user(self, checkout: Git) -> str | None:
+        """A terminal pane is seen through its shell, and a read-only run through its agent."""
         assert checkout.tree
         if worktrees.has_writer(checkout):
             return "a live run"
-        return self._by_folder.get(checkout.tree.resolve())
+        return self._users.get(checkout.tree.resolve())
+
+    def obstacle(self, checkout: Git) -> str | None:
+        """What forbids removing a linked worktree (or its record, if the folder is gone)."""
+        repo, tree = self.repo, checkout.tree
+        assert tree
+        if checkout.folder == repo.common:
+            return "it is the primary checkout"
+        if (checkout.folder / "locked").exists():
+            return "it is locked"
+        if user := self.user(checkout):
+            return f"it is in use by {user}"
+        if any((checkout.folder / name).exists() for name in _UNFINISHED):
+            return "a merge, rebase or bisection is unfinished in it"
+        holders = ("for-each-ref", "--count=1", "--contains=HEAD", *_LASTING_REFS)
+        if not branches_of(checkout) and not Git(checkout.folder).text(*holders):
+            return "only its detached HEAD holds its commit"
+        if unshared := _unshared_submodule(repo, checkout):
+            return f"its submodule {unshared} has commits that are nowhere else"
+        if not os.path.lexists(tree):
+            return _only_away(repo, checkout)
+        if tree in self._inner:
+            return f"it contains the checkout {self._inner[tree]}"
+        return _unsaved(checkout)
 
 
 def branches_of(checkout: Git) -> set[str]:
     """The branch that is checked out, and one that a rebase or bisection will return to."""
-    notes = ("rebase-merge/head-name", "rebase-apply/head-name", "BISECT_START")
-    paths = [path for note in notes if (path := checkout.folder / note).is_file()]
-    names = {os.fsdecode(path.read_bytes()).strip().removeprefix("refs/heads/") for path in paths}
-    return names | set(filter(None, [Git(checkout.folder).branch()]))
-
-
-def obstacle(repo: Repository, checkout: Git, users: Users) -> str | None:
-    """What forbids removing a linked worktree (or its record, if the folder is gone)."""
-    tree = checkout.tree
-    assert tree
-    if checkout.folder == repo.common:
-        return "it is the primary checkout"
-    if (checkout.folder / "locked").exists():
-        return "it is locked"
-    if user := users.of(checkout):
-        return f"it is in use by {user}"
-    if any((checkout.folder / name).exists() for name in _UNFINISHED):
-        return "a merge, rebase or bisection is unfinished in it"
-    record = Git(checkout.folder)
-    if not record.branch() and not record.text("for-each-ref", "--count=1", "--contains=HEAD"):
-        return "only its detached HEAD holds its commit"
-    if unshared := _unshared_submodule(repo, checkout):
-        return f"its submodule {unshared} has commits that are nowhere else"
-    return _unsaved(repo, checkout) if os.path.lexists(tree) else _only_away(repo, checkout)
+    notes = ("HEAD", "rebase-merge/head-name", "rebase-apply/head-name", "BISECT_START")
+    names: set[str | None] = set()
+    for path in filter(Path.is_file, (checkout.folder / note for note in notes)):
+        text = os.fsdecode(path.read_bytes()).removesuffix("\n").removeprefix("ref: ")
+        if text == "refs/heads/.invalid":  # the refs are in a reftable, which only git can read
+            names.add(Git(checkout.folder).branch())
+        elif text.startswith("refs/heads/") or path.name == "BISECT_START":
+            names.add(text.removeprefix("refs/heads/"))
+    return set(filter(None, names))
 
 
 def _only_away(repo: Repository, checkout: Git) -> str | None:
@@ -81,17 +95,13 @@ def _only_away(repo: Repository, checkout: Git) -> str | None:
     return None
 
 
-def _unsaved(repo: Repository, checkout: Git) -> str | None:
+def _unsaved(checkout: Git) -> str | None:
     tree = checkout.tree
     assert tree
     pointer = tree / ".git"
     named = os.fsdecode(pointer.read_bytes()) if pointer.is_file() else ""
     if (tree / named.removeprefix("gitdir: ").removesuffix("\n")).resolve() != checkout.folder:
         return "its folder no longer belongs to this repository"
-    # Plain strings: this runs for every pair of worktrees.
-    others = (str(root) for root in repo.checkout_roots())
-    if inner := next((root for root in others if root.startswith(f"{tree}/")), None):
-        return f"it contains the checkout {inner}"
     modules = checkout.submodules()
     known = {module.tree for module in modules}
     for part in (checkout, *modules):

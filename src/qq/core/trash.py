@@ -68,6 +68,10 @@ def batches(repo: Repository) -> list[Batch]:
     return sorted(found, key=lambda batch: batch.time)
 
 
+def save(repo: Repository, batch: Batch) -> None:
+    files.save(folder(repo, batch.id) / "batch.json", batch)
+
+
 def lock(repo: Repository) -> AbstractContextManager[None]:
     return files.lock(repo.state / "trash.lock")
 
@@ -86,6 +90,20 @@ def holdings(repo: Repository, batch: Batch) -> list[Path]:
     return [*filter(Path.exists, elsewhere), folder(repo, batch.id)]
 
 
+def size(repo: Repository) -> int:
+    """Bytes on disk, without the commits, which git stores."""
+    try:
+        roots = [holding for batch in batches(repo) for holding in holdings(repo, batch)]
+    except (QQError, OSError):  # a scan reports the damaged record
+        roots = [repo.state / "trash"]
+    total = 0
+    for parent, _, names in (entry for root in roots for entry in os.walk(root)):
+        for name in names:
+            with suppress(OSError):
+                total += os.lstat(f"{parent}/{name}").st_blocks * 512
+    return total
+
+
 def retire(repo: Repository, branch: str, tip: str, checkout: Git | None) -> str:
     """Removes `branch`, if still at `tip`, and its worktree. Returns what `qq reap undo` takes."""
     with lock(repo):
@@ -94,10 +112,10 @@ def retire(repo: Repository, branch: str, tip: str, checkout: Git | None) -> str
         for other in (Git(repo.common, repo.primary), *repo.linked()):
             if other != checkout and branch in in_use.branches_of(other):
                 raise QQError(f"{branch} is checked out in {other.tree}, so it stays.")
-        if checkout and (reason := in_use.obstacle(repo, checkout, in_use.Users())):
+        if checkout and (reason := in_use.Inspection(repo).obstacle(checkout)):
             raise QQError(f"{checkout.tree} stays, because {reason}.")
         items = [*([worktree_item(checkout)] if checkout else []), branch_item(branch, tip)]
-        batch, failures = discard(repo, items, f"retire {branch}")
+        batch, failures = discard(repo, items, f"retire {branch} {tip}")
     if failures:
         raise QQError(f"{branch} was not retired: {failures[min(failures)]}", Outcome.FAILED)
     return batch.id
@@ -136,7 +154,7 @@ def discard(repo: Repository, items: list[Item], source: str) -> tuple[Batch, di
     for number in orders.keys() - failures.keys():
         if items[number].settings:
             repo.git.run("config", "--remove-section", f"branch.{items[number].name}", check=False)
-    files.save(folder(repo, batch.id) / "batch.json", batch)
+    save(repo, batch)
     return batch, failures
 
 
@@ -182,7 +200,7 @@ def _write_down(repo: Repository, batch: Batch) -> None:
             logs = [Path(shutil.copyfile(log, home / f"{number}.reflog"))]
         for log in filter(Path.is_file, logs):
             named.update(map(bytes.decode, _OBJECT_ID.findall(log.read_bytes())))
-    files.save(home / "batch.json", batch)
+    save(repo, batch)
     kinds = repo.git.text("cat-file", "--batch-check", stdin=lines(named))
     if commits := re.findall(r"^(\w+) commit ", kinds, re.M):
         who = f"qq <qq@localhost> {batch.time.timestamp():.0f} +0000"

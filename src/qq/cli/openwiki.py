@@ -1,0 +1,44 @@
+"""`qq openwiki`"""
+
+from typing import Annotated
+
+import typer
+
+from qq.cli import output
+from qq.core import repository
+from qq.core.errors import QQError
+from qq.core.text import count, one_line
+from qq.upkeep import openwiki
+
+app = output.new_app()
+
+
+@app.command()
+def main(
+    init: Annotated[bool, typer.Option("--init", help="Write the first wiki.")] = False,
+    update: Annotated[
+        bool, typer.Option("--update", help="Refresh it, on openwiki/update.")
+    ] = False,
+    extra: Annotated[
+        list[str] | None, typer.Argument(metavar="[-- ARGUMENTS]", help="Passed to OpenWiki.")
+    ] = None,
+    as_json: output.Json = False,
+) -> None:
+    """Run OpenWiki, then put back AGENTS.md, CLAUDE.md and the workflows as they were.
+
+    Any other change outside openwiki/ is reported. Nothing is committed.
+
+    Example: qq openwiki --update
+    """
+    if init == update:
+        raise QQError("Give either --init, for the first wiki, or --update.")
+    mode: openwiki.Mode = "init" if init else "update"
+    result = openwiki.run(*repository.locate(), mode, extra or [], output.note)
+    if as_json:
+        output.json_line(result)
+    else:
+        output.headline(result.outcome, result.reason)
+        others = "\n".join(one_line(path, 200) for path in result.other_changes)
+        wiki = f"{count(len(result.changed), 'file')} changed"
+        output.fields([("openwiki/", wiki), ("also changed", others)])
+    output.finish(result.outcome)

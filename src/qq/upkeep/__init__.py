@@ -1,0 +1,1 @@
+"""Looking after a repository: reaping finished work, and OpenWiki runs."""

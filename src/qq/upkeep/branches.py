@@ -1,0 +1,137 @@
+"""Nominating finished branches, their worktrees, and records of worktrees that are gone."""
+
+import os
+import re
+import time
+from collections import defaultdict
+from fnmatch import fnmatchcase
+from functools import partial
+
+from qq.core import config, in_use, merged, trash
+from qq.core.errors import QQError
+from qq.core.git import Git
+from qq.core.history import History, lines
+from qq.core.repository import Repository
+from qq.core.stop import Stop
+from qq.upkeep.findings import Findings, Nomination, unrecordable
+
+WIKI_BRANCH = "openwiki/update"
+NEW_FOR_DAYS = 14
+_FORGE_SECONDS = 60
+# Reflog entries that move a branch without adding work to it.
+_IDLE = re.compile(
+    r"(?i)(branch|reset|clone): |(merge|pull).*: fast-forward|.*\(finish\): |qq reap"
+)
+
+
+def nominate(repo: Repository, found: Findings, claimed: dict[str, str]) -> None:
+    """`claimed` gives the reason why a run needs a worktree, by the worktree's path."""
+    listed = repo.git.text(
+        "for-each-ref", "--format=%(refname) %(objectname)%(symref)", "refs/heads"
+    )
+    rows = (row.removeprefix("refs/heads/").split(" ") for row in listed.split("\n") if row)
+    # An alias of another branch has no work of its own.
+    tips = {name: tip for name, tip in rows if "/" not in tip and name != repo.default_branch}
+    keep = [WIKI_BRANCH, *config.operator_config().repository(repo).keep_branches]
+    held = {n: "it is a long-lived branch" for n in tips if any(fnmatchcase(n, p) for p in keep)}
+    held |= {name: reason for name in tips if (reason := unrecordable(name))}
+    evidence = _finished(repo, {n: tip for n, tip in tips.items() if n not in held}, found, held)
+    for name in in_use.branches_of(Git(repo.common, repo.primary)) & evidence.keys():
+        held.setdefault(name, "it is checked out in the primary checkout")
+
+    inspection, free = in_use.Inspection(repo), []
+    for checkout in repo.linked():
+        assert checkout.tree
+        tree, names = str(checkout.tree), in_use.branches_of(checkout)
+        gone, done = not os.path.lexists(tree), all(n in evidence and n not in held for n in names)
+        try:
+            if names and not done and not gone:
+                reason = claimed.get(tree, "its branch stays")
+            else:
+                reason = claimed.get(tree) or unrecordable(tree) or inspection.obstacle(checkout)
+        except (QQError, OSError) as error:
+            reason = f"it cannot be examined: {error}"
+        if not (reason or names or gone):
+            reason = "its HEAD is detached"
+        if reason:
+            found.hold("worktree", tree, reason)
+            held |= dict.fromkeys(
+                names & evidence.keys() - held.keys(), f"its worktree stays: {reason}"
+            )
+        else:
+            free.append((checkout, next(iter(names), ""), gone))
+
+    for name, tip in tips.items():
+        if name in evidence and name not in held:
+            item = partial(trash.branch_item, name, tip)
+            found.nominations.append(Nomination("branch", name, evidence[name], tip, item, name))
+        else:
+            found.hold("branch", name, held.get(name, f"it has work not in {repo.default_branch}"))
+    for checkout, name, gone in free:
+        tree, partner = str(checkout.tree), name if name in evidence and name not in held else None
+        if not (gone or partner):
+            found.hold("worktree", tree, "its branch stays")
+            continue
+        why = "its folder is gone" if gone else f"clean, and its branch {name} is finished"
+        state = f"{name} {tips.get(name) or Git(checkout.folder).resolve('HEAD')} {gone}"
+        item = partial(trash.worktree_item, checkout)
+        found.nominations.append(Nomination("worktree", tree, why, state, item, partner))
+
+
+def _finished(
+    repo: Repository, tips: dict[str, str], found: Findings, held: dict[str, str]
+) -> dict[str, str]:
+    evidence: dict[str, str] = {}
+    # The two differ when the local default branch has commits that are not pushed.
+    for target in dict.fromkeys([repo.default_tip(), repo.remote_tip(repo.default_branch)]):
+        if target and (rest := {n: tip for n, tip in tips.items() if n not in evidence}):
+            graph = History(repo.git, rest.values(), target)
+            landed = merged.evidence(graph, set(rest.values()))
+            done = {name: tip for name, tip in rest.items() if tip in landed}
+            evidence |= {name: landed[tip] for name, tip in done.items()}
+            new = _just_created(repo, done, graph)
+            held |= dict.fromkeys(new, "it is new, and has no commits of its own")
+    if repo.remote and (rest := {n: tip for n, tip in tips.items() if n not in evidence}):
+        try:
+            evidence |= _merged_pull_requests(repo, rest)
+        except QQError as error:
+            found.warnings.append(f"Merged pull requests were not considered. {error}")
+    return evidence
+
+
+def _just_created(repo: Repository, tips: dict[str, str], graph: History) -> list[str]:
+    """An empty branch looks just like one that was fast-forwarded, except in its reflog."""
+    if not tips:
+        return []
+    query = ("log", "--walk-reflogs", "--date=unix", "--format=%gD %gs", "--stdin")
+    listed = repo.git.text(*query, stdin=lines(f"refs/heads/{name}" for name in tips))
+    logs = defaultdict(list)
+    for name, when, message in re.findall(r"^refs/heads/([^ ]+)@\{(\d+)\} (.*)", listed, re.M):
+        logs[name].append((int(when), message))
+    recent, new = time.time() - NEW_FOR_DAYS * 86400, []
+    for name, tip in tips.items():
+        if not (log := logs[name]):
+            if tip in graph.mainline:  # nothing tells whether it was ever worked on
+                new.append(name)
+            continue
+        origin = log[-1][1].removeprefix("branch: Created from ").removeprefix("refs/heads/")
+        borrowed = tip in graph.mainline or origin == "HEAD" or origin in tips
+        if borrowed and log[0][0] > recent and all(_IDLE.match(message) for _, message in log):
+            new.append(name)
+    # Reflogs expire, so without one the commit's own age has to do.
+    unlogged = lines(tips[name] for name in new if not logs[name])
+    query = ("rev-list", "--no-walk", f"--min-age={recent:.0f}", "--stdin", "--")
+    old = set(repo.git.text(*query, stdin=unlogged).split()) if unlogged else set()
+    return [name for name in new if logs[name] or tips[name] not in old]
+
+
+def _merged_pull_requests(repo: Repository, tips: dict[str, str]) -> dict[str, str]:
+    from qq.delivery import forges
+
+    forge = forges.connect(repo, Stop(_FORGE_SECONDS))
+    return {
+        pull.branch: f"pull request #{pull.number} was merged with this very tip as its head"
+        for pull in (forge.merged() if forge else ())
+        # One that was merged into another branch has not reached the default branch.
+        if tips.get(pull.branch) == pull.head and getattr(pull, "base", "") == repo.default_branch
+    }

@@ -1,0 +1,135 @@
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from support import sleeper, survivors, wait_for
+
+WORKFLOW = ".github/workflows/openwiki-update.yml"
+
+
+@pytest.fixture
+def linked(world):
+    """A repository whose AGENTS.md is a link to a shared file."""
+    stand_in = Path(__file__).with_name("openwiki_stand_in.py")
+    program = world.program("openwiki", f'exec "{sys.executable}" -I "{stand_in}" "$@"')
+    world.env["QQ_OPENWIKI_BIN"] = str(program)
+    world.shared = world.write(world.root / "shared.md", "Shared guidance\n")
+    os.utime(world.shared, (1, 1))
+    (world.repo / "AGENTS.md").symlink_to(world.shared)
+    world.commit({".gitignore": ".env\n"})
+    return world
+
+
+def assert_untouched(world):
+    assert world.git("status", "--short", "--", ":!openwiki") == ""
+    assert (world.repo / "AGENTS.md").readlink() == world.shared
+    assert world.shared.stat().st_mtime == 1
+
+
+def start_and_hang(world):
+    command = sleeper()
+    running = world.start("openwiki", "--init", env={"THEN": command})
+    wait_for(lambda: survivors(command))
+    return running, command
+
+
+@pytest.mark.parametrize(("then", "code"), [("true", 0), ("exit 3", 1)])
+def test_only_the_wiki_is_left_after_success_or_failure(linked, then, code):
+    done = linked.qq("openwiki", "--init", "--json", env={"THEN": f"echo chatter; {then}"})
+    assert done.code == code and "chatter" in done.err
+    assert (done.result["changed"], done.result["other_changes"]) == (
+        ["openwiki/quickstart.md"],
+        [],
+    )
+    assert_untouched(linked)
+    assert not (linked.repo / ".github").exists()
+
+
+def test_the_users_own_workflow_and_uncommitted_guidance_are_as_before(linked):
+    linked.commit({WORKFLOW: "mine"})
+    claude = linked.write("CLAUDE.md", "\ufeffMine\r\n\r\n")
+    claude.chmod(0o750)
+    assert linked.qq("openwiki", "--init", env={"OLD": "1"}).code == 0
+    assert (claude.read_bytes(), claude.stat().st_mode & 0o777) == (
+        "\ufeffMine\r\n\r\n".encode(),
+        0o750,
+    )
+    assert (linked.repo / WORKFLOW).read_text() == "mine"
+
+
+def test_a_dangling_link_gets_no_target(linked):
+    (linked.repo / "CLAUDE.md").symlink_to("missing.md")
+    assert linked.qq("openwiki", "--init").code == 0
+    assert (linked.repo / "CLAUDE.md").is_symlink() and not (linked.repo / "missing.md").exists()
+
+
+def test_other_changes_are_reported_and_left(linked):
+    linked.write("README.md", "dirty already")
+    done = linked.qq(
+        "openwiki", "--init", "--json", env={"THEN": "echo x >> README.md; touch .env"}
+    )
+    assert done.result["other_changes"] == [".env", "README.md"]
+
+
+def test_a_second_writer_is_refused_and_ctrl_c_restores(linked):
+    other = linked.worktree()
+    running, command = start_and_hang(linked)
+    second = linked.qq("openwiki", "--init", cwd=other)
+    assert second.code == 2 and "already running" in second.err
+    running.send_signal(signal.SIGINT)
+    assert linked.finish(running).code == 130
+    wait_for(lambda: not survivors(command))
+    assert_untouched(linked)
+
+
+def test_after_a_crash_openwiki_is_gone_and_the_next_run_restores_losing_no_edit(linked):
+    running, command = start_and_hang(linked)
+    running.kill()
+    wait_for(lambda: not survivors(command))
+    linked.write("CLAUDE.md", "Written after the crash")
+    done = linked.qq("openwiki", "--init")
+    assert done.code == 2 and "openwiki/ exists" in done.err
+    assert_untouched(linked)
+    (copy,) = linked.state.glob("repos/*/openwiki/*CLAUDE.md")
+    assert copy.read_text() == "Written after the crash" and str(copy) in done.err
+
+
+def test_recovery_leaves_guidance_that_was_committed_after_the_crash(linked):
+    running, command = start_and_hang(linked)
+    running.kill()
+    wait_for(lambda: not survivors(command))
+    linked.write("CLAUDE.md", "Newer")
+    linked.git("add", "CLAUDE.md")
+    linked.git("commit", "-qm", "Add guidance")
+    linked.qq("openwiki", "--init")
+    assert_untouched(linked)
+
+
+@pytest.mark.parametrize("state", ["no branch", "behind", "diverged"])
+def test_the_commands_in_a_refusal_fix_it(linked, state):
+    origin = linked.root / "origin"
+    linked.git("clone", "-q", ".", origin)
+    linked.git("remote", "add", "origin", origin)
+    if state != "no branch":
+        linked.git("switch", "-qc", "openwiki/update")
+    own = linked.commit({"own": "1"}) if state == "diverged" else "main"
+    newest = linked.commit({"upstream": "1"}, cwd=origin)
+    linked.write("draft", "x")
+    refused = linked.qq("openwiki", "--update")
+    assert refused.code == 2 and not (linked.repo / "openwiki").exists()
+    commands = refused.err.partition("Run:\n")[2]
+    subprocess.run(["sh", "-ec", commands], cwd=linked.repo, env=linked.env, check=True)
+    assert linked.qq("openwiki", "--update").code == 0
+    assert linked.git("rev-parse", "HEAD") == newest and linked.git("branch", "--contains", own)
+    assert_untouched(linked)
+
+
+def test_update_refuses_when_the_fetch_fails(linked):
+    linked.git("switch", "-qc", "openwiki/update")
+    linked.git("remote", "add", "origin", linked.root / "missing")
+    done = linked.qq("openwiki", "--update")
+    assert done.code == 2 and "git fetch origin main" in done.err
