@@ -1,0 +1,121 @@
+# Written by `qq link --actions`. It delivers each ready Task on a runner of its own.
+#
+#   variable QQ_SOURCE  where pip finds qq: git+https://HOST/OWNER/qq@COMMIT
+#   secret   QQ_TOKEN   pushes and opens pull requests; with GITHUB_TOKEN they would start no CI
+#   secret              one of the providers' keys below
+#   variable QQ_MODEL   optional: PROVIDER/ID
+#   variable QQ_BUDGET  optional: dollars for each Task; 5 if unset
+name: qq
+
+on:
+  workflow_dispatch:
+  # schedule:
+  #   - cron: "17 1 * * *"
+
+permissions: {}
+
+# Runners share no state, so only this keeps two runs from taking the same Task.
+concurrency:
+  group: qq-deliver
+
+defaults:
+  run:
+    shell: bash
+
+# Values reach scripts through the environment alone, so none of them can become code.
+env:
+  QQ_SOURCE: ${{ vars.QQ_SOURCE }}
+  DEFAULT_BRANCH: ${{ github.event.repository.default_branch }}
+
+jobs:
+  ready:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 15
+    permissions:
+      contents: read
+    outputs:
+      tasks: ${{ steps.list.outputs.tasks }}
+    steps:
+      - name: Check the settings
+        env:
+          HAS_TOKEN: ${{ secrets.QQ_TOKEN != '' }}
+        run: |
+          if [ -z "$QQ_SOURCE" ] || [ "$HAS_TOKEN" != true ]; then
+            echo "::error::Set the variable QQ_SOURCE and the secret QQ_TOKEN. See this workflow's file."
+            exit 1
+          fi
+      - uses: actions/checkout@v4
+        with:
+          ref: ${{ env.DEFAULT_BRANCH }}
+          fetch-depth: 0
+          persist-credentials: false
+      - name: Install qq
+        run: pipx install -- "$QQ_SOURCE"
+      - name: List the ready Tasks that have no branch yet
+        id: list
+        run: |
+          git remote set-head origin -- "$DEFAULT_BRANCH"
+          BRANCHES=$(git for-each-ref --format='%(refname:lstrip=4)' refs/remotes/origin/qq)
+          export BRANCHES
+          qq task ready --json | python3 -I -c '
+          import json, os, sys
+          branches = os.environ["BRANCHES"].split()
+          ready = [task["id"] for task in json.load(sys.stdin)["tasks"]]
+          free = [id for id in ready if not any(b.startswith(id.lower() + "-") for b in branches)]
+          print("tasks=" + json.dumps(free[:256]))  # the largest matrix there can be
+          ' >> "$GITHUB_OUTPUT"
+
+  deliver:
+    needs: ready
+    if: needs.ready.outputs.tasks != '[]'
+    runs-on: ubuntu-24.04
+    timeout-minutes: 300
+    permissions:
+      contents: read
+    strategy:
+      fail-fast: false
+      max-parallel: 4
+      matrix:
+        task: ${{ fromJSON(needs.ready.outputs.tasks) }}
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          ref: ${{ env.DEFAULT_BRANCH }}
+          fetch-depth: 0
+          persist-credentials: false
+      - name: Install the sandbox
+        if: runner.environment == 'github-hosted'
+        run: |
+          sudo apt-get update -qq
+          sudo apt-get install -y -qq bubblewrap
+          sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
+      - name: Install qq
+        run: pipx install -- "$QQ_SOURCE"
+      - name: Deliver
+        env:
+          TASK: ${{ matrix.task }}
+          MODEL: ${{ vars.QQ_MODEL }}
+          BUDGET: ${{ vars.QQ_BUDGET || '5' }}
+          XDG_STATE_HOME: ${{ runner.temp }}/state
+          GH_TOKEN: ${{ secrets.QQ_TOKEN }}
+          GH_ENTERPRISE_TOKEN: ${{ secrets.QQ_TOKEN }}
+          ANTHROPIC_API_KEY: ${{ secrets.ANTHROPIC_API_KEY }}
+          OPENAI_API_KEY: ${{ secrets.OPENAI_API_KEY }}
+          GEMINI_API_KEY: ${{ secrets.GEMINI_API_KEY }}
+          OPENROUTER_API_KEY: ${{ secrets.OPENROUTER_API_KEY }}
+        run: |
+          git remote set-head origin -- "$DEFAULT_BRANCH"
+          git config "credential.$GITHUB_SERVER_URL.helper" \
+            "!printf 'username=x-access-token\npassword=%s\n' \"\$GH_TOKEN\" #"
+          # The runner must not take a line that a model wrote for a workflow command.
+          resume=$(python3 -I -c 'import secrets; print(secrets.token_hex())')
+          echo "::stop-commands::$resume"
+          trap 'echo "::$resume::"' EXIT
+          qq deliver ${MODEL:+--model "$MODEL"} --budget "$BUDGET" --max-time 4h30m -- "$TASK" 2>&1
+      - name: Keep the spans, for `qq observe merge`
+        if: always()
+        uses: actions/upload-artifact@v4
+        with:
+          name: qq-spans-${{ github.run_attempt }}-${{ strategy.job-index }}
+          path: ${{ runner.temp }}/state/qq/spans/*/spans.jsonl
+          if-no-files-found: ignore
