@@ -1,4 +1,4 @@
-// Loaded into every delegate: the tool that ends a run, and the role's service tier.
+// Loaded into every delegate: the tool that ends a run, limits' resets, and the service tier.
 import { readFileSync } from "node:fs";
 import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
 
@@ -14,6 +14,19 @@ export default function (pi: ExtensionAPI) {
     async execute(_id, envelope) {
       return { content: [{ type: "text", text: "Received." }], details: envelope, terminate: true };
     },
+  });
+
+  // qq pauses until a rate limit's stated reset, but Pi's events leave the headers out.
+  let retryAfter: number | undefined;
+  pi.on("after_provider_response", ({ status, headers }) => {
+    const stated = status === 429 ? headers["retry-after"] : undefined;
+    retryAfter = stated ? Number(stated) || (Date.parse(stated) - Date.now()) / 1000 : undefined;
+  });
+  pi.on("message_end", ({ message }) => {
+    if (message.role !== "assistant" || !message.errorMessage || !retryAfter) return;
+    const errorMessage = `${message.errorMessage} (retry after ${Math.ceil(retryAfter)}s)`;
+    retryAfter = undefined;
+    return { message: { ...message, errorMessage } };
   });
 
   const tier = process.env.QQ_SERVICE_TIER;

@@ -36,9 +36,11 @@ def test_work_with_no_declared_check_says_unchecked_wherever_it_is_shown(world):
 
 
 @pytest.mark.parametrize("status", [401, 429, 500])
-def test_a_provider_error_fails_although_pi_exits_zero(world, status):
+def test_a_provider_error_is_no_success_although_pi_exits_zero(world, status):
     result = world.dispatch(Reply("the provider said no", status=status))
-    assert (result["outcome"], result["exit"]) == ("failed", 1)
+    assert (result["outcome"], result["exit"]) == (
+        ("paused", 2) if status == 429 else ("failed", 1)
+    )
     assert str(status) in result["reason"]
     assert [s["status"] for s in world.spans() if s["name"] == "invoke_agent"] == ["error"]
 

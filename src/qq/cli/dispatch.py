@@ -11,12 +11,19 @@ from qq.cli import output, run_view
 from qq.core import files, process, stop
 from qq.core.text import parse_duration
 from qq.dispatch import admission, dispatch
+from qq.dispatch.budget import Budget
 
 app = output.new_app()
 Model = Annotated[
     str | None, typer.Option(metavar="PROVIDER/ID[:THINKING]", help="Instead of the role's model.")
 ]
 Timeout = Annotated[str | None, typer.Option(metavar="45m", help="Instead of the role's timeout.")]
+Dollars = Annotated[
+    float | None, typer.Option("--budget", metavar="USD", min=0, help="Stop at this cost.")
+]
+Tokens = Annotated[
+    int | None, typer.Option("--max-tokens", metavar="N", min=0, help="Stop at this many tokens.")
+]
 Detach = Annotated[bool, typer.Option("--detach", help="Return at once; outlive the terminal.")]
 
 
@@ -27,6 +34,8 @@ def main(
     model: Model = None,
     agent: Annotated[str | None, typer.Option(help="Instead of the role's agent.")] = None,
     timeout: Timeout = None,
+    budget: Dollars = None,
+    max_tokens: Tokens = None,
     detach: Detach = False,
     as_json: output.Json = False,
 ) -> None:
@@ -34,8 +43,15 @@ def main(
 
     Example: qq dispatch implementer "Make the parser accept CRLF"
     """
-    options = admission.Options(model, agent, parse_duration(timeout) if timeout else None)
+    options = run_options(model, agent, timeout, budget, max_tokens)
     carry_out(admission.admit(role, read_order(order), options), detach, as_json)
+
+
+def run_options(
+    model: str | None, agent: str | None, timeout: str | None, usd: float | None, tokens: int | None
+) -> admission.Options:
+    seconds = parse_duration(timeout) if timeout else None
+    return admission.Options(model, agent, seconds, budgets=(Budget("run", usd, tokens),))
 
 
 def read_order(order: str) -> str:

@@ -108,6 +108,7 @@ def verdict(run: Run, as_json: bool) -> None:
         ]
     took = elapsed(run.started, run.ended)
     rows += [
+        ("warning", "\n".join(text for text in run.warnings if text not in run.reason)),
         ("denied", denial_lines(run.denials)),
         ("run", f"{run.run_id}, {run.model}, {took}, {run.usage}"),
         ("next", _next_command(run)),

@@ -6,11 +6,20 @@ from typing import Annotated
 import typer
 
 from qq.cli import output, run_view
-from qq.cli.dispatch import Detach, Model, Timeout, carry_out, read_order
+from qq.cli.dispatch import (
+    Detach,
+    Dollars,
+    Model,
+    Timeout,
+    Tokens,
+    carry_out,
+    read_order,
+    run_options,
+)
 from qq.core import repository
 from qq.core.errors import Outcome, QQError
 from qq.core.repository import Repository
-from qq.core.text import one_line, parse_duration
+from qq.core.text import one_line
 from qq.dispatch import admission, recovery, runs
 from qq.dispatch.events import Event
 
@@ -126,6 +135,8 @@ def resume(
     ] = None,
     model: Model = None,
     timeout: Timeout = None,
+    budget: Dollars = None,
+    max_tokens: Tokens = None,
     detach: Detach = False,
     as_json: output.Json = False,
 ) -> None:
@@ -133,6 +144,6 @@ def resume(
 
     Example: qq runs resume 3f9c "Use the v2 endpoint"
     """
-    options = admission.Options(model, timeout=parse_duration(timeout) if timeout else None)
+    options = run_options(model, None, timeout, budget, max_tokens)
     message = read_order(text) if text else None
     carry_out(admission.readmit(*runs.find(run), message, options), detach, as_json)

@@ -1,17 +1,16 @@
 """The one way qq runs git on the host: with nothing a work tree's files could make it execute."""
 
 import os
-import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
 from pathlib import Path
 from typing import IO
 
 from msgspec import Struct
 
 from qq.core import process, programs
-from qq.core.errors import QQError
+from qq.core.programs import safe_search
 
 # A hook path, fsmonitor or filter may name a script in the work tree, and a submodule brings a
 # config of its own.
@@ -36,7 +35,6 @@ _KEPT = (
     "GIT_COMMITTER", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM",
     "GIT_PYTHON",
 )  # fmt: skip
-_SEARCH_PATHS = ("PATH", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH", "DYLD_FALLBACK_LIBRARY_PATH")
 _OWN_IDENTITY = {"user.name": "qq", "user.email": "qq@localhost"}
 
 
@@ -47,41 +45,6 @@ class Commit(Struct):
 
 def _misleading() -> list[str]:
     return [name for name in os.environ if name.startswith("GIT_") and not name.startswith(_KEPT)]
-
-
-def real_ancestry(path: Path) -> set[Path]:
-    """Every real folder in which a change could alter what `path` leads to."""
-    real = {Path(os.path.realpath(step)) for step in (path, *path.parents)}
-    return {folder for step in real for folder in (step, *step.parents)}
-
-
-@cache
-def _beyond_delegates(folder: str) -> bool:
-    """A delegate writes linked worktrees only, and cannot remove the `.git` file that marks one."""
-    marks = (above / ".git" for above in real_ancestry(Path(folder)))
-    return os.path.isabs(folder) and not any(map(os.path.isfile, marks))
-
-
-def safe_search(env: Mapping[str, str]) -> dict[str, str]:
-    """`env`, with no program or library to be found where a delegate could have put it.
-
-    An activated `.venv` is such a place, and so is the current folder, which a stray `:` names.
-    """
-    safe = dict(env)
-    for name in safe.keys() & _SEARCH_PATHS:
-        kept = filter(_beyond_delegates, env[name].split(os.pathsep))
-        safe[name] = os.pathsep.join(kept) or os.defpath
-    return safe
-
-
-def host_program(name: str) -> Path:
-    """A program to run outside the sandbox, and so never one from a linked worktree."""
-    found = programs.require(name)
-    if programs.override(name) or _beyond_delegates(str(found.parent)):
-        return found
-    if other := shutil.which(name, path=f"{safe_search(os.environ)['PATH']}:{os.defpath}"):
-        return Path(other)
-    raise QQError(f"{name} is not installed, except in a worktree ({found}).")
 
 
 def environment(settings: Mapping[str, str]) -> dict[str, str]:
@@ -119,7 +82,7 @@ class Git:
         chosen = _INERT | ({} if filters else self._drivers_off) | dict(settings or {})
         name, *rest = args
         return process.run(
-            [host_program("git"), *where, name, *_INERT_FLAGS.get(str(name), ()), *rest],
+            [programs.require("git"), *where, name, *_INERT_FLAGS.get(str(name), ()), *rest],
             cwd=self.tree or self.folder,
             env=environment(chosen) | dict(env or {}),
             stdin=stdin,
@@ -205,7 +168,7 @@ class Git:
             return []
         for name in _misleading():
             os.environ.pop(name, None)  # GitPython reads this process's own environment
-        os.environ["GIT_PYTHON_GIT_EXECUTABLE"] = str(host_program("git"))
+        os.environ["GIT_PYTHON_GIT_EXECUTABLE"] = str(programs.require("git"))
         # Imported here: it costs more to load than all of qq's start-up git calls together.
         from git import Repo
 

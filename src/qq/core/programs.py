@@ -2,6 +2,8 @@
 
 import os
 import shutil
+from collections.abc import Mapping
+from functools import cache
 from pathlib import Path
 
 from qq.core import pins
@@ -9,6 +11,32 @@ from qq.core.errors import QQError
 
 # Last, the system's own folders: cron's PATH may be empty.
 _ELSEWHERE = ("/opt/homebrew/bin", "/usr/local/bin", "/home/linuxbrew/.linuxbrew/bin", "/usr/bin")
+_SEARCH_PATHS = ("PATH", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH", "DYLD_FALLBACK_LIBRARY_PATH")
+
+
+def real_ancestry(path: Path) -> set[Path]:
+    """Every real folder in which a change could alter what `path` leads to."""
+    real = {Path(os.path.realpath(step)) for step in (path, *path.parents)}
+    return {folder for step in real for folder in (step, *step.parents)}
+
+
+@cache
+def _beyond_delegates(folder: str) -> bool:
+    """A delegate writes linked worktrees only, and cannot remove the `.git` file that marks one."""
+    marks = (above / ".git" for above in real_ancestry(Path(folder)))
+    return os.path.isabs(folder) and not any(map(os.path.isfile, marks))
+
+
+def safe_search(env: Mapping[str, str]) -> dict[str, str]:
+    """`env`, with no program or library to be found where a delegate could have put it.
+
+    An activated `.venv` is such a place, and so is the current folder, which a stray `:` names.
+    """
+    safe = dict(env)
+    for name in safe.keys() & _SEARCH_PATHS:
+        kept = filter(_beyond_delegates, env[name].split(os.pathsep))
+        safe[name] = os.pathsep.join(kept) or os.defpath
+    return safe
 
 
 def override(name: str) -> Path | None:
@@ -21,13 +49,12 @@ def override(name: str) -> Path | None:
 
 
 def find(name: str) -> Path | None:
-    """A pinned program is installed if need be."""
+    """Never one from a linked worktree. A pinned program is installed if need be."""
     if chosen := override(name):
         return chosen
     if name in pins.PROGRAMS:
         return pins.program(name)
-    # A relative PATH entry would run a program from whichever checkout qq is standing in.
-    folders = [folder for folder in os.get_exec_path() if os.path.isabs(folder)]
+    folders = filter(_beyond_delegates, os.get_exec_path())
     found = shutil.which(name, path=os.pathsep.join([*folders, *_ELSEWHERE]))
     return Path(found) if found else None
 

@@ -3,7 +3,7 @@
 import signal
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -32,10 +32,15 @@ def deferred_signals() -> Iterator[None]:
 
 class Stop:
     def __init__(
-        self, seconds: float | None = None, cancel_file: Path | None = None, signals: bool = True
+        self,
+        seconds: float | None = None,
+        cancel_file: Path | None = None,
+        signals: bool = True,
+        also: Sequence[Callable[[], None]] = (),
     ) -> None:
-        """Without `signals`, only the deadline counts: for saving work after an interrupt."""
+        """Without `signals`, Ctrl-C does not count: for saving work. Each of `also` may raise."""
         self.signals = signals
+        self.also = also
         self.seconds = seconds
         self.cancel_file = cancel_file
         self.started = time.monotonic()
@@ -47,6 +52,8 @@ class Stop:
             raise QQError("Canceled by the operator.", Outcome.CANCELED)
         if self.seconds is not None and time.monotonic() - self.started > self.seconds:
             raise QQError(f"Timed out after {format_duration(self.seconds)}.", Outcome.EXHAUSTED)
+        for check in self.also:
+            check()
 
     def sleep(self, seconds: float) -> None:
         until = time.monotonic() + seconds

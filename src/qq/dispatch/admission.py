@@ -22,8 +22,9 @@ from qq.dispatch import (
     runs,
     sandbox,
     workspace,
-)  # fmt: skip
+)
 from qq.dispatch.agents.base import Agent
+from qq.dispatch.budget import Budget
 from qq.dispatch.cell import Cell
 from qq.dispatch.journal import Journal
 from qq.dispatch.roles import Role
@@ -41,6 +42,7 @@ class Options:
     agent: str | None = None
     timeout: float | None = None
     attempts: int = ATTEMPTS
+    budgets: tuple[Budget, ...] = ()
     task: str | None = None
     phase: Phase | None = None
     floor: str | None = None  # a commit that has been pushed, and so may not be rewritten
@@ -53,7 +55,7 @@ class Options:
         return self.parent.child() if self.parent else Context.start()
 
 
-@dataclass(frozen=True)
+@dataclass
 class Job:
     """An admitted run. It holds its locks, and nothing about it can be refused any more."""
 
@@ -79,6 +81,13 @@ class Job:
         return checks.Runner(self.cell, self.gate, logs, log.command_started, log.command_ended)
 
 
+def connect(role: Role, options: Options) -> Agent:
+    agent = agents.connect(role, options.agent, options.model)
+    for budget in options.budgets:
+        budget.require_meter(agent)
+    return agent
+
+
 @contextmanager
 def admit(role_name: str, order: str, options: Options, start: Git | None = None) -> Iterator[Job]:
     """Makes every refusal before anything is created, then claims a place to work."""
@@ -91,7 +100,7 @@ def admit(role_name: str, order: str, options: Options, start: Git | None = None
     )
     base, checkout = workspace.head(here), here
     gate = config.gate(repo) if role.writes else Gate()
-    agent = agents.connect(role, options.agent, options.model)
+    agent = connect(role, options)
     confinement = sandbox.choose(settings.sandbox)
 
     run_id, title = runs.new_id(), one_line(order.strip().partition("\n")[0].lstrip("# "))
@@ -136,7 +145,7 @@ def readmit(repo: Repository, run_id: str, message: str | None, options: Options
             if checkout.branch() != run.branch:
                 raise QQError(f"{checkout.tree} has left {run.branch}. Switch back to it first.")
         gate = config.gate(repo) if role.writes else Gate()
-        agent = agents.connect(role, run.agent, options.model or run.model)
+        agent = connect(role, replace(options, agent=run.agent, model=options.model or run.model))
         confinement = sandbox.choose(settings.sandbox)
 
         (folder / "cancel").unlink(missing_ok=True)
@@ -167,10 +176,11 @@ def _job(
     repo: Repository, run: Run, role: Role, agent: Agent, gate: Gate, checkout: Git,
     confinement: Sandbox, settings: OperatorConfig, options: Options,
 ) -> Job:  # fmt: skip
-    folder, journal = runs.folder(repo, run.run_id), Journal(repo, run)
+    folder, journal = runs.folder(repo, run.run_id), Journal(repo, run, options.budgets)
     journal.save()
+    stop = Stop(run.timeout, folder / "cancel", also=[b.check_time for b in options.budgets])
     cell = Cell(
         confinement, repo, Path(run.worktree), folder / "work", role.writes,
-        settings.grants(role.name, repo), Stop(run.timeout, folder / "cancel"), journal.denied,
+        settings.grants(role.name, repo), stop, journal.denied,
     )  # fmt: skip
     return Job(run, role, agent, gate, checkout, cell, journal, options)

@@ -11,7 +11,7 @@ from typing import Literal
 from qq.core import files, paths, process
 from qq.core.config import Grants
 from qq.core.errors import QQError
-from qq.core.git import real_ancestry, safe_search
+from qq.core.programs import real_ancestry, safe_search
 from qq.core.repository import Repository
 from qq.core.stop import Stop
 from qq.dispatch.sandbox import denials, visible

@@ -3,11 +3,22 @@
 from qq.core import files
 from qq.core.errors import Outcome, QQError
 from qq.core.text import count, listing, one_line
-from qq.dispatch import checks, envelope, packages, private_git, prompts, turn, workspace
+from qq.dispatch import (
+    checks,
+    envelope,
+    found_work,
+    outages,
+    packages,
+    private_git,
+    prompts,
+    turn,
+    workspace,
+)
 from qq.dispatch.admission import LARGEST_ORDER, Job
 from qq.dispatch.agents.base import Session
 from qq.dispatch.cell import Extra
 from qq.dispatch.journal import Watcher
+from qq.dispatch.providers import ProviderError
 from qq.dispatch.runs import Run
 
 
@@ -29,6 +40,7 @@ def _work(job: Job) -> tuple[Outcome, str]:
     run, prompt = job.run, _prepare(job)
     for attempt in range(job.options.attempts):
         problems = [] if job.verify_first and not attempt else _delegate(job, prompt)
+        problems += run.warnings
         if said := run.envelope:
             if said.status != "complete":
                 return Outcome(said.status), one_line(said.summary, 600)
@@ -51,11 +63,17 @@ def _prepare(job: Job) -> str:
         job.journal.step(job.cell.sandbox.caveat)
     if run.writes:
         untouched = workspace.last_writer(job.checkout) is None
+        if not (job.new_worktree or run.turns):
+            found_work.save_untracked(job.checkout, job.folder / "found")
         failed_setup = job.runner.set_up(job.checkout, untouched)
-        workspace.take_over(job.checkout, run, job.new_worktree and not job.gate.setup)
+        workspace.take_over(job.checkout, run)
+        if job.gate.setup or not job.new_worktree:
+            found_work.save_edits(job.checkout, run)
     if run.writes and job.verify_first:
         workspace.notice_others(job.checkout, run)
-        workspace.measure(job.cell.repo, job.checkout, run)
+        run.warnings = []
+        workspace.measure(job.cell, job.checkout, run)
+        _look_for_leaks(job, [])
     if run.briefed and job.message:
         return job.message
     text = files.read_text(job.folder / "order.md", 2 * LARGEST_ORDER)
@@ -63,6 +81,18 @@ def _prepare(job: Job) -> str:
 
 
 def _delegate(job: Job, prompt: str) -> list[str]:
+    """Gets a turn through, past rate limits, expired tokens and outages."""
+    for _ in range(outages.MOST_RESTARTS):
+        outages.wait_for_provider(job)
+        try:
+            return _take_turn(job, prompt)
+        except ProviderError as error:
+            outages.get_past(job, error)
+            prompt = prompts.follow_up(None, str(error)) if error.heard else prompt
+    raise QQError("The provider keeps turning the run away.", Outcome.PAUSED)
+
+
+def _take_turn(job: Job, prompt: str) -> list[str]:
     """One turn in a fresh private git folder, whose commits come home however the turn ends."""
     run, work = job.run, job.cell.scratch
     run.turns, run.envelope, run.problems = run.turns + 1, None, []
@@ -82,11 +112,16 @@ def _delegate(job: Job, prompt: str) -> list[str]:
         problems = _read_envelope(run, ending)
         job.journal.save()  # from here on, a crash costs no model work
     finally:
-        stranded = workspace.collect(job.cell, run) if run.writes else []
+        if run.writes:
+            workspace.collect(job.cell, run)
+            _look_for_leaks(job, launch.secrets)
         job.journal.save()
-    if workspace.leaks(job.checkout, run, [*launch.secrets, *job.cell.secrets]):
-        problems.append("A commit holds a credential. Rewrite your commits without it.")
-    return problems + stranded
+    return problems
+
+
+def _look_for_leaks(job: Job, also: list[str]) -> None:
+    if workspace.leaks(job.checkout, job.run, [*job.agent.secrets, *also]):
+        job.run.warnings.append("A commit holds the model's credential. Rewrite it without.")
 
 
 def _read_envelope(run: Run, ending: turn.Ending) -> list[str]:
@@ -105,7 +140,7 @@ def _hold_claims_against_git(job: Job, said: envelope.Envelope) -> list[str]:
     run = job.run
     made = [commit.id for commit in run.commits]
     problems = list(envelope.false_claims(said, made, run.files_changed, run.branch, job.cell.tree))
-    if left := sorted(set(run.uncommitted) - set(run.found_dirty)):
+    if left := found_work.left_by_delegate(run):
         problems.append(f"Left uncommitted, so not delivered: {listing(left)}. Commit or remove.")
     elif run.writes and not run.files_changed:
         problems.append("Reported `complete`, but no commit changes anything.")

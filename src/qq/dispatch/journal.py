@@ -13,6 +13,7 @@ from qq.core.errors import Outcome
 from qq.core.repository import Repository
 from qq.core.text import clip
 from qq.dispatch import runs
+from qq.dispatch.budget import Budget
 from qq.dispatch.checks import Kind, Result
 from qq.dispatch.events import Event
 from qq.dispatch.runs import Run
@@ -30,6 +31,7 @@ _SPAN_NAMES = {"model": "chat", "tool_end": "execute_tool", "check": "check"}
 class Journal:
     repo: Repository
     run: Run
+    budgets: tuple[Budget, ...] = ()
     watch: Watcher = lambda _run, _event: None
     _lock: threading.RLock = field(default_factory=threading.RLock)  # the proxy has threads
 
@@ -44,7 +46,12 @@ class Journal:
             files.append_lines(log, msgspec.json.encode(event) + b"\n")
             if event.usage:
                 self.run.usage += event.usage
-                self.run.briefed = True
+                for budget in self.budgets:
+                    budget.spend(event.usage)
+            # By now the agent has written its session down.
+            newly_briefed = event.kind in ("tool_end", "settled") and not self.run.briefed
+            self.run.briefed |= newly_briefed
+            if event.usage or newly_briefed:
                 self.save()
             if event.started:
                 self._fine_span(event, event.started)

@@ -36,7 +36,7 @@ def system(role: Role, run: Run, gate: Gate) -> str:
 def order(text: str, run: Run, failed_setup: Result | None) -> str:
     parts = [f"# Work order\n\n{text}"]
     if run.found_dirty:
-        listed = "\n".join(f"- {path}" for path in run.found_dirty[:50])
+        listed = "\n".join(f"- {path}" for path in list(run.found_dirty)[:50])
         parts.append(
             "# Already uncommitted\n\nThese were here before you. Keep them, and commit them only "
             f"if the order covers them.\n{listed}"

@@ -4,10 +4,10 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from qq.core import files
+from qq.core import config, files
 from qq.core.errors import Outcome, QQError
 from qq.core.repository import Repository
-from qq.dispatch import runs, sandbox, workspace
+from qq.dispatch import agents, roles, runs, sandbox, turn, workspace
 from qq.dispatch.cell import Cell
 from qq.dispatch.journal import Journal
 from qq.dispatch.runs import Run
@@ -32,23 +32,25 @@ def _abandoned(repo: Repository, run: Run) -> bool:
 
 
 def _recover(repo: Repository, run: Run, folder: Path) -> None:
-    journal, problems = Journal(repo, run), []
+    journal = Journal(repo, run)
     if run.loans:
         try:
             cell = Cell(sandbox.choose(), repo, Path(run.worktree), folder / "work", False)
-            problems = workspace.collect(cell, run)
+            workspace.collect(cell, run)
         except (QQError, OSError) as error:
-            problems = [f"Its commits are still in {folder / 'work'}: {error}"]
+            run.warnings = [f"Its commits are still in {folder / 'work'}: {error}"]
     for leftover in ("agent", "gate", "home", "home-overlay"):
         with suppress(OSError):
             files.remove_tree(folder / "work" / leftover)
+    with suppress(QQError, OSError):  # the credential may have changed since
+        settings = config.operator_config()
+        agent = agents.connect(roles.load(run.role, settings), run.agent, run.model)
+        turn.scrub(folder / "work" / "sessions", agent.secrets)
     if run.outcome is not Outcome.RUNNING:
         journal.save()
         return
     last_seen = max((event.time for event, _ in runs.events(repo, run.run_id)), default=run.started)
-    journal.finish(
-        Outcome.FAILED, " ".join(["qq was killed during the run.", *problems]), last_seen
-    )
+    journal.finish(Outcome.FAILED, "qq was killed during the run.", last_seen)
 
 
 def cancel(repo: Repository, run_id: str, patience: float = 120) -> Run:

@@ -57,9 +57,10 @@ class Run(files.Record, kw_only=True):
     gate: Literal["green", "red", "unchecked"] = "unchecked"
     checks: list[Result] = []
     red_on_base: bool | None = None
+    warnings: list[str] = []  # commits that did not come home, or that hold a credential
     denials: list[Denial] = []
-    # Uncommitted before the delegate started, so not its to answer for.
-    found_dirty: list[str] = []
+    # Uncommitted before the delegate started, with a hash of each file.
+    found_dirty: dict[str, str] = {}
     # Private git folders whose commits have not been brought home yet.
     loans: list[Loan] = []
 

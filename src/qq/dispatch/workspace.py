@@ -1,20 +1,18 @@
 """Where a delegate works, and what git says it did there."""
 
-import os
 from contextlib import ExitStack
-from pathlib import Path
+from dataclasses import replace
 
-from qq.core import files, worktrees
+from qq.core import files, process, worktrees
 from qq.core.config import OperatorConfig
 from qq.core.errors import QQError
 from qq.core.git import Git, split_nul
 from qq.core.repository import Repository
-from qq.dispatch import commits
+from qq.core.stop import Stop
+from qq.dispatch import commits, found_work, private_git
 from qq.dispatch.cell import Cell
 from qq.dispatch.runs import Run
-
-# What running the tests leaves behind in a repository that has no ignore file.
-_DROPPINGS = ("__pycache__", "node_modules", ".egg-info", ".coverage", ".DS_Store")
+from qq.dispatch.sandbox.base import Command
 
 
 def for_writer(
@@ -49,19 +47,12 @@ def last_writer(checkout: Git) -> str | None:
     return files.read_text(mark) if mark.exists() else None
 
 
-def take_over(checkout: Git, run: Run, known_clean: bool) -> None:
-    """Marks the worktree as a delegate's, and saves the uncommitted edits it holds."""
+def take_over(checkout: Git, run: Run) -> None:
     files.write_atomic(checkout.folder / "qq-last-run", run.run_id)
-    if known_clean or not (dirty := checkout.dirty_files(refresh=True)):
-        return
-    # Safe even from a delegate's `git reset --hard`.
-    saved = checkout.snapshot(dirty, f"Uncommitted edits found by run {run.run_id}")
-    checkout.run("update-ref", f"refs/qq/runs/{run.run_id}/found-{run.turns}", saved)
-    run.found_dirty = sorted({*run.found_dirty, *(set(_shown(dirty)) - set(run.uncommitted))})
 
 
-def collect(cell: Cell, run: Run) -> list[str]:
-    """Brings the delegate's commits home and measures them. Returns what went wrong."""
+def collect(cell: Cell, run: Run) -> None:
+    """Brings the delegate's commits home and measures them."""
     kept, problems = f"refs/qq/runs/{run.run_id}", []
     for loan in reversed(run.loans):
         floor = run.floor if loan.tree == run.worktree else None
@@ -69,8 +60,8 @@ def collect(cell: Cell, run: Run) -> list[str]:
     run.loans = []
     checkout = cell.repo.checkout_at(cell.tree)
     _move_head(run, head(checkout))
-    measure(cell.repo, checkout, run)
-    return [problem for problem in problems if problem]
+    run.warnings = [problem for problem in problems if problem]
+    measure(cell, checkout, run)
 
 
 def _move_head(run: Run, tip: str) -> None:
@@ -87,9 +78,9 @@ def notice_others(checkout: Git, run: Run) -> None:
         _move_head(run, tip)
 
 
-def measure(repo: Repository, checkout: Git, run: Run) -> None:
+def measure(cell: Cell, checkout: Git, run: Run) -> None:
     """The delegate's own commits, the files they leave changed, and what is uncommitted."""
-    merged_in = f"^{repo.fork_point(run.head)}"
+    merged_in = f"^{cell.repo.fork_point(run.head)}"
     own = set(checkout.text("rev-list", run.head, f"^{run.base}", merged_in, "--").split())
     own -= set(run.others)
     run.commits = [commit for commit in checkout.commits(run.base, run.head) if commit.id in own]
@@ -105,21 +96,28 @@ def measure(repo: Repository, checkout: Git, run: Run) -> None:
     )
     touched = set(split_nul(checkout.run(*each, stdin="\n".join([*own, ""]).encode()).stdout))
     changed = checkout.changed_files(run.base, run.head)
-    run.files_changed = _shown([path for path in changed if path in touched])
-    tree = Path(run.worktree)
-    inside = [(module.tree, module.dirty_files()) for module in checkout.submodules()]
-    nested = [str(t.relative_to(tree) / path) for t, dirty in inside if t for path in dirty]
-    dirty = _shown([*checkout.dirty_files(refresh=True), *nested])
-    run.uncommitted = [path for path in dirty if not _is_dropping(path)]
+    run.files_changed = [found_work.shown(path) for path in changed if path in touched]
+    run.uncommitted = [
+        found_work.joined(place, path)
+        for git, place, paths in found_work.dirty(checkout)
+        for path in (_still_dirty_when_filtered(cell, git, paths) if git is checkout else paths)
+        if not found_work.is_dropping(path)
+    ]
 
 
-def _shown(paths: list[str]) -> list[str]:
-    # A file name need not be UTF-8, but a record must be.
-    return [os.fsencode(path).decode(errors="replace") for path in paths]
-
-
-def _is_dropping(path: str) -> bool:
-    return any(part.endswith(_DROPPINGS) for part in Path(path).parts)
+def _still_dirty_when_filtered(cell: Cell, checkout: Git, paths: list[str]) -> list[str]:
+    """On the host the operator's filters are off, so a file that one cleans looks modified."""
+    filters = {key for key in checkout.config if key.startswith("filter.")}
+    if not (paths and any(not key.startswith("filter.lfs.") for key in filters)):
+        return paths
+    files.remove_tree(scratch := cell.scratch / "status")
+    _, extra = private_git.lend(checkout, scratch)
+    cell = replace(cell, writable=False, cache="none", stop=Stop(600, signals=False))
+    status = "git status --porcelain -z --no-renames --untracked-files=all"
+    command = Command(["/bin/sh", "-c", status], cell.tree, {}, stderr=process.DEVNULL)
+    with cell.start(command, extra) as child:
+        listed = {entry[3:] for entry in split_nul(b"".join(process.lines(child, cell.stop.check)))}
+    return paths if child.returncode else [path for path in paths if path in listed]
 
 
 def leaks(checkout: Git, run: Run, secrets: list[str]) -> bool:

@@ -7,9 +7,8 @@ from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 
-from qq.core import files, process
+from qq.core import files, process, programs
 from qq.core.errors import QQError
-from qq.core.git import host_program
 from qq.dispatch.sandbox import visible
 from qq.dispatch.sandbox.base import Command, Policy, copy_home, proxy_variables
 from qq.dispatch.sandbox.proxy import Proxy
@@ -28,7 +27,7 @@ class Bubblewrap:
     caveat: str | None = None
 
     def __init__(self) -> None:
-        self.program = host_program("bwrap")
+        self.program = programs.require("bwrap")
         self._overlays: dict[Path, bool] = {}
 
     @contextmanager

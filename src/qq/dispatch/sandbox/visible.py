@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from qq.core import paths
-from qq.core.git import real_ancestry
+from qq.core.programs import real_ancestry
 
 _SYSTEM = (
     "/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/opt", "/sys", "/snap",

@@ -1,0 +1,49 @@
+"""A cap on money, tokens and time. One can be shared by many runs, in many threads."""
+
+import threading
+import time
+from dataclasses import dataclass, field
+
+from qq.core.errors import Outcome, QQError
+from qq.core.text import format_duration
+from qq.dispatch.agents.base import Agent
+from qq.observe.usage import Usage
+
+
+@dataclass
+class Budget:
+    name: str  # whose it is, such as "batch"
+    usd: float | None = None
+    tokens: int | None = None
+    seconds: float | None = None
+    spent: Usage = field(default_factory=Usage)
+    _started: float = field(default_factory=time.monotonic)
+    _lock: threading.Lock = field(default_factory=threading.Lock)
+
+    def spend(self, usage: Usage) -> None:
+        with self._lock:
+            self.spent += usage
+
+    def check(self) -> None:
+        self.check_time()
+        if self.usd is not None and (self.spent.cost_usd or 0) >= self.usd:
+            raise self._used_up(f"${self.usd:g}")
+        if self.tokens is not None and self.spent.tokens >= self.tokens:
+            raise self._used_up(f"{self.tokens:,} tokens")
+
+    def check_time(self) -> None:
+        if self.seconds is not None and time.monotonic() - self._started >= self.seconds:
+            raise self._used_up(format_duration(self.seconds))
+
+    def _used_up(self, cap: str) -> QQError:
+        return QQError(f"The {self.name}'s budget of {cap} is used up.", Outcome.EXHAUSTED)
+
+    def require_meter(self, agent: Agent) -> None:
+        """Refuses a cap that could not be enforced."""
+        if not agent.metered and (self.usd, self.tokens) != (None, None):
+            raise QQError(f"{agent.name} reports no usage as it runs, so only time can be capped.")
+        if self.usd is not None and not agent.priced:
+            raise QQError(
+                f"{agent.model} has no known price, so a budget in dollars could not stop it. "
+                "Cap tokens instead, or give a Pi model a `cost` in models.json."
+            )

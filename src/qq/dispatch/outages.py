@@ -1,0 +1,49 @@
+"""Keeping a run going when its provider says no: wait, renew the token, or change the model."""
+
+import time
+from contextlib import suppress
+from dataclasses import replace
+from datetime import datetime
+
+from qq.core.errors import Outcome, QQError
+from qq.core.stop import Stop
+from qq.dispatch import admission, providers
+from qq.dispatch.admission import Job
+
+MOST_RESTARTS = 50
+
+
+def wait_for_provider(job: Job) -> None:
+    """Sits out a limit that any run has met. The wait does not count against the timeout."""
+    agent, stop = job.agent, job.cell.stop
+    while (left := providers.paused_until(agent.provider, agent.secrets) - time.time()) > 0:
+        reset = f"{datetime.fromtimestamp(time.time() + left):%a %H:%M:%S}"
+        if left > providers.LONGEST_PAUSE:
+            raise QQError(f"{agent.provider}'s limit lasts until {reset}.", Outcome.PAUSED)
+        job.journal.step(f"paused until {reset}, when {agent.provider}'s limit ends")
+        Stop(cancel_file=stop.cancel_file, also=stop.also).sleep(left)
+        stop.started += left
+
+
+def get_past(job: Job, error: providers.ProviderError) -> None:
+    """Prepares another try in the same session, or raises `error`."""
+    if error.reset:
+        # A stated reset is rounded, and may already have passed.
+        providers.pause(job.agent.provider, job.agent.secrets, max(error.reset, time.time()) + 1)
+    elif error.expired:
+        job.journal.step("renewing the access token")  # each launch does, outside the sandbox
+    elif not (error.outage and _fall_back(job)):
+        raise error
+
+
+def _fall_back(job: Job) -> bool:
+    models, current = job.role.models, job.run.model
+    if job.options.model or current not in models:
+        return False
+    for model in models[models.index(current) + 1 :]:
+        with suppress(QQError):  # no credential for it, or no price to hold a budget to
+            options = replace(job.options, agent=job.agent.name, model=model)
+            job.agent, job.run.model = admission.connect(job.role, options), model
+            job.journal.step(f"{current} is down; falling back to {model}")
+            return True
+    return False

@@ -1,0 +1,67 @@
+"""What the operator had in a worktree is kept, and is not confused with the delegate's work."""
+
+import os
+
+from qq.dispatch.scripted import bash, envelope
+from support import commit
+
+ONLY_MINE = bash("echo done > feature.txt; git add feature.txt; git commit -qm Add feature.txt")
+
+
+def test_ignored_files_and_nested_clones_survive_git_clean(world):
+    world.commit({".gitignore": ".env\ndata/\nnode_modules/\n"})
+    side = world.worktree()
+    for name, content in {
+        ".env": "A=1",
+        "data/big": "x" * 2_000_000,
+        "node_modules/a": "x",
+    }.items():
+        world.write(side / name, content)
+    world.new_repo(side / "clone")
+    world.dispatch(bash("git clean -ffdxq"), commit(), envelope(), cwd=side)
+    [found] = world.state.glob("repos/*/runs/*/found")
+    assert sorted(os.listdir(found)) == [".env", "clone", "data"]
+    assert (found / ".env").read_text() == "A=1" and (
+        found / "data/big"
+    ).stat().st_size == 2_000_000
+    assert world.git("log", "--format=%s", cwd=found / "clone") == "Change"
+
+
+def test_edits_inside_a_submodule_are_saved_and_are_not_the_delegates(world):
+    local = ("-c", "protocol.file.allow=always", "submodule")
+    world.git(*local, "add", "-q", world.new_repo(world.root / "library"), "one")
+    world.commit({})
+    side = world.worktree()
+    world.git(*local, "update", "-q", "--init", cwd=side)
+    world.write(side / "one/README.md", "mine")
+    result = world.dispatch(ONLY_MINE, envelope(), cwd=side)
+    assert (result["outcome"], result["uncommitted"]) == ("succeeded", ["one/README.md"])
+    saved = f"refs/qq/runs/{result['run_id']}/found-0:README.md"
+    assert world.git("show", saved, cwd=side / "one") == "mine"
+
+
+def test_a_further_edit_to_a_dirty_file_is_the_delegates(world):
+    side = world.worktree()
+    world.write(side / "README.md", "mine\n")
+    result = world.dispatch(ONLY_MINE, bash("echo more >> README.md"), envelope(), cwd=side)
+    assert "Left uncommitted, so not delivered: README.md" in result["reason"]
+
+
+def test_a_file_that_a_filter_cleans_is_not_uncommitted(confined):
+    confined.git("config", "filter.strip.clean", "sed /OUTPUT/d")
+    confined.commit({".gitattributes": "*.txt filter=strip\n"})
+    result = confined.dispatch(commit(content="code\nOUTPUT"), envelope())
+    assert (result["outcome"], result["uncommitted"]) == ("succeeded", [])
+
+
+def test_a_committed_credential_is_reported_however_the_run_ends(world):
+    leak = bash('cp "$PI_CODING_AGENT_DIR"/models.json .')
+    result = world.dispatch(leak, commit(), envelope(status="blocked"))
+    assert "credential" in result["warnings"][0] and "credential" in world.qq("runs", "show").out
+
+
+def test_a_program_in_a_worktree_is_never_run_on_the_host(world):
+    side, marker = world.worktree(), world.root / "ran"
+    world.write(side / ".venv/bin/git", f"#!/bin/sh\ntouch {marker}").chmod(0o755)
+    assert world.qq("runs", "list", env={"PATH": f"{side}/.venv/bin:{world.env['PATH']}"}).code == 0
+    assert not marker.exists()
