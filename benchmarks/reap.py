@@ -2,6 +2,7 @@
 
 A third of the branches are merged, a third squashed and a third live. Half of the squashed ones
 have had their file changed again since. The peer is slow, so it runs once; `--no-peer` skips it.
+`--large` adds histories of 100,000 commits, which take minutes to build.
 """
 
 import json
@@ -83,9 +84,8 @@ def peer(world, repo, ours):
         command, cwd=repo, env=world.env, capture_output=True, text=True, check=True
     )
     seconds = time.perf_counter() - started
-    found = {word for word in done.stdout.split() if word.startswith(("merged-", "squashed-"))}
     print(f"  {PEER.name + ' --effort 3':<44}{seconds * 1000:9.0f} ms {seconds / ours:7.2f}x")
-    print(f"  it found {len(found):,}", flush=True)
+    print(f"  its dry run says: {done.stdout.splitlines()[0]}", flush=True)
 
 
 with scratch_world() as world:

@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from qq.core import merged, repository
+from qq.core import history, merged, repository
 
 
 def text(**edits):
@@ -133,3 +133,12 @@ def test_random_histories_yield_exactly_the_landed_branches(shop):
         landed.add(name)
     shop.commit({"a": "rewritten"})
     assert set(finished(shop)) == landed
+
+
+def test_a_long_history_is_read_in_parts(shop, monkeypatch):
+    monkeypatch.setattr(history, "_STEPS_AT_ONCE", 1)
+    branch(shop, "work", {"b": "1"}, {"c": "1"})
+    branch(shop, "live", {"b": "2"})
+    squash(shop, "work")
+    shop.commit({"b": "3"})
+    assert set(finished(shop)) == {"work"}

@@ -1,5 +1,6 @@
 import itertools
 import os
+import shlex
 import signal
 
 from qq.core import process
@@ -12,6 +13,7 @@ from reap_support import (
     undo_last,
     write_report,
 )  # fmt: skip
+from support import need, wait_for
 
 
 def collect_garbage(world):
@@ -118,3 +120,16 @@ def test_a_kill_at_any_step_of_apply_or_undo_loses_nothing(inside):
         if not killed:
             break
     assert step > 5
+
+
+def test_undo_waits_for_the_git_that_a_killed_apply_left_running(inside):
+    finished_branch(inside)
+    started, git = inside.root / "started", shlex.quote(need("git"))
+    pause = f'case "$*" in *update-ref*--stdin) touch "{started}"; sleep 1;; esac'
+    slow = inside.program("git", f'{pause}\n{git} "$@"; code=$?; rm -f "{started}"; exit $code')
+    running = inside.start("reap", "apply", write_report(), env={"QQ_GIT_BIN": str(slow)})
+    wait_for(started.exists)
+    running.kill()
+    undo_last()
+    wait_for(lambda: not started.exists())
+    assert branches(inside) == {"main", "merged"}

@@ -92,9 +92,7 @@ def apply_command(
 def undo_command(
     reference: Annotated[
         str | None,
-        typer.Argument(
-            metavar="[REPORT]", help="A report or a batch; by default the last removal."
-        ),
+        typer.Argument(metavar="REPORT", help="A report or a batch; by default the last removal."),
     ] = None,
     as_json: output.Json = False,
 ) -> None:

@@ -4,7 +4,7 @@ import os
 import re
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TypeAlias
 
@@ -13,6 +13,7 @@ from qq.core.git import Git
 Step: TypeAlias = tuple[str, str]  # from one commit to another
 # Each changed path, with git's raw line for it: ":MODE MODE BLOB BLOB STATUS".
 Change: TypeAlias = dict[bytes, bytes]
+_STEPS_AT_ONCE = 4000
 _DIFF = ("diff-tree", "--stdin", "-r", "--no-renames", "--ignore-submodules=none")
 
 
@@ -75,8 +76,19 @@ def _steps(steps: Iterable[Step]) -> bytes:
 
 
 def changes(git: Git, steps: Sequence[Step]) -> dict[Step, Change]:
-    if not steps:
-        return {}
+    """What each step changes. A long history is shared out among the processor's cores."""
+    if len(steps) <= _STEPS_AT_ONCE:
+        return _changes(git, steps) if steps else {}
+    from concurrent.futures import ThreadPoolExecutor
+
+    parts = (steps[at : at + _STEPS_AT_ONCE] for at in range(0, len(steps), _STEPS_AT_ONCE))
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        return dict(
+            pair for part in pool.map(partial(_changes, git), parts) for pair in part.items()
+        )
+
+
+def _changes(git: Git, steps: Sequence[Step]) -> dict[Step, Change]:
     fields = iter(git.run(*_DIFF, "-z", "--always", stdin=_steps(steps)).stdout.split(b"\0")[:-1])
     found: list[Change] = []
     for field in fields:

@@ -6,15 +6,14 @@ Folders are only ever renamed, so a crash leaves each either in place or in the 
 import errno
 import os
 import re
-import shutil
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from msgspec import Struct
 
-from qq.core import files, in_use, worktrees
+from qq.core import files, in_use, ref_orders, worktrees
 from qq.core.errors import Outcome, QQError
 from qq.core.git import Git
 from qq.core.history import lines
@@ -32,6 +31,7 @@ class Item(Struct):
     branch: str | None = None  # a branch and its worktrees go or stay together
     head: str | None = None  # of a worktree
     settings: list[tuple[str, str]] = []  # a branch's section of the git config
+    reflog: bytes = b""  # of a branch
 
 
 class Batch(files.Record, kw_only=True):
@@ -57,6 +57,10 @@ def folder(repo: Repository, batch_id: str) -> Path:
     return repo.state / "trash" / batch_id
 
 
+def reflog(repo: Repository, branch: str) -> Path:
+    return repo.common / "logs/refs/heads" / branch
+
+
 def keeper(batch_id: str) -> str:
     """The ref that shields a batch's commits from `git gc`."""
     return f"refs/qq/trash/{batch_id}"
@@ -72,8 +76,11 @@ def save(repo: Repository, batch: Batch) -> None:
     files.save(folder(repo, batch.id) / "batch.json", batch)
 
 
-def lock(repo: Repository) -> AbstractContextManager[None]:
-    return files.lock(repo.state / "trash.lock")
+@contextmanager
+def lock(repo: Repository) -> Iterator[None]:
+    with files.lock(repo.state / "trash.lock"):
+        ref_orders.settle(repo)
+        yield
 
 
 def places(repo: Repository, batch: Batch, number: int, part: int) -> list[Path]:
@@ -149,7 +156,7 @@ def discard(repo: Repository, items: list[Item], source: str) -> tuple[Batch, di
         for number, item in enumerate(items)
         if item.refs and number not in failures
     }
-    for number, refusal in update_refs(repo.git, orders):
+    for number, refusal in ref_orders.carry_out(repo, orders):
         fail(number, refusal)
     for number in orders.keys() - failures.keys():
         if items[number].settings:
@@ -158,29 +165,9 @@ def discard(repo: Repository, items: list[Item], source: str) -> tuple[Batch, di
     return batch, failures
 
 
-def update_refs(git: Git, orders: dict[int, list[str]]) -> Iterator[tuple[int, QQError]]:
-    """Carries out groups of `update-ref` orders, and yields those that git refused.
-
-    One transaction rewrites packed-refs once. If it fails, halving finds the culprits.
-    """
-    if not orders:
-        return
-    script = ["start", *(order for group in orders.values() for order in group), "commit"]
-    try:
-        git.run("update-ref", "--no-deref", "-m", "qq reap undo", "--stdin", stdin=lines(script))
-    except QQError as error:
-        groups = list(orders.items())
-        if len(groups) == 1:
-            yield groups[0][0], error
-        else:
-            yield from update_refs(git, dict(groups[: len(groups) // 2]))
-            yield from update_refs(git, dict(groups[len(groups) // 2 :]))
-
-
 def _write_down(repo: Repository, batch: Batch) -> None:
     """Saves the batch, the reflogs and settings of its branches, and every commit they name."""
     repo.register()
-    home = files.private_dir(folder(repo, batch.id))
     branches = {item.name: item for item in batch.items if item.kind == "branch"}
     for entry in repo.git.fields("config", "--local", "--list", "-z"):
         key, given, value = entry.partition("\n")
@@ -190,16 +177,14 @@ def _write_down(repo: Repository, batch: Batch) -> None:
     named = {
         commit for item in batch.items for commit in (*item.refs.values(), item.head) if commit
     }
-    for number, item in enumerate(batch.items):
-        logs = []
+    for item in batch.items:
+        texts = []
         if item.kind == "worktree":
             logs = [Path(item.paths[0], "logs/HEAD"), *Path(item.paths[0]).glob("refs/**/*")]
-        elif (
-            item.kind == "branch" and (log := repo.common / "logs/refs/heads" / item.name).exists()
-        ):
-            logs = [Path(shutil.copyfile(log, home / f"{number}.reflog"))]
-        for log in filter(Path.is_file, logs):
-            named.update(map(bytes.decode, _OBJECT_ID.findall(log.read_bytes())))
+            texts = [log.read_bytes() for log in logs if log.is_file()]
+        elif item.kind == "branch" and (log := reflog(repo, item.name)).exists():
+            item.reflog = log.read_bytes()
+        named.update(map(bytes.decode, _OBJECT_ID.findall(b"\n".join([item.reflog, *texts]))))
     save(repo, batch)
     kinds = repo.git.text("cat-file", "--batch-check", stdin=lines(named))
     if commits := re.findall(r"^(\w+) commit ", kinds, re.M):

@@ -18,6 +18,7 @@ from qq.upkeep.findings import Findings, Nomination, unrecordable
 WIKI_BRANCH = "openwiki/update"
 NEW_FOR_DAYS = 14
 _FORGE_SECONDS = 60
+_REFLOGS_AT_ONCE = 400  # git's time grows with the square of their number
 # Reflog entries that move a branch without adding work to it.
 _IDLE = re.compile(
     r"(?i)(branch|reset|clone): |(merge|pull).*: fast-forward|.*\(finish\): |qq reap"
@@ -101,10 +102,10 @@ def _finished(
 
 def _just_created(repo: Repository, tips: dict[str, str], graph: History) -> list[str]:
     """An empty branch looks just like one that was fast-forwarded, except in its reflog."""
-    if not tips:
-        return []
     query = ("log", "--walk-reflogs", "--date=unix", "--format=%gD %gs", "--stdin")
-    listed = repo.git.text(*query, stdin=lines(f"refs/heads/{name}" for name in tips))
+    refs = [f"refs/heads/{name}" for name in tips]
+    batches = (refs[at : at + _REFLOGS_AT_ONCE] for at in range(0, len(refs), _REFLOGS_AT_ONCE))
+    listed = "\n".join(repo.git.text(*query, stdin=lines(batch)) for batch in batches)
     logs = defaultdict(list)
     for name, when, message in re.findall(r"^refs/heads/([^ ]+)@\{(\d+)\} (.*)", listed, re.M):
         logs[name].append((int(when), message))

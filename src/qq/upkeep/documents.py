@@ -3,7 +3,7 @@
 import os
 import re
 from functools import partial
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 from urllib.parse import unquote
 
 from qq.core import files
@@ -47,14 +47,14 @@ def nominate(repo: Repository, found: Findings) -> None:
             found.hold("document", name, f"it cannot be read: {error}")
     if not (absent := {cite for paths in cited.values() for cite in paths}):
         return
-    tip = repo.default_tip()
+    tip, head = repo.default_tip(), repo.git.resolve("HEAD")
     entries = (e.partition("\t") for e in repo.git.fields("ls-tree", "-r", "-t", "-z", tip))
     present = {path: meta for meta, _, path in entries}
     refs = {ref.split("/", 2)[-1] for ref in repo.git.refs("refs/heads", "refs/remotes")}
     dead = _once_existed(repo, tip, absent - present.keys() - refs)
     if not (stale := {name: sorted(paths & dead) for name, paths in cited.items() if paths & dead}):
         return
-    edited = set(Git(repo.common, root).fields("diff", "--name-only", "-z", tip, "--", docs))
+    edited = {*Git(repo.common, root).dirty_files(), *repo.git.changed_files(tip, head or tip)}
     for name, gone in stale.items():
         if name in edited or name not in present:
             found.hold("document", name, f"it differs from what {repo.default_branch} has")
@@ -62,7 +62,7 @@ def nominate(repo: Repository, found: Findings) -> None:
             found.hold("document", name, reason)
         else:
             evidence = f"cites what no longer exists: {listing(gone, 4)}"
-            item = partial(Item, "document", name, [str(Path(root, name))])
+            item = partial(Item, "document", name, [str(root / name)])
             found.nominations.append(Nomination("document", name, evidence, present[name], item))
 
 

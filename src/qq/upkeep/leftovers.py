@@ -25,7 +25,7 @@ class Runs:
         self.repo = repo
         self.needed: dict[str, str] = {}  # why a run must stay, by its id
         self.claimed: dict[str, str] = {}  # why a worktree must stay, by its path
-        self.branches: dict[str, str | None] = {}  # of each writer
+        self.places: dict[str, set[str | None]] = {}  # each writer's branch and worktree
         self.folders = sorted(filter(Path.is_dir, repo.state.glob("runs/*")))
         for folder in self.folders:
             self._read(folder)
@@ -37,7 +37,8 @@ class Runs:
         reason = f"run {run_id} is live" if runs.is_alive(self.repo, run_id) else None
         try:
             run = runs.load(self.repo, run_id)
-            trees, self.branches[run_id] = [run.worktree], run.branch if run.writes else None
+            trees = [run.worktree]
+            self.places[run_id] = {run.branch, run.worktree} if run.writes else set()
             if not reason and (run.loans or run.outcome is Outcome.RUNNING):
                 reason = f"run {run_id} was killed; `qq runs show {run_id}` saves its commits"
         except FileNotFoundError:
@@ -52,7 +53,7 @@ class Runs:
 
     def nominate(self, found: Findings) -> None:
         """Call it after the branches are judged: a run can be resumed while its branch lives."""
-        staying = {remark.name for remark in found.held if remark.kind == "branch"}
+        staying = {remark.name for remark in found.held if remark.kind in ("branch", "worktree")}
         kept: dict[str, dict[str, str]] = {}
         for ref, commit in self.repo.git.refs("refs/qq/runs").items() if self.folders else ():
             kept.setdefault(ref.split("/")[3], {})[ref] = commit
@@ -63,8 +64,8 @@ class Runs:
                 found.hold("run", name, self.needed[name])
             elif (days := _age(last)) < OLD_AFTER_DAYS:
                 continue
-            elif self.branches.get(name) in staying:
-                found.hold("run", name, f"its branch {self.branches[name]} stays")
+            elif self.places.get(name, set()) & staying:
+                found.hold("run", name, "its branch or worktree stays")
             else:
                 refs = kept.get(name, {})
                 extra = f", with {count(len(refs), 'saved stash or side commit')}" if refs else ""

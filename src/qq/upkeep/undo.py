@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
 
-from qq.core import files, in_use, trash
+from qq.core import files, in_use, ref_orders, trash
 from qq.core.errors import QQError
 from qq.core.git import Git
 from qq.core.repository import Repository
@@ -52,7 +52,7 @@ def _restore(repo: Repository, batch: Batch, done: Undone) -> None:
             if number in problems:
                 raise QQError(problems[number])
             if item.kind == "branch":
-                _restore_extras(repo, batch, number, number in created)
+                _restore_extras(repo, item, number in created)
             elif item.kind == "worktree":
                 note = _restore_worktree(repo, batch, number)
             elif place := trash.kept_at(repo, batch, number, 0):
@@ -65,7 +65,7 @@ def _restore(repo: Repository, batch: Batch, done: Undone) -> None:
             done.restored.append(Remark(item.kind, item.name, note))
     trash.save(repo, batch)
     if len(set(batch.restored)) == len(batch.items):
-        repo.git.run("update-ref", "-d", trash.keeper(batch.id))
+        repo.git.run("update-ref", "-d", trash.keeper(batch.id), check=False)
 
 
 def _restore_refs(
@@ -80,16 +80,14 @@ def _restore_refs(
             )
         elif missing := [f"create {ref} {c}" for ref, c in refs.items() if ref not in existing]:
             orders[number] = missing
-    problems |= {number: str(error) for number, error in trash.update_refs(repo.git, orders)}
+    problems |= {number: str(error) for number, error in ref_orders.carry_out(repo, orders)}
     return orders.keys() - problems.keys(), problems
 
 
-def _restore_extras(repo: Repository, batch: Batch, number: int, created: bool) -> None:
+def _restore_extras(repo: Repository, item: trash.Item, created: bool) -> None:
     """A branch's reflog, and settings such as its upstream."""
-    item, saved = batch.items[number], trash.folder(repo, batch.id) / f"{number}.reflog"
-    log = repo.common / "logs/refs/heads" / item.name
-    if created and saved.exists() and log.exists():
-        log.write_bytes(saved.read_bytes())
+    if created and item.reflog and (log := trash.reflog(repo, item.name)).exists():
+        log.write_bytes(item.reflog)
     for key, value in item.settings:
         if key not in repo.git.config:
             repo.git.run("config", "--local", "--add", key, value)
