@@ -1,9 +1,12 @@
 """What qq needs from an agent program."""
 
-from collections.abc import Iterator
+import json
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
+
+import msgspec
 
 from qq.core import process
 from qq.core.repository import Repository
@@ -46,3 +49,12 @@ class Agent(Protocol):
     def launch(self, session: Session) -> Launch: ...
 
     def read(self, line: bytes) -> Iterator[Event]: ...
+
+
+def translated(line: bytes, translate: Callable[[Any], Iterator[Event]]) -> Iterator[Event]:
+    try:
+        # JavaScript strings can hold half a surrogate pair, which no UTF-8 record can.
+        whole = json.dumps(json.loads(line), ensure_ascii=False).encode(errors="replace")
+        yield from translate(msgspec.json.decode(whole))
+    except (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError):
+        return  # not one of the agent's events: a command inside can write to the same pipe

@@ -11,14 +11,14 @@ from qq.core import files
 from qq.core.errors import QQError
 from qq.dispatch import envelope
 from qq.dispatch.agents import pi_install, pi_models
-from qq.dispatch.agents.base import Launch, Session
+from qq.dispatch.agents.base import Launch, Session, translated
+from qq.dispatch.agents.envelope_tool import NAME as ENVELOPE_TOOL
 from qq.dispatch.cell import Extra, guidance
 from qq.dispatch.events import Event
 from qq.dispatch.roles import Role
 from qq.observe import usage
 from qq.observe.spans import now
 
-ENVELOPE_TOOL = "structured_output"
 # These repeat other events, and can be as large as the whole conversation.
 _REPEATS = tuple(
     b'{"type":"%s"' % kind
@@ -73,12 +73,8 @@ class Pi:
         return Launch(argv, env, extra, access.secrets, private, sessions, access.expires)
 
     def read(self, line: bytes) -> Iterator[Event]:
-        if line.startswith(_REPEATS):
-            return
-        try:
-            yield from self._translate(_decode(line))
-        except (ValueError, TypeError, KeyError, AttributeError, OverflowError, RecursionError):
-            return  # not one of Pi's events: a command inside can write to the same pipe
+        if not line.startswith(_REPEATS):
+            yield from translated(line, self._translate)
 
     def _translate(self, event: dict[str, Any]) -> Iterator[Event]:
         kind, model = event["type"], f"{self.choice.provider}/{self.choice.id}"
@@ -103,14 +99,6 @@ class Pi:
                 yield Event("envelope", data=result["details"])
         elif kind == "agent_settled":
             yield Event("settled")
-
-
-def _decode(line: bytes) -> Any:
-    """JavaScript strings can hold half a surrogate pair, which no UTF-8 record can."""
-    import json
-
-    whole = json.dumps(json.loads(line), ensure_ascii=False).encode(errors="replace")
-    return msgspec.json.decode(whole)
 
 
 def _text(message: dict[str, Any]) -> str:

@@ -17,9 +17,7 @@ for (const provider of new Set([...Object.keys(defaultModelPerProvider), ...getB
   catalog[provider] = {
     variables: findEnvKeys(provider, everyVariableSet) ?? [],
     default: defaultModelPerProvider[provider] ?? null,
-    models: getBuiltinModels(provider).map(({ id, api, baseUrl, cost }) => ({
-      id, api, baseUrl, cost: { input: cost.input, output: cost.output },
-    })),
+    models: getBuiltinModels(provider).map(({ id, api, baseUrl, cost }) => ({ id, api, baseUrl, cost })),
   };
 }
 writeFileSync(`${target}/catalog.json`, JSON.stringify(catalog));

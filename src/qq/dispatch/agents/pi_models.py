@@ -43,7 +43,11 @@ class Choice:
     thinking: str | None
     api: str
     url: str
-    priced: bool
+    price: dict[str, Any]  # dollars for a million tokens of each kind
+
+    @property
+    def priced(self) -> bool:
+        return bool(self.price.get("input") or self.price.get("output"))
 
     @property
     def reference(self) -> str:
@@ -57,6 +61,11 @@ class Access:
     endpoints: list[Address]
     secrets: list[str]
     expires: float | None
+    # The same, for an agent other than Pi.
+    token: str
+    login: dict[str, Any]  # empty unless the token is a subscription's
+    variable: str | None  # where the token was found, if in the environment
+    headers: dict[str, str]
 
 
 def agent_folder() -> Path:
@@ -101,9 +110,12 @@ def _models(provider: str) -> dict[str, dict[str, Any]]:
     return found
 
 
-def choose(reference: str | None) -> Choice:
-    """`PROVIDER/ID[:THINKING]`, or Pi's default. Pi would only warn about a mistyped one."""
-    reference = reference or _default()
+def choose(reference: str | None, apis: tuple[str, ...] = ()) -> Choice:
+    """`PROVIDER/ID[:THINKING]`, or Pi's default. Pi would only warn about a mistyped one.
+
+    With `apis`, the default is the first usable model that speaks one of them.
+    """
+    reference = reference or _default(apis)
     provider, _, name = reference.partition("/")
     base, _, level = name.rpartition(":")
     name, thinking = (base, level) if base and level in _THINKING else (name, None)
@@ -116,22 +128,27 @@ def choose(reference: str | None) -> Choice:
         raise QQError(f"{provider} has no model '{name}'. {suggestion(name, models)}")
     model = models[name]
     price = model.get("cost") or {}
-    priced = bool(price.get("input") or price.get("output"))
-    return Choice(provider, name, thinking, model.get("api", ""), model.get("baseUrl", ""), priced)
+    return Choice(provider, name, thinking, model.get("api", ""), model.get("baseUrl", ""), price)
 
 
-def _default() -> str:
+def _default(apis: tuple[str, ...]) -> str:
+    def speaking(provider: str) -> list[str]:
+        return [name for name, m in _models(provider).items() if not apis or m.get("api") in apis]
+
     settings = _operators("settings.json")
-    if settings.get("defaultProvider") and settings.get("defaultModel"):
-        return f"{settings['defaultProvider']}/{settings['defaultModel']}"
+    provider, name = settings.get("defaultProvider"), settings.get("defaultModel")
+    if provider and name and (not apis or name in speaking(provider)):
+        return f"{provider}/{name}"
     logins, custom = _operators("auth.json"), _custom()
     for provider in _catalog() | custom:
         usable = (
             provider in logins or _key_variable(provider) or "apiKey" in custom.get(provider, {})
         )
-        if usable and (models := _models(provider)):
+        if usable and (models := speaking(provider)):
             preferred = _catalog().get(provider, {}).get("default")
-            return f"{provider}/{preferred if preferred in models else next(iter(models))}"
+            return f"{provider}/{preferred if preferred in models else models[0]}"
+    if apis:
+        raise QQError(f"No model that speaks {apis[0]} is configured.")
     raise QQError(
         "No model is configured. Set a provider's key, such as ANTHROPIC_API_KEY or "
         "OPENAI_API_KEY, or log in with Pi's /login. `qq demo` needs neither."
@@ -156,16 +173,15 @@ def access(choice: Choice, seconds: float) -> Access:
         secrets.append(value.rpartition(" ")[2])  # the token of a "Bearer ..." header
         return re.sub(r"\$|^!", lambda match: f"${match[0]}", value)
 
+    headers: dict[str, str] = {}
     custom = _narrowed(_custom().get(provider, {}), choice.id)
     entries = [custom, *custom.get("models", []), *custom.get("modelOverrides", {}).values()]
     for entry in (entry for entry in entries if "headers" in entry):
-        entry["headers"] = {
-            name: literal(value)
-            if re.search(r"(?i)auth|key|token|secret", name) or "$" in value or value[:1] == "!"
-            else value
-            for name, value in entry["headers"].items()
-        }
-    own_key, stored = custom.pop("apiKey", None), {}
+        for name, value in entry["headers"].items():
+            if re.search(r"(?i)auth|key|token|secret", name) or "$" in value or value[:1] == "!":
+                entry["headers"][name] = literal(value)
+            headers[name] = _resolve(value, known)
+    own_key, stored, variable, at = custom.pop("apiKey", None), {}, None, len(secrets)
     if login.get("type") == "oauth":
         stored = _fresh_login(provider, login, seconds)
         secrets.append(stored["access"])
@@ -190,7 +206,10 @@ def access(choice: Choice, seconds: float) -> Access:
     }
     expires = float(stored["expires"]) / 1000 if "expires" in stored else None
     longest_first = sorted(set(secrets), key=len, reverse=True)
-    return Access(content, env, _endpoints(choice, env), longest_first, expires)
+    return Access(
+        content, env, _endpoints(choice, env), longest_first, expires,
+        secrets[at], stored if expires else {}, variable, headers,
+    )  # fmt: skip
 
 
 def _narrowed(custom: dict[str, Any], model: str) -> dict[str, Any]:
