@@ -109,7 +109,7 @@ def main():
                 "qq observe summarize": timed(summarize, **here),
                 "qq observe summarize --json": timed([*summarize, "--json"], **here),
             }
-            race(f"{size:,} spans, {path.stat().st_size / 1e6:.0f} MB", contenders, rounds=3)
+            race(f"{size:,} spans, {path.stat().st_size / 1e6:.0f} MB", contenders, rounds=5)
             print(f"  qq's peak memory, all processes: {peak_memory([*summarize, '--json'], **here):.0f} MB")  # fmt: skip
 
 

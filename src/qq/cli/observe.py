@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Any
 
+import msgspec
 import typer
 
 from qq.cli import output
@@ -85,8 +86,6 @@ def record(
 
 def _attribute(text: str) -> tuple[str, Any]:
     """Values stay text, but for those that qq does sums with."""
-    import msgspec
-
     from qq.observe.reading import Facts
 
     key, equals, value = text.partition("=")
@@ -164,7 +163,10 @@ def summarize(since: Since = None, until: Until = None, as_json: output.Json = F
     from qq.observe.summary import summarize
 
     summary = summarize(repository.locate()[0], times.parse_window(since, until))
-    if as_json:
+    # A large store has many statuses, and `json_line` would copy them all to escape none.
+    if as_json and (encoded := msgspec.json.encode(summary)).isascii():
+        print(encoded.decode(), flush=True)
+    elif as_json:
         output.json_line(summary)
     else:
         from qq.cli import observe_view

@@ -119,7 +119,7 @@ def _indent(row: "Row") -> str:
 
 def _label(row: "Row") -> str:
     about = row.actor if row.name == "invoke_agent" else row.detail
-    return _indent(row) + one_line(f"{row.name} {about}")
+    return _indent(row) + one_line(row.name if about == row.name else f"{row.name} {about}")
 
 
 def _note(row: "Row") -> str:

@@ -1,8 +1,10 @@
 """Reading span files, a block at a time. Nothing here changes one."""
 
 import fcntl
+import os
 from codecs import BOM_UTF8
 from collections.abc import Iterator
+from contextlib import suppress
 from io import BytesIO
 from pathlib import Path
 from typing import Annotated, Generic, Literal, TypeVar
@@ -15,8 +17,9 @@ from qq.observe import store
 from qq.observe.spans import Amount, Moment, Phase, Span
 from qq.observe.usage import Usage
 
-BLOCK = 256 * 1024
+BLOCK = 96 * 1024  # from 128 KiB on, malloc maps fresh pages for each
 REVISION = "span.revision"
+_BAD = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 T = TypeVar("T")
 Count = Annotated[int, Meta(ge=0)]
 Label = str | int | None
@@ -95,25 +98,30 @@ def blocks(path: Path, start: int, end: int) -> Iterator[bytes]:
             file.readline()
         elif file.read(3) != BOM_UTF8:
             file.seek(0)
-        while block := file.read(max(0, min(BLOCK, end - file.tell()))):
-            yield block if block.endswith(b"\n") else block + file.readline()
+        while (offset := file.tell()) < end:
+            file.seek(min(offset + BLOCK, end) - 1)
+            file.readline()
+            if not (block := os.pread(file.fileno(), file.tell() - offset, offset)):
+                return  # the file has shrunk
+            yield block
 
 
 class Decoder(Generic[T]):
     """Decodes lines, which end at LF alone, and counts the bad ones."""
 
     def __init__(self, kind: type[T]) -> None:
-        self._decode = msgspec.json.Decoder(kind, strict=False).decode
+        self._decode = msgspec.json.Decoder(kind, strict=False).decode_lines
         self.skipped = 0
 
     def lines(self, block: bytes) -> list[T]:
+        with suppress(*_BAD):
+            return self._decode(block)
         found: list[T] = []
-        decode = self._decode
         for line in BytesIO(block):
             try:
-                found.append(decode(line))
-            except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
-                self.skipped += not line.isspace()
+                found += self._decode(line)
+            except _BAD:
+                self.skipped += 1
         return found
 
 

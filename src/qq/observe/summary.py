@@ -1,8 +1,9 @@
 """Where a repository's time and money went, as typed values."""
 
+from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from itertools import chain, compress
+from itertools import chain, compress, count, pairwise
 from typing import Any, get_args
 
 from msgspec import Struct
@@ -85,15 +86,15 @@ def summarize(repo: Repository, window: Window | None = None) -> Summary:
 def _enclosing(tallies: list[Tally]) -> dict[int, int]:
     """For each span that has children, the phases its time counts in: its own and those above."""
     columns = [pair for tally in tallies for pair in tally.phases.items()]
-    parents = set(chain.from_iterable(timings.parents for _, timings in columns))
+    parents = set(chain.from_iterable(timings.parents for _, timings in columns)) - {0}
     phases: dict[int, int] = {}
     above: dict[int, int] = {}
-    for phase, timings in columns:
-        rows = zip(timings.ids, timings.parents, timings.durations, strict=True)
-        for span, parent, duration in compress(rows, map(parents.__contains__, timings.ids)):
+    for phase, timings in columns if parents else ():
+        for index in compress(count(), map(parents.__contains__, timings.ids)):
+            span = timings.ids[index]
             # A marker of no length holds none of its children's time.
-            phases[span] = _BITS[phase] | _BITS[None] if duration else 0
-            if parent:
+            phases[span] = _BITS[phase] | _BITS[None] if timings.durations[index] else 0
+            if parent := timings.parents[bisect_right(timings.starts, index) - 1]:
                 above[span] = parent
     while above:
         span, parent = above.popitem()
@@ -110,12 +111,14 @@ def _enclosing(tallies: list[Tally]) -> dict[int, int]:
 def _phases(tallies: list[Tally]) -> list[PhaseTime]:
     enclosing, found = _enclosing(tallies).get, []
     for phase, bit in _BITS.items():
-        times = [
-            duration
-            for timings in (tally.phases[phase] for tally in tallies)
-            for parent, duration in zip(timings.parents, timings.durations, strict=True)
-            if not enclosing(parent, 0) & bit and (duration or phase)
-        ]
+        times: list[float] = []
+        for timings in (tally.phases[phase] for tally in tallies):
+            stretches = pairwise([*timings.starts, len(timings.ids)])
+            for parent, (start, end) in zip(timings.parents, stretches, strict=True):
+                if not enclosing(parent, 0) & bit:
+                    times += timings.durations[start:end]
+        if phase is None:
+            times = list(filter(None, times))  # without the markers
         if times:
             times.sort()
             total = sum(times)
@@ -133,7 +136,12 @@ def _add_up(rows: Iterable[tuple[Any, list[Any]]]) -> dict[Any, list[Any]]:
 
 
 def _recurrence(tallies: list[Tally]) -> list[Recurrence]:
-    sums = _add_up(chain.from_iterable(tally.recurrence.items() for tally in tallies))
+    sums = _add_up(
+        ((name, actor), sums)
+        for tally in tallies
+        for actor, names in tally.recurrence.items()
+        for name, sums in names.items()
+    )
     rows = [
         Recurrence(name, actor, runs, round(total, 3), round(total / runs, 3))
         for (name, actor), (runs, total) in sums.items()

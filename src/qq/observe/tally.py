@@ -1,13 +1,14 @@
 """One pass over a span store, split between processes when it is large.
 
-This is the hot loop of a summary. It keeps three numbers a span, in arrays, and stands for ids by
+This is the hot loop of a summary. It keeps two numbers a span, in arrays, and stands for ids by
 their 64-bit hashes, which agree between processes because those are forked.
 """
 
 import os
+import struct
 from array import array
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -25,10 +26,12 @@ MOST_PARTS = 4  # each costs a process's memory
 
 
 class Timings:
-    """The spans of one phase, in columns. A span with no parent has 0 for one."""
+    """The spans of one phase, in columns."""
 
     def __init__(self) -> None:
-        self.ids, self.parents, self.durations = array("q"), array("q"), array("d")
+        self.ids, self.durations = array("q"), array("d")
+        # Of each stretch of siblings: the index it starts at, and their parent, or 0 for none.
+        self.starts, self.parents = array("q", [0]), array("q", [0])
 
 
 class Tally:
@@ -36,52 +39,76 @@ class Tally:
         self.skipped = 0
         self.traces = array("q")  # with repeats
         self.phases: dict[Phase | None, Timings] = defaultdict(Timings)
-        # (name, actor): runs, milliseconds
-        self.recurrence: dict[tuple[str, str], list[Any]] = {}
+        # actor, then name: runs, milliseconds
+        self.recurrence: dict[str, dict[str, list[Any]]] = defaultdict(dict)
         # (role, model, Task, day): four kinds of tokens, dollars, priced and unpriced calls
         self.usage: dict[tuple[Label, Label, Label, str], list[Any]] = {}
         # trace id, span id, name, stored status, true status, outcome
         self.not_ok: list[tuple[str, str, str, str, str, str | None]] = []
         self.revisions: list[Brief] = []  # not added: a later part may hold a later one
 
-    def add(self, spans: Iterable[Brief]) -> None:
-        phases, recurrence, usage = self.phases, self.recurrence, self.usage
-        trace_id, trace, day, dawn, dusk = None, 0, "", None, None
+    def add(self, spans: list[Brief]) -> None:
+        """Neighbours mostly share their trace, parent, actor and model, so look-ups are reused."""
+        self._add_timings(spans)
+        actor, names = None, {}
         for span in spans:
-            if span.trace_id != trace_id:
-                trace_id, trace = span.trace_id, hash(span.trace_id)
-                self.traces.append(trace)
-            name, duration, parent = span.name, span.duration_ms, span.parent_span_id
-            timings = phases[span.phase]
-            timings.ids.append(trace ^ hash(span.span_id))
-            timings.parents.append(trace ^ hash(parent) if parent else 0)
-            timings.durations.append(duration)
-
-            if sums := recurrence.get((name, span.actor)):
+            if span.actor != actor:
+                actor, names = span.actor, self.recurrence[span.actor]
+            try:
+                sums = names[span.name]
                 sums[0] += 1
-                sums[1] += duration
-            else:
-                recurrence[name, span.actor] = [1, duration]
-
-            facts = span.attributes
+                sums[1] += span.duration_ms
+            except KeyError:
+                names[span.name] = [1, span.duration_ms]
             if span.status != "ok":
-                resolved = teardown.resolve(span.status, span.source, facts)
-                self.not_ok.append((span.trace_id, span.span_id, name, span.status, *resolved))
+                true = teardown.resolve(span.status, span.source, span.attributes)
+                self.not_ok.append((span.trace_id, span.span_id, span.name, span.status, *true))
+        self._add_usage(spans)
 
-            if facts.input or facts.output or facts.cost is not None:
-                if not (dawn and dusk and dawn <= span.start_time < dusk):
-                    day, dawn, dusk = _local_day(span.start_time)
-                key = facts.role or span.actor, facts.model, facts.task, day
-                sums = usage.get(key) or usage.setdefault(key, [0] * 7)
-                sums[0] += facts.input
-                sums[1] += facts.output
-                sums[2] += facts.cache_read
-                sums[3] += facts.cache_write
-                if facts.cost is None:
-                    sums[6] += 1
-                else:
-                    sums[4] += facts.cost
-                    sums[5] += 1
+    def _add_timings(self, spans: list[Brief]) -> None:
+        columns: dict[Phase | None, tuple[list[int], list[float]]] = defaultdict(lambda: ([], []))
+        traces, trace_id, parent_id, phase, trace = [], None, None, None, 0
+        for span in spans:
+            if span.trace_id != trace_id or span.parent_span_id != parent_id or span.phase != phase:
+                trace_id, parent_id, phase = span.trace_id, span.parent_span_id, span.phase
+                traces.append(trace := hash(trace_id))
+                timings, parent = self.phases[phase], trace ^ hash(parent_id) if parent_id else 0
+                ids, durations = columns[phase]
+                if parent != timings.parents[-1]:
+                    timings.starts.append(len(timings.ids) + len(ids))
+                    timings.parents.append(parent)
+            ids.append(trace ^ hash(span.span_id))
+            durations.append(span.duration_ms)
+        _extend(self.traces, traces)
+        for phase, (ids, durations) in columns.items():
+            _extend(self.phases[phase].ids, ids)
+            _extend(self.phases[phase].durations, durations)
+
+    def _add_usage(self, spans: list[Brief]) -> None:
+        previous, sums, day, dawn, dusk = None, [], "", None, None
+        for span in spans:
+            facts = span.attributes
+            if facts.cost is None and not (facts.input or facts.output):
+                continue
+            if dawn is None or dusk is None or not dawn <= span.start_time < dusk:
+                day, dawn, dusk = _local_day(span.start_time)
+            key = facts.role or span.actor, facts.model, facts.task, day
+            if key != previous:
+                previous, sums = key, self.usage.setdefault(key, [0, 0, 0, 0, 0.0, 0, 0])
+            sums[0] += facts.input
+            sums[1] += facts.output
+            sums[2] += facts.cache_read
+            sums[3] += facts.cache_write
+            if facts.cost is None:
+                sums[6] += 1
+            else:
+                sums[4] += facts.cost
+                sums[5] += 1
+
+
+def _extend(column: "array[Any]", values: list[Any]) -> None:
+    """Several times as fast as `array.extend`."""
+    column.frombytes(struct.pack(f"{len(values)}{column.typecode}", *values))
 
 
 _days: dict[int, tuple[str, datetime, datetime]] = {}
@@ -102,14 +129,16 @@ def _local_day(moment: datetime) -> tuple[str, datetime | None, datetime | None]
 
 
 def _part(path: Path, start: int, end: int, repo_id: str, window: Window) -> Tally:
-    tally, decoder = Tally(), reading.Decoder(Brief)
+    tally, decoder, everything = Tally(), reading.Decoder(Brief), window == Window()
+    owners = (repo_id, None)
     for block in reading.blocks(path, start, end):
-        spans = [s for s in decoder.lines(block) if s.attributes.repo in (repo_id, None)]
-        if window.since or window.until:
-            spans = [span for span in spans if window.holds(span.start_time)]
-        if revisions := [span for span in spans if span.attributes.revision]:
-            tally.revisions += revisions
-            spans = [span for span in spans if not span.attributes.revision]
+        found = decoder.lines(block)
+        if not everything:
+            found = [span for span in found if window.holds(span.start_time)]
+        spans = [s for s in found if s.attributes.repo in owners and not s.attributes.revision]
+        if len(spans) < len(found):
+            own = (span for span in found if span.attributes.repo in owners)
+            tally.revisions += (span for span in own if span.attributes.revision)
         tally.add(spans)
     tally.skipped = decoder.skipped
     return tally
@@ -162,5 +191,5 @@ def scan(path: Path, repo_id: str, window: Window) -> list[Tally]:
     tallies = list(_in_parallel(jobs)) if parts > 1 else [_part(*jobs[0])]
     revisions = [span for tally in tallies for span in tally.revisions]
     revisions.sort(key=lambda span: span.attributes.revision)
-    tallies[-1].add({(span.trace_id, span.span_id): span for span in revisions}.values())
+    tallies[-1].add(list({(span.trace_id, span.span_id): span for span in revisions}.values()))
     return tallies
