@@ -56,10 +56,9 @@ def status(
         output.say("No Changes. Start one with `qq deliver`.")
     else:
         rows = [
-            (c.task, c.stage, c.outcome, c.gate, c.usage.cost,
-             c.pull_request.url if c.pull_request else c.branch, one_line(c.title, 40))
+            (c.task, c.stage, c.outcome, c.gate, c.usage.cost, c.where, one_line(c.title, 40))
             for c in found
-        ]  # fmt: skip
+        ]
         output.table([("TASK", "STAGE", "OUTCOME", "CHECKS", "COST", "WHERE", "TITLE"), *rows])
 
 

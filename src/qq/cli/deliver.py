@@ -1,50 +1,105 @@
 """`qq deliver`"""
 
+from dataclasses import replace
+from functools import partial
 from typing import Annotated
 
 import typer
 
 from qq.cli import change_view, output, run_view
-from qq.cli.dispatch import Model, read_order
+from qq.cli.dispatch import Dollars, Model, Timeout, Tokens, read_order
 from qq.core import repository, stop
 from qq.core.errors import QQError
 from qq.core.repository import Repository
+from qq.core.text import parse_duration
 from qq.delivery import backlog_cli, deliver, delivery
 from qq.delivery.changes import Change
 from qq.delivery.forges.base import Forge
+from qq.delivery.slots import Slot
 from qq.dispatch import admission
+from qq.dispatch.budget import Budget
 from qq.observe.spans import now
 
 app = output.new_app()
+Tasks = Annotated[
+    list[str] | None, typer.Argument(metavar="[TASK]...", help="See `qq task ready`.")
+]
+New = Annotated[
+    str | None, typer.Option(metavar="TEXT", help="Create the Task first; - for stdin.")
+]
+Jobs = Annotated[
+    int | None,
+    typer.Option(metavar="N", min=1, help="Tasks at work at once, in every qq; 2 for a batch."),
+]
+MaxTime = Annotated[str | None, typer.Option(metavar="8h", help="Stop after this long.")]
+TaskDollars = Annotated[
+    float | None, typer.Option(metavar="USD", min=0, help="Stop any one Task at this cost.")
+]
+TaskTokens = Annotated[
+    int | None, typer.Option(metavar="N", min=0, help="Stop any one Task at this many tokens.")
+]
+TaskTime = Annotated[
+    str | None, typer.Option(metavar="2h", help="Stop any one Task after this long.")
+]
 
 
 @app.command()
 def main(
-    task: Annotated[
-        str | None, typer.Argument(metavar="[TASK]", help="See `qq task ready`.")
-    ] = None,
-    new: Annotated[
-        str | None, typer.Option(metavar="TEXT", help="Create the Task first; - for stdin.")
-    ] = None,
+    tasks: Tasks = None,
+    new: New = None,
+    ready: Annotated[bool, typer.Option("--ready", help="Every ready Task, by priority.")] = False,
     model: Model = None,
+    jobs: Jobs = None,
+    budget: Dollars = None,
+    max_tokens: Tokens = None,
+    max_time: MaxTime = None,
+    task_budget: TaskDollars = None,
+    task_max_tokens: TaskTokens = None,
+    task_max_time: TaskTime = None,
+    timeout: Timeout = None,
     as_json: output.Json = False,
 ) -> None:
-    """Take a Task through implementer, checks and review to a green pull request.
+    """Take Tasks through implementer, checks and review to green pull requests.
 
     Run it again to continue from wherever it stopped. qq never merges.
 
-    Example: qq deliver --new "Make the parser accept CRLF"
+    Example: qq deliver --ready --jobs 4 --budget 20
     """
-    if (task is None) == (new is None):
-        raise QQError("Name a Task, or describe one with --new TEXT.")
-    repo, options = repository.locate()[0], admission.Options(model)
-    if task is None:
-        delivery.preflight(repo, options)
-        task = backlog_cli.create(repo, read_order(new or "")).id
-        output.note(f"Created {task}. To continue after a stop, run `qq deliver {task}`.")
-    change = carry_out(repo, task, options, as_json)
+    named = tasks or []
+    if [bool(named), new is not None, ready].count(True) != 1:
+        raise QQError("Name Tasks, describe one with --new TEXT, or take all with --ready.")
+    many = ready or len(named) > 1
+    whole = Budget("batch" if many else "delivery", budget, max_tokens, _seconds(max_time))
+    each = partial(Budget, "Task", task_budget, task_max_tokens, _seconds(task_max_time))
+    options = admission.Options(model, timeout=_seconds(timeout), budgets=(whole,))
+    repo = repository.locate()[0]
+    if many:
+        from qq.cli import batch_view
+        from qq.delivery.batch import JOBS, Batch
+
+        batch = Batch(repo, named, options, each, jobs or JOBS)
+        progress = batch_view.Progress(batch, as_json)
+        with stop.deferred_signals(), progress.shown():
+            batch.run(progress.tell, progress.watcher)
+        batch_view.summary(batch, as_json)
+        output.finish(batch.outcome)
+    options = replace(options, budgets=(whole, each()))
+    task = named[0] if named else _create(repo, read_order(new or ""), options)
+    change = carry_out(repo, task, options, as_json, jobs=jobs)
     change_view.verdict(change, as_json)
     output.finish(change.outcome)
+
+
+def _seconds(duration: str | None) -> float | None:
+    return None if duration is None else parse_duration(duration)
+
+
+def _create(repo: Repository, text: str, options: admission.Options) -> str:
+    repo.fetch()  # or its id might be one that someone has just pushed
+    delivery.refuse_early(repo, options)
+    task = backlog_cli.create(repo, text).id
+    output.note(f"Created {task}. To continue after a stop, run `qq deliver {task}`.")
+    return task
 
 
 def carry_out(
@@ -53,9 +108,11 @@ def carry_out(
     options: admission.Options,
     as_json: bool,
     forge: Forge | None = None,
+    jobs: int | None = None,
 ) -> Change:
     tell = change_view.teller(as_json, started := now())
-    with delivery.begin(repo, task, options, tell, forge) as work, stop.deferred_signals():
+    opened = delivery.begin(repo, task, options, tell, forge, Slot(jobs))
+    with opened as work, stop.deferred_signals():
         work.watch = run_view.progress(as_json, started, indent="  ")
         deliver.deliver(work)
     return work.change

@@ -2,7 +2,8 @@
 
 import re
 import shlex
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from datetime import datetime
 from pathlib import Path
 from typing import Literal
@@ -20,6 +21,10 @@ Stage = Literal[
     "starting", "started", "implementing", "reviewing", "publishing", "waiting for CI", "ready",
     "merged", "landed", "retired",
 ]  # fmt: skip
+
+
+class Taken(QQError):
+    """The Task is in the hands of another qq, here or on another machine."""
 
 
 class Feedback(Struct):
@@ -49,6 +54,7 @@ class Change(files.Record, kw_only=True):
     runs: list[str] = []
     # Each step writes down what it has done, so that a delivery can be killed anywhere.
     attempts: int = 1
+    terms: str = ""  # a digest of what the Task asked for when the implementer was last told
     implementer: str | None = None
     feedback: Feedback | None = None
     answered: list[str] = []
@@ -61,15 +67,36 @@ class Change(files.Record, kw_only=True):
     pull_request: PullRequest | None = None
     ci: Literal["green", "red", "none"] | None = None
     ci_checks: list[Check] = []
+    described: str | None = None  # the commit whose final evidence the pull request shows
+
+    @property
+    def where(self) -> str:
+        return self.pull_request.url if self.pull_request else self.branch
+
+    @property
+    def is_offered(self) -> bool:
+        """Whether it is there for the operator to merge."""
+        if self.pull_request:
+            return self.pull_request.state == "open" and self.stage != "retired"
+        return self.stage == "ready"
 
 
 def folder(repo: Repository, task_id: str) -> Path:
     return repo.state / "changes" / re.sub(r"[^\w.-]|^\.", "_", task_id.lower())
 
 
-def lock(repo: Repository, task_id: str) -> AbstractContextManager[None]:
-    busy = f"{task_id} is being worked on by another qq. See `qq change status {task_id}`."
-    return files.lock(folder(repo, task_id) / "lock", busy)
+def busy(task_id: str) -> Taken:
+    return Taken(f"{task_id} is being worked on by another qq. See `qq change status {task_id}`.")
+
+
+@contextmanager
+def lock(repo: Repository, task_id: str) -> Iterator[None]:
+    with ExitStack() as held:
+        try:
+            held.enter_context(files.lock(folder(repo, task_id) / "lock", "busy"))
+        except QQError:
+            raise busy(task_id) from None
+        yield
 
 
 def is_alive(repo: Repository, task_id: str) -> bool:

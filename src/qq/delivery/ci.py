@@ -2,6 +2,7 @@
 
 import re
 import time
+from collections.abc import Callable
 
 from qq.core import files
 from qq.core.errors import Outcome, QQError
@@ -21,6 +22,7 @@ def wait(work: Delivery) -> Feedback | None:
     change, forge = work.change, work.forge
     if not (forge and change.pull_request and change.pushed == change.checked):
         return None
+    work.slot.release()
     work.enter("waiting for CI", "waiting for CI")
     # A pull request with a conflict gets no CI, and review comments would make it moot.
     if feedback := publish.conflict(work) or _comments(work, forge):
@@ -44,15 +46,11 @@ def _poll(work: Delivery, forge: Forge) -> None:
     assert change.pull_request and change.checked
     expected = {check.name for check in change.ci_checks}
     seen: list[Check] = []
-    changed_at, pull = started, change.pull_request
+    changed_at = started
     while True:
-        # The whole pull request costs API quota each time; its state and a fetch cost none.
-        if pull.head != change.checked:
-            pull = change.pull_request = forge.get(pull.number)
-        if forge.state(pull.number) != "open" or publish.fetch(work) != change.checked:
+        if (checks := _patiently(work, lambda: _look(work, forge))) is None:
             return
-        # A forge can lag behind a push; what it says of an older head counts for nothing.
-        checks = forge.checks(pull.head) if pull.head == change.checked else []
+        pull = change.pull_request
         if checks != seen:
             seen, changed_at, change.ci_checks = checks, time.monotonic(), checks
             work.save()
@@ -80,6 +78,32 @@ def _poll(work: Delivery, forge: Forge) -> None:
         if waited > limit:
             raise QQError(f"CI was not green after {format_duration(limit)}.", Outcome.EXHAUSTED)
         work.stop.sleep(min(max(waited, grace) / 12, _LONGEST_PAUSE))
+
+
+def _look(work: Delivery, forge: Forge) -> list[Check] | None:
+    """The checks on the checked commit. None once the pull request has ended or moved on."""
+    change, pull = work.change, work.change.pull_request
+    assert pull
+    # The whole pull request costs API quota each time; its state and git's word cost none.
+    if pull.head != change.checked:
+        pull = change.pull_request = forge.get(pull.number)
+    if forge.state(pull.number) != "open" or publish.peek(work) != change.checked:
+        return None
+    # A forge can lag behind a push; what it says of an older head counts for nothing.
+    return forge.checks(pull.head) if pull.head == change.checked else []
+
+
+def _patiently(work: Delivery, look: Callable[[], list[Check] | None]) -> list[Check] | None:
+    """A network that drops for a few minutes must not end a night's delivery."""
+    grace, started = parse_duration(work.settings.ci_grace), time.monotonic()
+    while True:
+        try:
+            return look()
+        except QQError as error:
+            if error.outcome is not Outcome.FAILED or time.monotonic() - started > 10 * grace:
+                raise
+            work.tell(f"trying again: {error}")
+        work.stop.sleep(grace / 2)
 
 
 def _declares_ci(work: Delivery) -> bool:

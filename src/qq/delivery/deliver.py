@@ -5,6 +5,7 @@ and the steps start over. A step that the record shows done for this commit does
 same loop also resumes a delivery that was killed.
 """
 
+from qq.core import worktrees
 from qq.core.errors import Outcome, QQError
 from qq.core.text import count
 from qq.delivery import ci, orders, publish, review, task_branch
@@ -36,7 +37,9 @@ def deliver(work: Delivery) -> None:
 
 
 def _repeat_until_green(work: Delivery) -> str:
-    steps = (publish.take_in_pushes, _implement, review.review, publish.publish, ci.wait)
+    steps = (
+        publish.take_in_pushes, _take_in_edits, _implement, review.review, publish.publish, ci.wait,
+    )  # fmt: skip
     while not publish.is_merged(work):
         if feedback := next(filter(None, (step(work) for step in steps)), None):
             _send_back(work, feedback)
@@ -47,15 +50,34 @@ def _repeat_until_green(work: Delivery) -> str:
     return "It has been merged."
 
 
+def _take_in_edits(work: Delivery) -> None:
+    """What the operator has changed in the Task reaches the branch and the implementer."""
+    change, terms = work.change, orders.terms(work.task)
+    if change.terms == terms:
+        return
+    run, before = work.run(change.implementer), work.head
+    with worktrees.writer_lock(work.checkout):
+        task_branch.carry(work.repo, work.checkout, work.task, edited=True)
+    if run and change.terms:
+        work.tell("the Task has been edited")
+        news, pending = orders.task_edited(work.task), change.feedback
+        if pending and pending.head == before:
+            news.text, news.keys = f"{news.text}\n\n{pending.text}", pending.keys
+        news.head, news.turn = work.head, run.turns
+        change.feedback = news
+    change.terms, change.title = terms, work.task.title
+    work.save()
+
+
 def _implement(work: Delivery) -> Feedback | None:
     """One turn of the implementer. Its run also closes the Task, and then runs the checks."""
     change, head = work.change, work.head
     run, feedback = work.run(change.implementer), change.feedback
     if run and change.checked == head and not feedback:
         return None
-    if run and run.outcome is Outcome.BLOCKED and run.head == head:
-        raise stopped_by(run)
     heard = bool(run and feedback and run.turns > feedback.turn)
+    if run and run.outcome is Outcome.BLOCKED and run.head == head and (heard or not feedback):
+        raise stopped_by(run)
     if feedback and feedback.head != head and not heard:
         feedback = None  # it was about a commit that someone has since built on
     work.enter(
@@ -118,6 +140,8 @@ def _ready(work: Delivery) -> str:
             path for path in changed if path in dirty and packages.is_bookkeeping(path)
         ]
         return f"{change.branch} is reviewed and {checked}. There is no forge for a pull request."
-    publish.describe(work)
+    if change.described != change.checked:
+        publish.describe(work)
+        change.described = change.checked
     state = "CI is green" if change.ci == "green" else "the repository has no CI"
     return f"The pull request is reviewed and {checked}, and {state}."

@@ -1,7 +1,7 @@
 """A delivery in progress: what its steps share, and how it is opened."""
 
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
@@ -16,8 +16,9 @@ from qq.core.text import parse_duration
 from qq.delivery import changes, forges, lifecycle, tasks
 from qq.delivery.changes import Change, Stage
 from qq.delivery.forges.base import Forge
+from qq.delivery.slots import Slot
 from qq.delivery.tasks import Task
-from qq.dispatch import agents, dispatch, recovery, roles, runs, workspace
+from qq.dispatch import admission, dispatch, recovery, roles, runs, workspace
 from qq.dispatch.admission import Job, Options
 from qq.dispatch.journal import Watcher
 from qq.dispatch.runs import Run
@@ -41,6 +42,7 @@ class Delivery:
     trace: Context
     stop: Stop
     teller: Teller
+    slot: Slot
     watch: Watcher | None = None
 
     def tell(self, text: str) -> None:
@@ -70,6 +72,7 @@ class Delivery:
 
     def execute(self, admitted: AbstractContextManager[Job], note: Callable[[str], None]) -> Run:
         """Runs a job. `note` writes its id into the Change before any model work is done."""
+        self.slot.take(self.stop, lambda: self.tell("waiting for a job slot"))
         with admitted as job:
             note(job.run.run_id)
             if job.run.run_id not in self.change.runs:
@@ -111,22 +114,38 @@ def preflight(repo: Repository, options: Options) -> DeliverySettings:
     if not implementer.writes or any(role.writes for role in reviewers):
         raise QQError("A delivery needs an implementer that writes, and read-only reviewers.")
     for role in (implementer, *reviewers):
-        agents.connect(role, options.agent, options.model)
+        admission.connect(role, options)
     return settings.delivery
+
+
+def refuse_early(repo: Repository, options: Options) -> None:
+    """For a command that would otherwise make a Task, or repeat one refusal for many."""
+    preflight(repo, options)
+    forges.connect(repo)
 
 
 @contextmanager
 def begin(
-    repo: Repository, task_id: str, options: Options, tell: Teller, forge: Forge | None = None
+    repo: Repository,
+    task_id: str,
+    options: Options,
+    tell: Teller,
+    forge: Forge | None = None,
+    slot: Slot | None = None,
 ) -> Iterator[Delivery]:
     """Locks a Task's Change, starting it from the freshly fetched default branch if need be."""
     repo.fetch(lifecycle.branch_prefix(task_id))
     settings, backlog = preflight(repo, options), tasks.load(repo)
-    task, stop = backlog.get(task_id), Stop()
+    # Money stops runs only. Pushing what has been paid for, and waiting for its CI, are free.
+    stop = Stop(also=[budget.check_time for budget in options.budgets])
+    task, slot = backlog.get(task_id), slot or Slot()
     forge = forge or forges.connect(repo, stop, lambda text: tell(task.id, text))
     if lifecycle.branch_prefix(task.id) != lifecycle.branch_prefix(task_id):
         repo.fetch(lifecycle.branch_prefix(task.id))
-    with changes.lock(repo, task.id):
+    with changes.lock(repo, task.id), ExitStack() as held:
+        held.callback(slot.release)
         change, checkout = lifecycle.start(repo, backlog, task, forge)
         trace = change.trace.sibling() if change.trace else options.context()
-        yield Delivery(repo, task, change, checkout, forge, settings, options, trace, stop, tell)
+        yield Delivery(
+            repo, task, change, checkout, forge, settings, options, trace, stop, tell, slot
+        )

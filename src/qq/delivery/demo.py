@@ -4,12 +4,14 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from qq.core import git, process, programs, repository
+from qq.core import files, git, process, programs, repository
 from qq.core.repository import Repository
 from qq.delivery.forges.base import Check, Comment, PullRequest, State
 from qq.dispatch import scripted
 from qq.dispatch.sandbox import visible
+from qq.observe import store
 
+NAME = "scripted-demo"  # of its repository, and so its label wherever kept data is shown
 TASK = "Fix the total of a basket\n\ntotal() leaves a price out, and its test fails."
 _PROJECT = {
     ".gitignore": "__pycache__/\n",
@@ -90,9 +92,9 @@ class ScriptedForge:
         return []
 
 
-def use_scratch_settings(scratch: Path) -> None:
-    """Points this process at settings of its own. Only the pinned tools are shared."""
-    for kind in ("CONFIG", "STATE", "CACHE"):
+def use_scratch_settings(scratch: Path, keep_state: bool) -> None:
+    """Points this process at settings of its own. The pinned tools are shared."""
+    for kind in ("CONFIG", "CACHE") if keep_state else ("CONFIG", "CACHE", "STATE"):
         os.environ[f"XDG_{kind}_HOME"] = str(scratch / kind.lower())
     os.environ["PI_CODING_AGENT_DIR"] = str(scratch / "pi")
     os.environ["GIT_CONFIG_GLOBAL"] = os.devnull
@@ -102,7 +104,7 @@ def use_scratch_settings(scratch: Path) -> None:
 
 
 def create_project(scratch: Path) -> Repository:
-    folder, remote = scratch / "shop", scratch / "origin.git"
+    folder, remote = scratch / NAME, scratch / "origin.git"
     for where in ([folder], ["--bare", remote]):
         init = [programs.require("git"), "init", "-q", "-b", "main", *where]
         process.run(list(map(str, init)), env=git.environment({}))
@@ -114,3 +116,14 @@ def create_project(scratch: Path) -> Repository:
     checkout.run("remote", "add", "origin", remote)
     checkout.run("push", "-q", "origin", "main")
     return Repository(repo.common)
+
+
+def remove(scratch: Path) -> bool:
+    """Deletes a kept demo, with its runs and spans. Returns whether there was one."""
+    repo, found = Repository(scratch / NAME / ".git"), scratch.exists()
+    spans = store.path(repo)
+    # A repository of the same name would share the file.
+    shared = any(other.name == NAME and other != repo for other in repository.known())
+    for folder in (repo.state, *([] if shared else [spans.parent]), scratch):
+        files.remove_tree(folder)
+    return found

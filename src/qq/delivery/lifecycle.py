@@ -1,13 +1,14 @@
 """Starting a Change, landing it once the operator has merged, and retiring it."""
 
 import itertools
+from contextlib import nullcontext
 from pathlib import Path
 
 from qq.core import config, merged, trash, worktrees
 from qq.core.errors import Outcome, QQError
 from qq.core.git import Git
 from qq.core.repository import Repository
-from qq.delivery import changes, task_branch
+from qq.delivery import changes, orders, task_branch
 from qq.delivery.changes import Change
 from qq.delivery.forges.base import Forge
 from qq.delivery.tasks import Backlog, Task
@@ -35,7 +36,7 @@ def start(
     if change.stage == "starting":
         copy = config.operator_config().repository(repo).copy
         task_branch.carry(repo, worktrees.create(repo, change.branch, change.base, copy), task)
-        change.stage = "started"
+        change.stage, change.terms = "started", orders.terms(task)
         changes.save(repo, change)
     if not Path(change.worktree).is_dir():
         raise QQError(
@@ -68,7 +69,7 @@ def _free_branch(repo: Repository, task: Task, forge: Forge | None) -> str:
     pushed = [ref.removeprefix(tracking) for ref in repo.git.refs(f"{tracking}{prefix}*")]
     for branch in pushed if forge else []:
         if forge and (pull := forge.find(branch)) and pull.state == "open":
-            raise QQError(
+            raise changes.Taken(
                 f"{task.id} has an open pull request that was not made from here: {pull.url}",
                 Outcome.BLOCKED,
             )
@@ -103,8 +104,9 @@ def _is_merged(repo: Repository, change: Change, forge: Forge | None, whole: boo
 def land(repo: Repository, change: Change, task: Task, forge: Forge | None) -> str:
     """Fast-forwards the default branch, and the checkout that has it. Returns the new tip."""
     if not _is_merged(repo, change, forge, whole=False):
-        where = change.pull_request.url if change.pull_request else change.branch
-        raise QQError(f"{change.task} is not merged yet. Merge {where} first; qq never does.")
+        raise QQError(
+            f"{change.task} is not merged yet. Merge {change.where} first; qq never does."
+        )
     name = repo.default_branch
     local, tip = repo.git.resolve(f"refs/heads/{name}"), repo.default_tip()
     if (remote := repo.remote_tip(name)) and not repo.git.is_ancestor(remote, tip):
@@ -115,11 +117,13 @@ def land(repo: Repository, change: Change, task: Task, forge: Forge | None) -> s
     checkouts = [repo.remote_git, *repo.linked()]
     holder = next((c for c in checkouts if c.tree and c.tree.is_dir() and c.branch() == name), None)
     if tip != local and holder:
-        with task_branch.set_aside_copies(repo, tip):
+        primary = holder.tree == repo.primary
+        with task_branch.set_aside_copies(repo, tip) if primary else nullcontext():
             holder.run("merge", "--ff-only", "--quiet", "--no-overwrite-ignore", tip, filters=True)
     elif tip != local:
         repo.git.run("update-ref", f"refs/heads/{name}", tip, local or "")
     task_branch.close_outside(repo, task, f"Delivered by {change.branch}.")
+    task_branch.forget_carried(repo)
     if change.stage != "retired":
         change.stage, change.outcome, change.reason = "landed", Outcome.SUCCEEDED, "Merged."
     changes.save(repo, change)
@@ -136,6 +140,7 @@ def retire(repo: Repository, change: Change, forge: Forge | None, unmerged: bool
             )
         checkout = next((c for c in repo.linked() if c.tree == Path(change.worktree)), None)
         undo = trash.retire(repo, change.branch, tip, checkout)
+    task_branch.forget_carried(repo)
     change.stage = "retired"
     changes.save(repo, change)
     return undo

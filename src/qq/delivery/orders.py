@@ -1,5 +1,6 @@
 """What a delivery says to its implementer and its reviewers."""
 
+import hashlib
 import re
 
 from qq.core.text import clip
@@ -27,6 +28,15 @@ def for_implementer(task: Task, feedback: Feedback | None) -> str:
     closing = "qq updates the Task's own file when you are done; leave it alone."
     parts = [f"{task.id}: {task.title}", _task(task), closing, feedback.text if feedback else ""]
     return "\n\n".join(filter(None, parts))
+
+
+def terms(task: Task) -> str:
+    """A digest of all that the implementer is told of a Task."""
+    return hashlib.sha256(for_implementer(task, None).encode(errors="replace")).hexdigest()
+
+
+def task_edited(task: Task) -> Feedback:
+    return sent_back("The operator has edited the Task.", [for_implementer(task, None)])
 
 
 def summary(run: Run) -> str:

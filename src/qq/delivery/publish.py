@@ -1,5 +1,7 @@
 """The branch on the remote, and its pull request. qq never forces a push."""
 
+import os
+
 from qq.core.errors import Outcome, QQError
 from qq.core.text import listing, one_line
 from qq.delivery import evidence, lifecycle, orders
@@ -34,6 +36,14 @@ def fetch(work: Delivery) -> str | None:
     """The branch's tip on the remote, just now."""
     work.repo.fetch(lifecycle.branch_prefix(work.change.task))
     return work.repo.remote_tip(work.change.branch)
+
+
+def peek(work: Delivery) -> str | None:
+    """The same with no fetch, whose lock a batch's many waiting Tasks would never leave free."""
+    ref, remote = f"refs/heads/{work.change.branch}", work.repo.remote or ""
+    listed = work.repo.remote_git.run("ls-remote", "--", remote, ref, timeout=300).stdout
+    tips = (line.split("\t") for line in os.fsdecode(listed).splitlines())
+    return next((tip for tip, name in tips if name == ref), None)
 
 
 def take_in_pushes(work: Delivery) -> Feedback | None:

@@ -16,8 +16,11 @@ from qq.delivery.tasks import Task
 _CARRIED = "refs/qq/carried"
 
 
-def carry(repo: Repository, checkout: Git, task: Task) -> str | None:
-    """Commits what only the primary checkout has of a Task. Returns the commit, if one was due."""
+def carry(repo: Repository, checkout: Git, task: Task, edited: bool = False) -> str | None:
+    """Commits what only the primary checkout has of a Task. Returns the commit, if one was due.
+
+    Once the operator has `edited` the Task, their copy replaces even the branch's own version.
+    """
     tip = repo.default_tip()
     layout, primary = tasks.layout_of(repo, tip), repo.checkout_at(repo.primary)
     if _is_outside(repo, layout, task) or not (repo.primary / task.path).is_file():
@@ -26,12 +29,13 @@ def carry(repo: Repository, checkout: Git, task: Task) -> str | None:
     theirs = _copies(repo, layout, head, task)
     changes: dict[str, str | None] = {}
     if theirs.get(task.path) != ours:
-        if theirs != _copies(repo, layout, _fork(repo, tip, head), task):
+        upstream = _copies(repo, layout, _fork(repo, tip, head), task)
+        if theirs != upstream and not edited:
             return None  # the branch has its own version by now
         shared = _copies(repo, layout, _fork(repo, "HEAD", head), task)
         if shared.get(task.path) == ours or _in_history(repo, head, task.path, ours):
             return None  # the primary checkout is only behind
-        if theirs != shared:
+        if upstream != shared:
             raise QQError(
                 f"{task.id} changed both in {task.path} and on {repo.default_branch}. "
                 "Pull, so that the two are merged, and try again."
@@ -54,7 +58,9 @@ def close(repo: Repository, checkout: Git, task: Task, summary: str) -> str | No
     copies = _copies(repo, layout, head, task)
     path = task.path if task.path in copies else next(iter(copies), task.path)
     own = repo.primary / task.path
-    trusted = own.read_bytes() if own.is_file() else repo.git.file(tip, task.path)
+    trusted = own.read_bytes() if own.is_file() else None
+    if not (trusted and _keeps_terms(trusted, trusted, layout, task)):  # it may only be behind
+        trusted = repo.git.file(tip, task.path) or trusted
     current = repo.git.run("cat-file", "blob", copies[path]).stdout if copies else b""
     start = current if _keeps_terms(current, trusted, layout, task) else trusted
     if start is None:
@@ -82,8 +88,7 @@ def set_aside_copies(repo: Repository, incoming: str) -> Iterator[None]:
     primary, layout = repo.checkout_at(repo.primary), tasks.layout_of(repo, incoming)
     where = ("--", layout.folder, layout.config or layout.folder)
     arriving = repo.git.fields("diff-tree", "-r", "-z", "--name-only", "HEAD", incoming, *where)
-    status = ("status", "--porcelain", "-z", "--no-renames", "--untracked-files=all")
-    states = {entry[3:]: entry[:2] for entry in primary.fields(*status, *where)}
+    states = _uncommitted(primary, *where)
     moved: list[tuple[str, bytes]] = []
     try:
         for path in sorted(states.keys() & set(arriving)):
@@ -106,6 +111,17 @@ def set_aside_copies(repo: Repository, incoming: str) -> Iterator[None]:
         raise
 
 
+def forget_carried(repo: Repository) -> None:
+    """Drops the mark of each carried copy that the primary checkout no longer has uncommitted."""
+    if not (marks := repo.git.refs(_CARRIED)):
+        return
+    primary, folder = repo.checkout_at(repo.primary), tasks.layout_of(repo, None).folder
+    left = [path for path in _uncommitted(primary, "--", folder) if (repo.primary / path).is_file()]
+    needed = primary.text("hash-object", "--", *left).split() if left else []
+    stale = "".join(f"delete {ref}\n" for ref, blob in marks.items() if blob not in needed)
+    repo.git.run("update-ref", "--stdin", stdin=stale.encode())
+
+
 def _is_outside(repo: Repository, layout: Layout, task: Task) -> bool:
     """Whether the Task is kept out of this repository: linked, ignored, or in one of its own."""
     path = repo.primary / task.path
@@ -113,6 +129,12 @@ def _is_outside(repo: Repository, layout: Layout, task: Task) -> bool:
         return True
     query, literal = ("check-ignore", "-q", "--", f"./{task.path}"), {"GIT_LITERAL_PATHSPECS": "0"}
     return not repo.checkout_at(repo.primary).run(*query, env=literal, check=False).returncode
+
+
+def _uncommitted(primary: Git, *where: str) -> dict[str, str]:
+    """Git's two letters for each path that differs from HEAD."""
+    status = ("status", "--porcelain", "-z", "--no-renames", "--untracked-files=all")
+    return {entry[3:]: entry[:2] for entry in primary.fields(*status, *where)}
 
 
 def _keeps_terms(content: bytes, trusted: bytes | None, layout: Layout, task: Task) -> bool:

@@ -59,11 +59,14 @@ class Backlog:
         """Dependencies not known to be done."""
         return [id for id in task.dependencies if not self._is_done(self._key(id))]
 
-    def ready(self) -> list[Task]:
+    def open(self) -> list[Task]:
+        """Most urgent first, leaving out those in a cycle or with a duplicate id."""
         rank = {name: index for index, name in enumerate(self.layout.priorities)}
-        free = [task for task in self.tasks if not task.done and not self.waiting_on(task)]
-        sound = [task for task in free if id_key(task.id) not in self._faults]
+        sound = [t for t in self.tasks if not t.done and id_key(t.id) not in self._faults]
         return sorted(sound, key=lambda task: rank.get(task.priority, len(rank)))
+
+    def ready(self) -> list[Task]:
+        return [task for task in self.open() if not self.waiting_on(task)]
 
     def _key(self, id: str) -> str:
         key = id_key(id)

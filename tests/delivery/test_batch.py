@@ -1,0 +1,169 @@
+"""Many Tasks at once. Whole deliveries are slow, so each test asks several things of one batch."""
+
+import os
+import pty
+import re
+import signal
+import threading
+from contextlib import suppress
+
+import pytest
+
+from backlog_support import write_task
+from delivery_support import APPROVE, deliver, is_review
+from qq.dispatch import scripted
+from qq.dispatch.scripted import bash, envelope
+from support import commit, sleeper, survivors, wait_for
+
+
+def task_of(request):
+    return re.search(r"\b(T-\d+): ", request.texts("user")[0])[1]
+
+
+def prepare(world, number, scripts=(), **fields):
+    """Tasks T-1 to T-`number`. Each writes a file of its own unless `scripts` has steps for it."""
+    for n in range(1, number + 1):
+        write_task(world, f"T-{n}", f"Feature {n}", **fields.get(f"t{n}", {}))
+    world.gate(checks=["true"])
+
+    def script(request):
+        task = task_of(request)
+        steps = dict(scripts).get(task) or (commit(f"{task}.txt"), envelope())
+        return APPROVE if is_review(request) else scripted.conversation(*steps)(request)
+
+    world.model.script = script
+
+
+def started(world):
+    """Each Task whose implementer began a session, in order."""
+    requests = world.model.requests
+    return [task_of(r) for r in requests if not is_review(r) and not r.texts("assistant")]
+
+
+def outcomes(result):
+    return {task["task"]: task["outcome"] for task in result["tasks"]}
+
+
+def test_by_priority_past_a_failure_and_again_with_nothing_redone(world):
+    gives_up = [envelope("Cannot.", "failed")]
+    prepare(world, 3, {"T-3": gives_up}, t2={"dependencies": ["T-1"]}, t3={"priority": "high"})
+    first = deliver(world, "--ready", "--jobs", 1)
+    assert outcomes(first) == {"T-3": "failed", "T-1": "succeeded", "T-2": "waiting"}, first
+    assert (first["outcome"], first["exit"], started(world)) == ("failed", 1, ["T-3", "T-1"])
+    costs = [task["usage"]["cost_usd"] for task in first["tasks"][:2]]
+    assert first["usage"]["cost_usd"] == pytest.approx(sum(costs))
+
+    asked = len(world.model.requests)
+    again = world.qq("deliver", "T-1", "t-1", "T-2")
+    assert again.code == 0 and len(world.model.requests) == asked
+    assert again.out.startswith("succeeded: 1 succeeded, 1 waiting.")
+    assert "qq/t-1-feature-1" in again.out and "waits for T-1 to be merged" in again.out
+
+
+def test_a_task_starts_once_its_dependency_is_merged_meanwhile(world):
+    def merge(_):
+        write_task(world, "T-1", "Feature 1", status="Done")
+        world.commit({"merged.txt": "x"})
+        return envelope("Cannot.", "failed")
+
+    prepare(world, 3, {"T-3": [merge]}, t2={"dependencies": ["T-1"]})
+    result = deliver(world, "T-2", "T-3")
+    assert outcomes(result) == {"T-2": "succeeded", "T-3": "failed"}, result
+    assert world.git("show", "qq/t-2-feature-2:merged.txt") == "x"
+
+
+def test_two_batches_share_the_jobs_and_never_a_task(world):
+    gives_up = [envelope("Cannot.", "failed")]
+    prepare(world, 4, {f"T-{n}": gives_up for n in range(1, 5)})
+    processes = [world.start("deliver", "--ready", "--jobs", jobs, "--json") for jobs in (1, 1)]
+    results = [outcomes(world.finish(process).result) for process in processes]
+    assert len(world.model.requests) == 4
+    assert all(sorted(r[task] for r in results) == ["failed", "taken"] for task in results[0])
+    runs = sorted((s["start_time"], s["end_time"]) for s in world.spans() if s["name"] == "invoke_agent")  # fmt: skip
+    assert all(runs[n][1] <= runs[n + 1][0] for n in range(3))
+
+
+def test_waiting_for_ci_frees_the_slot_and_conflicting_pull_requests_are_named(world, gitea):
+    prepare(world, 2, {f"T-{n}": [commit("same.txt", n), envelope()] for n in (1, 2)})
+    world.configure(delivery={"ci_grace": "3s"})
+    hosted, waiting = gitea.host(world), []
+
+    def on(text):
+        if text == "waiting for CI":
+            waiting.append(text)
+            for pull in hosted.pulls():
+                hosted.set_status(pull["head"]["sha"], "success" if waiting[1:] else "pending")
+
+    result = deliver(world, "--ready", "--jobs", 1, on=on)
+    assert outcomes(result) == {"T-1": "succeeded", "T-2": "succeeded"}, result
+    links = [task["pull_request"]["url"] for task in result["tasks"]]
+    assert result["conflicts"] == [{"tasks": ["T-1", "T-2"], "where": links, "files": ["same.txt"]}]
+    bodies = [pull["body"] for pull in hosted.pulls()]
+    again = world.qq("deliver", "--ready")
+    assert "T-1 and T-2, in same.txt" in again.out and links[1] in again.out
+    assert [pull["body"] for pull in hosted.pulls()] == bodies
+    elsewhere = deliver(world, "--ready", cwd=hosted.clone(world.root / "elsewhere"))
+    assert (set(outcomes(elsewhere).values()), elsewhere["exit"]) == ({"taken"}, 0)
+
+
+def test_ctrl_c_under_the_live_table_leaves_everything_resumable(world):
+    sleep, shown = sleeper(), bytearray()
+    prepare(world, 2, {"T-1": [bash(sleep), commit(), envelope()]})
+    ours, theirs = pty.openpty()
+    process = world.start("deliver", "--ready", "--jobs", 1, stderr=theirs)
+    os.close(theirs)
+
+    def read():
+        with suppress(OSError), open(ours, "rb", buffering=0) as terminal:
+            while chunk := terminal.read(4096):
+                shown.extend(chunk)
+
+    threading.Thread(target=read, daemon=True).start()
+    wait_for(lambda: survivors(sleep) and re.search(rb"T-1 +running .*bash sleep.*\n.*T-2 +queued", shown))  # fmt: skip
+    process.send_signal(signal.SIGINT)
+    out, _ = process.communicate(timeout=90)
+    assert process.returncode == 130 and out.startswith("canceled: 2 canceled.")
+    assert not survivors(sleep)
+    assert deliver(world, "--ready")["outcome"] == "succeeded"
+    assert started(world) == ["T-1", "T-2"]
+
+
+def test_the_batchs_budget_stops_running_delegates_and_resuming_continues_them(world):
+    sleep = sleeper()
+
+    def spend(_):
+        wait_for(lambda: survivors(sleep))
+        return scripted.Reply("x" * 400_000, calls=bash("true").calls)  # half a dollar
+
+    prepare(world, 3, {"T-1": [bash(sleep), commit(), envelope()], "T-2": [spend, envelope(status="failed")]})  # fmt: skip
+    result = deliver(world, "--ready", "--budget", 0.4, "--timeout", "90s")
+    assert (result["exit"], set(outcomes(result).values())) == (2, {"exhausted"}), result
+    assert all("batch's budget of $0.4" in task["reason"] for task in result["tasks"])
+    assert not survivors(sleep) and sorted(started(world)) == ["T-1", "T-2"]
+    assert deliver(world, "T-1")["outcome"] == "succeeded" and len(started(world)) == 2
+
+
+def test_a_tasks_own_budget_stops_that_task_alone(world):
+    prepare(world, 2, {"T-1": [scripted.Reply("x" * 400_000, calls=bash(sleeper()).calls)]})
+    result = deliver(world, "--ready", "--task-max-tokens", 90_000)
+    assert outcomes(result) == {"T-1": "exhausted", "T-2": "succeeded"}, result
+    assert "Task's budget of 90,000 tokens" in result["tasks"][0]["reason"]
+
+
+@pytest.mark.parametrize("flag", ["--max-time", "--task-max-time"])
+def test_time_is_capped(world, flag):
+    prepare(world, 1, {"T-1": [bash(sleeper())]})
+    result = deliver(world, "--ready", flag, "1s")
+    assert result["outcome"] == "exhausted" and "budget of 1.0s" in result["tasks"][0]["reason"]
+
+
+def test_refusals_come_once_and_before_any_work(world):
+    assert deliver(world, "--ready")["reason"] == "No Task is ready."
+    prepare(world, 2)
+    assert "no Task 'T-9'" in deliver(world, "T-1", "T-9")["reason"]
+    assert deliver(world, "T-1", "--ready")["outcome"] == "refused"
+    models = world.pi / "models.json"
+    models.write_text(re.sub(r'"cost": \{.*?\}, ', "", models.read_text()))
+    for flag in ("--budget", "--task-budget"):
+        assert "no known price" in deliver(world, "--ready", flag, 5)["reason"]
+    assert world.git("branch", "--list", "qq/*") == "" and not world.model.requests
