@@ -1,7 +1,6 @@
 import re
 
 import pytest
-import typer
 
 from observing import hexed, span, stored
 from qq.cli import observe
@@ -27,18 +26,6 @@ def test_ids_come_from_the_flag_then_the_environment_then_chance(world):
     assert ids(*flags, **env) == [value.lower() for value in given.values()]
 
 
-def test_the_shortcut_records_what_typer_would(inside):
-    words = ["record", *PLAN, "--phase=Review", "--span-id", "b" * 16, "--trace-id", "a" * 32]
-    words += ["--attribute", "note=a=b", "--attribute=cost.usd=0.5", "--status", "error", "--json"]
-    observe.app(words)
-    typer.main.get_command(observe.app)(words, standalone_mode=False)
-    quick, parsed = inside.spans()
-    assert quick == parsed
-    assert (quick["phase"], quick["duration_ms"], quick["status"]) == ("review", 1500, "error")
-    assert (quick["attributes"]["note"], quick["attributes"]["cost.usd"]) == ("a=b", 0.5)
-
-
-@pytest.mark.parametrize("words", [["record", *PLAN], ["summarize", "--since", "7d"]])
 def test_the_quick_commands_import_nothing_slow(world, words):
     done = world.qq("observe", *words, prefix=["sh", "-c", 'exec "$0" -X importtime "$@"'])
     assert "qq.observe.store" in done.err

@@ -7,7 +7,6 @@ import msgspec
 import typer
 
 from qq.cli import output
-from qq.cli.observe_shortcut import Shortcut
 from qq.core import repository
 from qq.core.errors import Outcome, QQError, suggestion
 from qq.core.text import count
@@ -229,6 +228,3 @@ def export(
     else:
         output.say(f"Sent {count(sent, 'span')}.")
         _left_out("", 0, skipped)
-
-
-app = Shortcut(app, record, summarize)
