@@ -1,0 +1,72 @@
+"""The program in a staging pane: it shows the command, asks, runs it and records the ending."""
+
+import signal
+import subprocess
+import sys
+import termios
+from contextlib import suppress
+from pathlib import Path
+
+from qq.cockpit import stage, terminals
+from qq.cockpit.stage import Staged
+from qq.core import files, programs
+from qq.core.errors import QQError
+from qq.core.text import one_line
+
+
+def _ask(question: str) -> str | None:
+    """Keys pressed before the question was there to read are no answer to it."""
+    with suppress(EOFError, KeyboardInterrupt, OSError, termios.error):
+        termios.tcflush(sys.stdin, termios.TCIFLUSH)
+        print(question, end="", flush=True)
+        return input().strip().lower()
+    return None
+
+
+def _agreed(staged: Staged) -> bool:
+    title = "\x1b[1;31mHIGH DANGER\x1b[0m  " if staged.danger == "high" else ""
+    note = f"{staged.note}\n" if staged.note else ""
+    print(f"{title}Staged for you. It has not run.\n{note}")
+    print(f"In {one_line(staged.folder, 400)}\n\n  \x1b[1m{staged.command}\x1b[0m\n")
+    if _ask("Enter runs it. Ctrl-C abandons it. ") not in ("", "y", "yes"):
+        return False
+    return staged.danger == "low" or _ask("Are you sure? Type yes to run it: ") == "yes"
+
+
+def _run(staged: Staged) -> int:
+    # These are meant for the command. Unlike ignoring them, a handler is not inherited.
+    for kind in (signal.SIGINT, signal.SIGQUIT):
+        signal.signal(kind, lambda *_: None)
+    # Not through core/process: the command needs this terminal, for sudo, and has no deadline.
+    shell = programs.find("bash") or "/bin/sh"
+    code = subprocess.call([shell, "-c", "--", staged.command], cwd=staged.folder)
+    return code if code >= 0 else 128 - code
+
+
+def main(record: Path) -> None:
+    staged = files.load(record, Staged)
+    if staged.state != "staged":
+        return  # a terminal that restores its panes must not offer it twice
+    if not _agreed(staged):
+        staged.state = "abandoned"
+        files.save(record, staged)
+        return
+    print(f"\n\x1b[2mRunning {staged.mark}\x1b[0m", flush=True)
+    staged.state = "running"
+    files.save(record, staged)
+    try:
+        staged.exit_code = _run(staged)
+    except OSError as error:
+        print(f"qq: it could not start: {error}", flush=True)
+        staged.exit_code = 126
+    with suppress(QQError):
+        terminal = terminals.connect()
+        staged.output = stage.shown(terminal, terminal.caller() or "", staged)
+    staged.state = "finished"
+    files.save(record, staged)
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    _ask(f"\nExit {staged.exit_code}. Enter closes this pane. ")
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

@@ -1,0 +1,136 @@
+import os
+import random
+import unicodedata
+
+import pytest
+
+from qq.cockpit import stage
+from qq.core.errors import QQError
+from support import sleeper, survivors, wait_for
+from tmux_support import tmux  # noqa: F401
+
+ASKS = "Enter runs it."
+
+
+@pytest.fixture
+def desk(inside, tmux, monkeypatch):  # noqa: F811
+    for name, value in (inside.env | tmux.env()).items():
+        monkeypatch.setenv(name, value)
+    return tmux
+
+
+def staged(desk, command, **options):
+    pane = stage.stage(command, **options)
+    desk.wait_for_text(pane, ASKS)
+    return pane
+
+
+def reaches(pane, state):
+    wait_for(lambda: stage.read(pane).state == state)
+    return stage.read(pane)
+
+
+def test_a_command_waits_on_the_right_until_the_operator_runs_it(world, tmux):  # noqa: F811
+    command = 'touch ran; echo "it\'s #{pane_id} é"; echo oops >&2; exit 3;'
+    done = world.qq("stage", "--note", "Needs\nyou", "--json", "--", command, env=tmux.env())
+    pane = done.result["pane"]
+    tmux.wait_for_text(pane, ASKS)
+
+    def read(*flags):
+        return world.qq("stage", "--read", pane, *flags, env=tmux.env())
+
+    assert command in tmux.screen(pane) and "Needs you" in tmux.screen(pane)
+    assert int(tmux.show(pane, "pane_left")) > 0 and tmux.show(tmux.pane, "pane_active") == "1"
+    assert read("--json").result["state"] == "staged" and not (world.repo / "ran").exists()
+    tmux.press(pane, "Enter")
+    tmux.wait_for_text(pane, "Exit 3.")
+    tmux.press(pane, "Enter")
+    wait_for(lambda: pane not in tmux.panes())
+    result = read("--json").result
+    assert (result["state"], result["exit_code"]) == ("finished", 3)
+    assert result["output"] == "it's #{pane_id} é\noops"
+    assert (world.repo / "ran").exists() and "Exit 3." in read().out
+
+
+def test_several_words_stay_the_arguments_they_were(world, tmux):  # noqa: F811
+    done = world.qq("stage", "--json", "--", "echo", "a b", "$(id)", "-n", env=tmux.env())
+    assert done.result["command"] == "echo 'a b' '$(id)' -n"
+
+
+@pytest.mark.parametrize(("answer", "state"), [("yes", "finished"), ("", "abandoned")])
+def test_high_danger_asks_once_more(desk, answer, state):
+    pane = staged(desk, "touch ran", danger="high")
+    desk.press(pane, "Enter")
+    desk.wait_for_text(pane, "Type yes")
+    assert stage.read(pane).state == "staged"
+    desk.type(pane, answer)
+    reaches(pane, state)
+    assert (desk.world.repo / "ran").exists() == (state == "finished")
+
+
+@pytest.mark.parametrize("keys", [["C-c"], ["C-d"], ["no", "Enter"], None])
+def test_declining_or_closing_the_pane_abandons_it(desk, keys):
+    pane = staged(desk, "touch ran")
+    desk.press(pane, *keys) if keys else desk("kill-pane", "-t", pane)
+    assert reaches(pane, "abandoned").exit_code is None
+    assert not (desk.world.repo / "ran").exists()
+
+
+def test_a_running_command_has_the_terminal_and_can_be_read_and_interrupted(desk):
+    pane = staged(desk, f"printf 'Name? '; read name </dev/tty; echo hello $name; {sleeper()}")
+    desk.press(pane, "Enter")
+    wait_for(lambda: stage.read(pane).output == "Name?")
+    desk.type(pane, "op")
+    wait_for(lambda: "hello op" in stage.read(pane).output)
+    assert stage.read(pane).state == "running"
+    desk.press(pane, "C-c")
+    assert reaches(pane, "finished").exit_code == 130
+
+
+def test_a_command_whose_pane_was_closed_is_not_reported_as_never_run(desk):
+    pane = staged(desk, command := sleeper())
+    desk.press(pane, "Enter")
+    wait_for(lambda: survivors(command))
+    desk("kill-pane", "-t", pane)
+    assert reaches(pane, "finished").exit_code is None
+    wait_for(lambda: not survivors(command))
+
+
+def test_long_output_keeps_its_end(desk):
+    pane = staged(desk, "seq 50000")
+    desk.press(pane, "Enter")
+    assert reaches(pane, "finished").output.endswith("49999\n50000")
+
+
+def test_it_runs_in_the_callers_folder_whatever_its_name(desk, monkeypatch):
+    folder = desk.world.root / "a #(touch x) ##[b] $c;"
+    folder.mkdir()
+    monkeypatch.chdir(folder)
+    pane = staged(desk, "pwd")
+    desk.press(pane, "Enter")
+    assert reaches(pane, "finished").output == str(folder)
+
+
+def test_newlines_and_control_characters_are_refused_wherever_they_stand(desk):
+    hidden = [chr(n) for n in range(0x2100) if unicodedata.category(chr(n)) in ("Cc", "Cf", "Zl")]
+    chance = random.Random(1)
+    for character in [*hidden, os.fsdecode(b"\xff")]:
+        at = chance.randrange(8)
+        with pytest.raises(QQError, match=r"newline|control character"):
+            stage.stage("echo hi"[:at] + character + "echo hi"[at:])
+    assert desk.panes() == [desk.pane]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "said"),
+    [([], "no command"), (["x" * 2001], "over 2,000"), (["--read", "%9"], "Nothing was staged"),
+     (["--read", "%0", "ls"], "not both")],
+)  # fmt: skip
+def test_bad_input_is_refused(world, tmux, arguments, said):  # noqa: F811
+    done = world.qq("stage", "--json", *arguments, env=tmux.env())
+    assert done.code == 2 and said in done.result["reason"]
+
+
+def test_outside_a_terminal_it_says_what_is_needed(inside):
+    with pytest.raises(QQError, match="inside herdr or tmux"):
+        stage.stage("true")
