@@ -134,5 +134,5 @@ def _merged_pull_requests(repo: Repository, tips: dict[str, str]) -> dict[str, s
         pull.branch: f"pull request #{pull.number} was merged with this very tip as its head"
         for pull in (forge.merged() if forge else ())
         # One that was merged into another branch has not reached the default branch.
-        if tips.get(pull.branch) == pull.head and getattr(pull, "base", "") == repo.default_branch
+        if tips.get(pull.branch) == pull.head and pull.base == repo.default_branch
     }

@@ -14,6 +14,7 @@ class PullRequest(Struct):
     branch: str
     head: str  # commit id
     mergeable: bool | None = None  # None: the forge has not worked it out yet
+    base: str = ""  # the branch it merges into
 
 
 class Check(Struct):

@@ -128,7 +128,9 @@ class Gitea(rest.RestForge):
             reply = self.api.request("GET", ref, allow=(404,))  # an imported one may have none
             head = reply.parse(list[_Ref])[0].object.sha if reply.status == 200 else ""
         branch = pull.head.label or pull.head.ref
-        return PullRequest(pull.number, pull.html_url, pull.standing, branch, head, mergeable)
+        return PullRequest(
+            pull.number, pull.html_url, pull.standing, branch, head, mergeable, pull.base.ref
+        )
 
     def _mergeable(self, pull: Pull) -> bool | None:
         if pull.mergeable or pull.draft:  # a draft is never called mergeable

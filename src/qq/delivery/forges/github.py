@@ -188,7 +188,9 @@ class GitHub(rest.RestForge):
 
     def _convert(self, pull: Pull) -> PullRequest:
         branch, head = pull.head.ref, pull.head.sha
-        return PullRequest(pull.number, pull.html_url, pull.standing, branch, head, pull.mergeable)
+        return PullRequest(
+            pull.number, pull.html_url, pull.standing, branch, head, pull.mergeable, pull.base.ref
+        )
 
     def _may_write(self, login: str) -> bool:
         path = f"{self.path}/collaborators/{quote(login, safe='')}/permission"
