@@ -4,37 +4,57 @@ import html
 import re
 import sys
 import tempfile
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
+from typing import Annotated
+
+import typer
 
 from qq.cli import change_view, output
 from qq.cli.deliver import carry_out
-from qq.core import paths, pins
+from qq.core import files, paths, pins
+from qq.core.errors import Outcome, QQError
 from qq.delivery import backlog_cli, demo
 from qq.dispatch import admission, scripted
 from qq.dispatch.agents import pi_install
+from qq.studio import records
 
 app = output.new_app()
 
 
 @app.command()
-def main(as_json: output.Json = False) -> None:
+def main(
+    keep: Annotated[
+        bool, typer.Option("--keep", help="Leave its data for `qq studio` and `qq status --all`.")
+    ] = False,
+    remove: Annotated[bool, typer.Option("--remove", help="Delete what --keep left.")] = False,
+    as_json: output.Json = False,
+) -> None:
     """Deliver a Task in a scratch repository, and catch a delegate's false "tests pass".
 
     The model and the forge are scripted, so no key is needed. None of your settings are changed.
 
     Example: qq demo
     """
+    if keep and remove:
+        raise QQError("Give either --keep or --remove.")
+    if remove:
+        with _kept_folder_lock():
+            found = demo.remove(records.demo_folder())
+        reason = "The demo's data is removed." if found else "No demo was kept."
+        if as_json:
+            output.json_line({"outcome": Outcome.SUCCEEDED, "reason": reason})
+        else:
+            output.headline(Outcome.SUCCEEDED, reason)
+        return
     pi_install.warmed()
     pins.install("backlog")
     output.note(
         "qq demo: real Pi, sandbox, git and Backlog.md. SCRIPTED: the model and the forge.\n"
     )
-    with (
-        tempfile.TemporaryDirectory(prefix="qq-demo-") as name,
-        scripted.ScriptedModel(demo.script) as model,
-    ):
-        scratch = Path(name).resolve()
-        demo.use_scratch_settings(scratch)
+    with _scratch(keep) as scratch, scripted.ScriptedModel(demo.script) as model:
+        demo.use_scratch_settings(scratch, keep_state=keep)
         model.configure(scratch / "pi")
         repo = demo.create_project(scratch)
         task, forge = backlog_cli.create(repo, demo.TASK), demo.ScriptedForge(repo)
@@ -46,5 +66,23 @@ def main(as_json: output.Json = False) -> None:
         output.say("\n" + "".join(f"  │ {line}\n" for line in page.splitlines() if line))
         output.headline(change.outcome, change.reason)
     qq = paths.INSTALL / "bin" / "qq" if sys.argv[0].endswith("__main__.py") else "qq"
+    if keep:
+        output.note(f"\nKept as {demo.NAME}. Explore it, and then remove it:")
+        output.note(f"  {qq} studio\n  {qq} status --all\n  {qq} demo --remove")
     output.note(f'\nIn your own repository, run:\n  {qq} deliver --new "WHAT YOU WANT DONE"')
     output.finish(change.outcome)
+
+
+def _kept_folder_lock() -> AbstractContextManager[None]:
+    return files.lock(records.demo_folder().with_suffix(".lock"), "A kept demo is still running.")
+
+
+@contextmanager
+def _scratch(keep: bool) -> Iterator[Path]:
+    if keep:
+        with _kept_folder_lock():
+            demo.remove(records.demo_folder())
+            yield files.private_dir(records.demo_folder())
+    else:
+        with tempfile.TemporaryDirectory(prefix="qq-demo-") as name:
+            yield Path(name).resolve()

@@ -1,0 +1,1 @@
+"""What needs the operator, and the local page that shows it."""

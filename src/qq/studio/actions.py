@@ -1,0 +1,42 @@
+"""Resuming a run from the page. The run must outlive the page, so the command does it."""
+
+import json
+import sys
+
+from qq.core import process
+from qq.core.errors import Outcome, QQError
+from qq.core.repository import Repository
+from qq.delivery import changes
+from qq.dispatch.runs import Run
+from qq.studio import records
+
+
+def obstacle(repo: Repository, run: Run) -> str | None:
+    """Why the page offers no way to resume an ended run."""
+    if records.is_demo(repo):
+        return "The demo's scripted model has stopped, so this run cannot be resumed."
+    if run.task and changes.is_alive(repo, run.task):
+        return f"The delivery of {run.task} is running, and resumes this run itself if need be."
+    return None
+
+
+def resume(repo: Repository, run: Run, text: str) -> None:
+    if reason := obstacle(repo, run):
+        raise QQError(reason)
+    if run.outcome is Outcome.BLOCKED and not text.strip():
+        raise QQError("The run is waiting for an answer. Write one first.")
+    # The answer goes by stdin, since every user can read a command line.
+    command = [
+        "runs",
+        "resume",
+        "--detach",
+        "--json",
+        "--",
+        run.run_id,
+        *["-"] * bool(text.strip()),
+    ]
+    argv = [sys.executable, "-I", "-m", "qq", *command]
+    done = process.run(argv, cwd=repo.primary, stdin=text.encode(), check=False, name="qq")
+    if done.returncode:
+        said = done.stdout.strip().rpartition(b"\n")[2]
+        raise QQError(json.loads(said)["reason"] if said else done.stderr.decode(errors="replace"))

@@ -1,0 +1,243 @@
+"""The pages: each finds what its address names, calls what the commands call, and renders."""
+
+import re
+from contextlib import suppress
+from typing import Any
+from urllib.parse import parse_qs
+
+import msgspec
+from starlette.applications import Starlette
+from starlette.concurrency import run_in_threadpool
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, RedirectResponse, Response
+from starlette.routing import Mount, Route
+from starlette.staticfiles import StaticFiles
+
+from qq.core import files, repository
+from qq.core.errors import Outcome, QQError
+from qq.core.repository import Repository
+from qq.delivery import changes, review
+from qq.delivery.changes import Change
+from qq.dispatch import recovery, runs
+from qq.dispatch.admission import LARGEST_ORDER
+from qq.dispatch.runs import Run
+from qq.observe import reading, waterfall
+from qq.studio import actions, charts, diffs, overview, paging, records, render, transcripts
+from qq.studio.paging import Page
+
+COLUMNS = {
+    "Implementing": ("starting", "started", "implementing"),
+    "Reviewing": ("reviewing",),
+    "Waiting for CI": ("publishing", "waiting for CI"),
+    "Ready": ("ready",),
+    "Merged": ("merged", "landed"),
+}
+RUNS_PAGE, TRACE_PAGE, LOG_PAGE = 50, 400, 200_000
+
+
+def _show(request: Request, template: str, status: int = 200, **values: Any) -> HTMLResponse:
+    page = request.app.state.templates.get_template(f"{template}.html")
+    return HTMLResponse(page.render(values), status)
+
+
+def _number(request: Request, name: str = "from") -> int | None:
+    text = request.query_params.get(name)
+    if text is not None and not re.fullmatch(r"[0-9]{1,15}", text):
+        raise HTTPException(400, f"`{name}` must be a whole number.")
+    return None if text is None else int(text)
+
+
+def _repositories(request: Request) -> list[Repository]:
+    """The one that `qq studio` was started in comes first."""
+    return list(dict.fromkeys(filter(None, [request.app.state.home, *repository.known()])))
+
+
+def _repo(request: Request) -> Repository:
+    for repo in _repositories(request):
+        if repo.id == request.path_params["repo"]:
+            return repo
+    raise HTTPException(404, "qq knows no such repository. It may have been moved or deleted.")
+
+
+def _stored(repo: Repository, run_id: str) -> bool:
+    return bool(re.fullmatch(r"[\w-]{1,99}", run_id)) and (
+        (runs.folder(repo, run_id) / "run.json").exists()
+    )
+
+
+def _run(request: Request) -> tuple[Repository, Run]:
+    repo, run_id = _repo(request), request.path_params["run"]
+    if not _stored(repo, run_id):
+        raise HTTPException(404, f"{repo.name} has no run {run_id}. It may have been reaped.")
+    return repo, recovery.current(repo, run_id)
+
+
+def _standing(repo: Repository, change: Change) -> tuple[overview.Item, list[Run]]:
+    found = [recovery.current(repo, run_id) for run_id in change.runs if _stored(repo, run_id)]
+    briefs = msgspec.convert(found, list[records.Brief], from_attributes=True)
+    return overview.of_change(overview.place(repo), change, briefs), found
+
+
+def _diff(request: Request, repo: Repository, old: str, new: str) -> diffs.Diff | None:
+    with suppress(QQError):  # git has since collected the commits
+        return diffs.page(repo, old, new, _number(request, "diff") or 0)
+    return None
+
+
+def board(request: Request) -> Response:
+    found = overview.gather(_repositories(request))
+    items = [*found.running, *found.waiting, *found.landed]
+    columns = {name: [i for i in items if i.stage in stages] for name, stages in COLUMNS.items()}
+    most = None if "all" in request.query_params else 8
+    return _show(request, "board", found=found, columns=columns, most=most)
+
+
+def change_page(request: Request) -> Response:
+    repo, task = _repo(request), request.path_params["task"]
+    if not (change := changes.find(repo, task[:200])):
+        raise HTTPException(404, f"{repo.name} has no Change for {task}.")
+    item, found = _standing(repo, change)
+    writer = next((run for run in found if run.run_id == change.implementer), None)
+    head = repo.git.resolve(f"refs/heads/{change.branch}") or change.checked or change.base
+    fork = change.base
+    with suppress(QQError):
+        # From where it forks now, since the base may have been merged in. Once the branch itself
+        # is merged, that is its own head.
+        fork = base if (base := repo.fork_point(head)) != head else fork
+    reviews = [run for run in found if run.run_id in change.reviews.values()]
+    return _show(
+        request, "change", repo=repo, change=change, item=item, writer=writer, reviews=reviews,
+        tree=[(run, transcripts.steps(repo, run.run_id)) for run in found],
+        logs=[log for run in found for log in transcripts.logs(repo, run.run_id)],
+        findings=review.findings(reviews), diff=_diff(request, repo, fork, head), head=head,
+        denials=list(dict.fromkeys(denial for run in found for denial in run.denials)),
+    )  # fmt: skip
+
+
+def runs_page(request: Request) -> Response:
+    words, problems = request.query_params.get("q", "").strip(), list[str]()
+    known = [(r, run) for r in _repositories(request) for run in records.runs(r, problems).values()]
+    known.sort(key=lambda pair: pair[1].started, reverse=True)
+    start, rows = _number(request) or 0, list[Any]()
+    end = start
+    for repo, run in known[start:]:
+        if len(rows) == RUNS_PAGE:
+            break
+        hits, end = transcripts.search(repo, run.run_id, words) if words else [], end + 1
+        if hits or words.lower() in f"{run.run_id} {run.task or ''} {run.title}".lower():
+            rows.append((overview.place(repo), run, hits))
+    page = Page(start, end, len(known), RUNS_PAGE)
+    return _show(request, "runs", rows=rows, page=page, words=words, problems=problems)
+
+
+def run_page(request: Request, refusal: str = "", answer: str = "") -> Response:
+    repo, run = _run(request)
+    start = _number(request)
+    if start is None and run.outcome is not Outcome.RUNNING:
+        start = 0
+    page, events = transcripts.page(repo, run.run_id, start)
+    change = changes.find(repo, run.task) if run.task else None
+    order = runs.folder(repo, run.run_id) / "order.md"
+    return _show(
+        request, "run", 409 if refusal else 200, repo=repo, run=run, page=page, events=events,
+        item=_standing(repo, change)[0] if change else None, refusal=refusal, answer=answer,
+        order=files.read_text(order, 2 * LARGEST_ORDER) if order.exists() else "",
+        obstacle=actions.obstacle(repo, run), diff_asked="diff" in request.query_params,
+        logs=transcripts.logs(repo, run.run_id),
+        diff=_diff(request, repo, run.base, run.head) if run.writes else None,
+    )  # fmt: skip
+
+
+def new_events(request: Request) -> Response:
+    repo, run = _run(request)
+    events = transcripts.events(repo, run.run_id, _number(request) or 0)
+    return _show(request, "events", run=run, events=events)
+
+
+def log_page(request: Request) -> Response:
+    repo, run = _run(request)
+    logs = {log.path.name: log for log in transcripts.logs(repo, run.run_id)}
+    if not (log := logs.get(request.path_params["log"])):
+        raise HTTPException(404, f"Run {run.run_id} has no such log.")
+    with log.path.open("rb") as file:
+        page = Page.at(_number(request), file.seek(0, 2), LOG_PAGE)
+        text = paging.read(file, page)[1].decode(errors="replace")
+    return _show(request, "log", repo=repo, log=log, text=text, page=page)
+
+
+def trace_page(request: Request) -> Response:
+    repo, trace_id = _repo(request), request.path_params["trace"]
+    spans = [span for span in reading.Reader().spans(repo, trace_id) if span.trace_id == trace_id]
+    if not spans:
+        raise HTTPException(404, "This trace has no spans yet. The first comes when a call ends.")
+    trace = waterfall.build(spans)
+    page = Page.at(_number(request) or 0, len(trace.rows), TRACE_PAGE)
+    return _show(request, "trace", repo=repo, trace=trace, page=page)
+
+
+def charts_page(request: Request) -> Response:
+    repos, days = _repositories(request), _number(request, "days")
+    repo = _repo(request) if "repo" in request.path_params else next(iter(repos), None)
+    days = days if days in charts.PERIODS else 30
+    found = charts.summary(repo, days or 0) if repo else None
+    return _show(
+        request, "charts", repos=repos, repo=repo, days=days, periods=charts.PERIODS,
+        found=found, daily=charts.daily(found) if found else [],
+    )  # fmt: skip
+
+
+def _back_to_run(request: Request) -> Response:
+    return RedirectResponse(request.url.path.rpartition("/")[0], 303)
+
+
+def cancel(request: Request) -> Response:
+    repo, run = _run(request)
+    recovery.cancel(repo, run.run_id)
+    return _back_to_run(request)
+
+
+async def resume(request: Request) -> Response:
+    body = bytearray()
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > 3 * LARGEST_ORDER:  # a form spells a byte with up to three
+            raise HTTPException(413, "The answer is larger than the limit of 4 MB.")
+    text = parse_qs(body.decode(errors="replace")).get("text", [""])[0]
+
+    def act() -> Response:
+        try:
+            actions.resume(*_run(request), text)
+        except QQError as error:
+            return run_page(request, str(error), text)
+        return _back_to_run(request)
+
+    return await run_in_threadpool(act)
+
+
+def _problem(request: Request, error: Exception) -> Response:
+    if isinstance(error, HTTPException):
+        return _show(request, "problem", error.status_code, message=error.detail)
+    return _show(request, "problem", 500, message=str(error))
+
+
+def app(root: str, home: Repository | None) -> Starlette:
+    run = "/{repo}/runs/{run}"
+    routes = [
+        Route("/", board),
+        Route("/runs", runs_page),
+        Route("/charts", charts_page),
+        Mount("/static", StaticFiles(directory=render.FOLDER / "static")),
+        Route("/{repo}/charts", charts_page),
+        Route("/{repo}/changes/{task:path}", change_page),
+        Route("/{repo}/traces/{trace}", trace_page),
+        Route(run, run_page),
+        Route(run + "/events", new_events),
+        Route(run + "/logs/{log}", log_page),
+        Route(run + "/cancel", cancel, methods=["POST"]),
+        Route(run + "/resume", resume, methods=["POST"]),
+    ]
+    handlers = dict.fromkeys((HTTPException, QQError, OSError), _problem)
+    made = Starlette(routes=[Mount(root, routes=routes)], exception_handlers=handlers)
+    made.state.templates, made.state.home = render.environment(root), home
+    return made

@@ -1,0 +1,52 @@
+"""Asking the remote and the forge what became of the Changes that were ready."""
+
+from qq.core import merged
+from qq.core.errors import Outcome, QQError
+from qq.core.repository import Repository
+from qq.delivery import changes, forges
+from qq.delivery.changes import Change
+from qq.delivery.forges.base import Forge
+from qq.studio import records
+
+
+def refresh(repo: Repository) -> list[str]:
+    """Updates the Changes' records. Returns what went wrong; the rest stays as it was."""
+    found = [] if records.is_demo(repo) else records.open_changes(repo, [])
+    unmerged = [c for c in found if c.stage not in ("merged", "landed")]
+    if not (tasks := [c.task for c in unmerged if c.pull_request or c.stage == "ready"]):
+        return []
+    try:
+        repo.fetch()
+        forge = forges.connect(repo) if any(c.pull_request for c in unmerged) else None
+    except QQError as error:
+        return [f"{repo.name} was not refreshed: {error}"]
+    problems = []
+    for task in (task for task in tasks if not changes.is_alive(repo, task)):
+        try:
+            with changes.lock(repo, task):
+                change = changes.get(repo, task)
+                _update(repo, change, forge)
+                changes.save(repo, change)
+        except QQError as error:
+            problems.append(f"{task} was not refreshed: {error}")
+    return problems
+
+
+def _update(repo: Repository, change: Change, forge: Forge | None) -> None:
+    tip = repo.git.resolve(f"refs/heads/{change.branch}") or change.checked
+    pull = forge.get(change.pull_request.number) if forge and change.pull_request else None
+    if pull:
+        change.pull_request, is_merged = pull, pull.state == "merged"
+    else:
+        is_merged = bool(tip and merged.finished(repo, {change.branch: tip}, repo.default_tip()))
+    was_ready = change.outcome is Outcome.SUCCEEDED
+    if is_merged:
+        change.stage = "merged"
+        change.outcome, change.reason = Outcome.SUCCEEDED, "It has been merged."
+    elif pull and pull.state == "closed":
+        remedy = f"Reopen it, or run `qq change retire {change.task} --unmerged`."
+        change.outcome, change.reason = Outcome.BLOCKED, f"{pull.url} is closed. {remedy}"
+    elif was_ready and {tip, pull.head if pull else tip} != {change.checked}:
+        change.outcome, change.reason = Outcome.PAUSED, "It has commits that qq has not checked."
+    elif was_ready and pull and pull.mergeable is False:
+        change.outcome, change.reason = Outcome.PAUSED, "It conflicts with its base."

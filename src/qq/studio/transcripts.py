@@ -1,0 +1,113 @@
+"""What a run did: a page of its events, its logs, and a search through every run."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from qq.core.repository import Repository
+from qq.dispatch import runs
+from qq.dispatch.events import Event
+from qq.studio.paging import Page
+
+PAGE = 200_000  # bytes of events
+_AROUND = 90
+_HITS_PER_RUN = 3
+
+
+class Log(Struct):
+    run_id: str
+    path: Path
+    title: str
+    state: str
+
+
+class Hit(Struct):
+    anchor: int  # the offset after its event
+    start: int  # of a page that shows it
+    before: str
+    match: str
+    after: str
+
+
+def _events_file(repo: Repository, run_id: str) -> Path:
+    return runs.folder(repo, run_id) / "events.jsonl"
+
+
+def page(repo: Repository, run_id: str, start: int | None) -> tuple[Page, list[tuple[Event, int]]]:
+    path = _events_file(repo, run_id)
+    window = Page.at(start, path.stat().st_size if path.exists() else 0, PAGE)
+    return window, events(repo, run_id, window.start)
+
+
+def events(repo: Repository, run_id: str, start: int) -> list[tuple[Event, int]]:
+    """A page's worth of events from `start` on, each with the offset after it."""
+    found = []
+    for event, after in runs.events(repo, run_id, start):  # passes over the rest of a cut line
+        found.append((event, after))
+        if after >= start + PAGE:
+            break
+    return found
+
+
+def steps(repo: Repository, run_id: str) -> list[tuple[Event, int]]:
+    """qq's own steps and each check's end: the run in outline."""
+    return [
+        (event, after)
+        for event, after in runs.events(repo, run_id)
+        if (event.kind == "step" and not event.text.startswith(("check: ", "setup: ")))
+        or (event.kind == "check" and (event.failed or event.name == "check"))
+    ]
+
+
+def logs(repo: Repository, run_id: str) -> list[Log]:
+    """Of setup, checks and CI jobs, in every turn, oldest first. A record has the last turn's."""
+    ended = {
+        f"{event.started:%H%M%S-%f}-{event.name}.log": event
+        for event, _ in runs.events(repo, run_id)
+        if event.kind == "check" and event.started
+    }
+    found = []
+    for path in sorted(runs.folder(repo, run_id).glob("logs/*.log"), key=os.path.getmtime):
+        if path.name.endswith("-ci.log"):
+            found.append(Log(run_id, path, "A job in CI", "failed"))  # only those are fetched
+        elif not (event := ended.get(path.name)):
+            found.append(Log(run_id, path, path.name, "unfinished"))
+        elif event.failed or event.name != "checkout":
+            found.append(Log(run_id, path, event.text, "failed" if event.failed else "passed"))
+    return found
+
+
+def search(repo: Repository, run_id: str, words: str) -> list[Hit]:
+    """The first few places where a transcript has `words`, in any letter case."""
+    path = _events_file(repo, run_id)
+    stored = msgspec.json.encode(words)[1:-1].decode().lower()
+    if not path.exists() or stored not in path.read_bytes().decode(errors="replace").lower():
+        return []
+    pattern = re.compile(re.escape(words), re.IGNORECASE)
+    return list(islice(_hits(runs.events(repo, run_id), pattern), _HITS_PER_RUN))
+
+
+def _hits(found: Iterable[tuple[Event, int]], pattern: re.Pattern[str]) -> Iterator[Hit]:
+    start = 0
+    for event, after in found:
+        if match := pattern.search(text := words_of(event)):
+            first, last = match.span()
+            before, rest = text[max(0, first - _AROUND) : first], text[last : last + _AROUND]
+            yield Hit(after, lead_in(start), before, match[0], rest)
+        start = after
+
+
+def lead_in(offset: int) -> int:
+    """The start of a page that shows the event around `offset`, and some of what led to it."""
+    return max(0, offset - PAGE // 2)
+
+
+def words_of(event: Event) -> str:
+    if event.kind != "envelope":
+        return event.text
+    return msgspec.json.format(msgspec.json.encode(event.data)).decode()

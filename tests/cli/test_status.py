@@ -1,0 +1,83 @@
+import os
+import pty
+from contextlib import suppress
+
+from delivery_support import agents, deliver, prepare
+from forge_support import BRANCH, connected, push
+from qq.dispatch.scripted import envelope
+from studio_support import alive, repository, store_change, store_run
+from support import commit
+
+
+def states(world, *flags):
+    return [(i["state"], i["next"]) for i in world.qq("status", "--json", *flags).result["waiting"]]
+
+
+def test_with_nothing_to_show_it_says_how_to_begin_and_writes_nothing(world):
+    for folder in (world.repo, world.home):
+        done = world.qq("status", cwd=folder)
+        assert done.code == 0 and "Nothing needs you" in done.out and "qq deliver" in done.out
+    assert not world.state.exists()
+
+
+def test_what_waits_comes_first_then_what_runs_then_the_spend(inside):
+    repo, other = repository(inside.repo), repository(inside.new_repo(inside.root / "other"))
+    store_change(repo, "T-1", "ready", "succeeded", store_run(repo), title="\x1b]0;x\x07 Ship")
+    store_run(other, "blocked", question="Which endpoint?")
+    with alive(repo, store_run(repo, "running", title="Busy")):
+        here, everywhere = inside.qq("status").out, inside.qq("status", "--all").out
+    expected = ["ready", "unchecked", "git merge qq/t-1", "Running (1)", "Busy", "$2.00, in 2 runs"]
+    assert sorted(expected, key=here.index) == expected
+    assert "\x1b" not in here and "endpoint" not in here
+    assert "Which endpoint?" in everywhere and f"(in {inside.repo})" in everywhere
+
+
+def test_a_terminal_gets_one_screen_and_a_pipe_gets_everything(inside):
+    repo = repository(inside.repo)
+    for number in range(30):
+        store_change(repo, f"T-{number}", "implementing", "exhausted", reason="Long. " * 50)
+    reader, terminal = pty.openpty()
+    inside.start("status", stdout=terminal, env={"COLUMNS": "80", "LINES": "24"})
+    os.close(terminal)
+    shown = b""
+    with suppress(OSError):
+        while chunk := os.read(reader, 4096):
+            shown += chunk
+    lines = shown.decode().splitlines()
+    assert len(lines) < 24 and max(map(len, lines)) <= 80 and "25 more" in shown.decode()
+    assert inside.qq("status").out.count("next: qq deliver") == 30
+
+
+def test_it_leads_a_real_delivery_from_its_question_to_its_merge(world):
+    prepare(world)
+    asks = envelope("Stuck.", "blocked", openQuestions=["Which name?"])
+    agents(world, asks, commit(), envelope())
+    run = deliver(world)["runs"][0]
+    assert "Which name?" in world.qq("status").out
+    assert states(world) == [("blocked", f'qq runs resume {run} "ANSWER" && qq deliver T-1')]
+    assert world.qq("runs", "resume", run, "feature.txt").code == 0
+    assert states(world) == [("paused", "qq deliver T-1")]
+    branch = deliver(world)["branch"]
+    assert states(world, "--refresh")[0][0] == "ready"
+    world.git("merge", "-q", branch)
+    assert states(world)[0][0] == "ready"
+    assert states(world, "--refresh") == [("merged", "qq change land T-1")]
+
+
+def test_only_refresh_asks_the_forge(inside, gitea, monkeypatch):
+    hosted, repo = connected(gitea, inside, monkeypatch), repository(inside.repo)
+    head = push(inside)
+    pull = hosted.forge.open(BRANCH, "main", "Title", "Body")
+    store_change(repo, "T-1", "ready", "succeeded", pull_request=pull, checked=head, branch=BRANCH)
+    push(inside, more="unchecked")
+    assert states(inside)[0][0] == "ready"
+    assert states(inside, "--refresh") == [("paused", "qq deliver T-1")]
+    hosted.merge(pull.number)
+    assert states(inside, "--refresh") == [("merged", "qq change land T-1")]
+
+
+def test_a_refresh_that_fails_still_shows_local_state(inside):
+    store_change(repository(inside.repo), "T-1", "ready", "succeeded")
+    inside.git("remote", "add", "origin", inside.root / "gone")
+    done = inside.qq("status", "--refresh")
+    assert "was not refreshed" in done.err and "T-1" in done.out
