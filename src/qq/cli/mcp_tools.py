@@ -1,0 +1,177 @@
+"""The tools of `qq mcp`. Each returns what its command prints with --json."""
+
+import asyncio
+import io
+import itertools
+import json
+import threading
+from collections.abc import Callable
+from contextlib import redirect_stdout
+from importlib.metadata import version
+from pathlib import Path
+from typing import Annotated, Any
+
+from mcp.server.mcpserver import Context, MCPServer
+from mcp.types import CallToolResult, TextContent, ToolAnnotations
+from pydantic import Field
+
+from qq.cli import runs as runs_command
+from qq.cli import task as task_command
+from qq.cockpit import mcp_calls
+from qq.cockpit.mcp_calls import Line
+from qq.core.errors import Outcome, QQError
+
+server = MCPServer(
+    "qq",
+    version=version("qq"),
+    log_level="WARNING",
+    instructions="qq runs confined coding agents, and checks their claims itself. Trust `outcome` "
+    "and `gate`, which qq measured, over `envelope`, which the delegate wrote. `unchecked` is not "
+    "green. The operator merges; never do it for them.",
+)
+Model = Annotated[str | None, Field(description="PROVIDER/ID[:THINKING], instead of the role's.")]
+Dollars = Annotated[float | None, Field(ge=0, description="Stop at this cost, in US dollars.")]
+Detach = Annotated[bool, Field(description="Return at once; follow the run with run_status.")]
+RunId = Annotated[str, Field(description="A run's id, or the end of it.")]
+_READS = ToolAnnotations(read_only_hint=True)
+# A list has to fit in a model's context; `task` and `run_status` give the rest.
+_LISTED = {
+    "tasks": ("id", "title", "status", "priority", "waiting_on"),
+    "runs": ("run_id", "role", "title", "task", "outcome", "gate", "branch", "started", "usage"),
+}
+_stdout = threading.Lock()
+
+
+@server.tool()
+async def dispatch(
+    role: Annotated[str, Field(description="implementer, reviewer, researcher, or a custom one.")],
+    order: Annotated[str, Field(description="All that the delegate is told: goal, bounds, done.")],
+    context: Context,
+    checkout: Annotated[str, Field(description="The checkout to start in.")] = ".",
+    model: Model = None,
+    timeout: Annotated[str | None, Field(description="Such as 10m.")] = None,
+    budget: Dollars = None,
+    detach: Detach = False,
+) -> CallToolResult:
+    """Hand a work order to a confined delegate, and check what it claims. A writer started in the
+    primary checkout gets a new branch and worktree. Cancelling the call cancels the run."""
+    flags = _flags(model=model, timeout=timeout, budget=budget, detach=detach)
+    return await _work(context, ["dispatch", *flags, role, "-"], order, checkout)
+
+
+@server.tool()
+async def deliver(
+    context: Context,
+    tasks: Annotated[tuple[str, ...], Field(description="Task ids.")] = (),
+    new: Annotated[str | None, Field(description="Create a Task from this text first.")] = None,
+    ready: Annotated[bool, Field(description="Every Task that is ready.")] = False,
+    jobs: Annotated[int | None, Field(ge=1, description="How many Tasks at a time.")] = None,
+    model: Model = None,
+    budget: Dollars = None,
+) -> CallToolResult:
+    """Take Tasks through implementer, checks and review to green pull requests. Give one of
+    `tasks`, `new` and `ready`. After any stop, call it again with the Tasks' ids to continue."""
+    source = None if new is None else "-"
+    flags = _flags(new=source, ready=ready, jobs=jobs, model=model, budget=budget)
+    return await _work(context, ["deliver", *flags, *tasks], new or "")
+
+
+@server.tool()
+async def resume_run(
+    run: RunId,
+    context: Context,
+    text: Annotated[str, Field(description="An answer, or more work.")] = "",
+    detach: Detach = False,
+) -> CallToolResult:
+    """Continue a run in its own session and worktree."""
+    arguments = ["runs", "resume", *_flags(detach=detach), run, *(["-"] if text else [])]
+    return await _work(context, arguments, text)
+
+
+@server.tool()
+async def cancel_run(run: RunId, context: Context) -> CallToolResult:
+    """Stop a run. Its commits and edits are kept, and it can be resumed."""
+    return await _work(context, ["runs", "cancel", *_flags(), run], judged=False)
+
+
+@server.tool(annotations=_READS)
+async def tasks(
+    ready: Annotated[bool, Field(description="Only those that can start, by priority.")] = False,
+) -> CallToolResult:
+    """List the repository's Tasks, with what each waits on."""
+    return await _read(task_command.ready if ready else task_command.list_tasks, listed="tasks")
+
+
+@server.tool(annotations=_READS)
+async def task(id: str) -> CallToolResult:
+    """Show one Task, with its description, acceptance criteria and plan."""
+    return await _read(task_command.show, id=id)
+
+
+@server.tool(annotations=_READS)
+async def runs(limit: Annotated[int, Field(ge=1)] = 30) -> CallToolResult:
+    """List the repository's runs, newest first."""
+    return await _read(runs_command.list_runs, listed="runs", limit=limit)
+
+
+@server.tool(annotations=_READS)
+async def run_status(run: RunId = "") -> CallToolResult:
+    """Show a run's outcome and what qq measured; by default, the latest run's."""
+    return await _read(runs_command.show, run=run)
+
+
+def _flags(**values: str | float | None) -> list[str]:
+    """Ends with `--`, so that nothing a client sends is read as an option."""
+    given = {name: value for name, value in values.items() if value not in (None, "")}
+    flags = [
+        f"--{name}" if value is True else f"--{name}={value}"
+        for name, value in given.items()
+        if value is not False
+    ]
+    return [*flags, "--json", "--"]
+
+
+async def _work(
+    context: Context, arguments: list[str], stdin: str = "", cwd: str = ".", judged: bool = True
+) -> CallToolResult:
+    steps = itertools.count(1)
+
+    async def report(line: Line) -> None:
+        subject = line.get("task") or line.get("run_id") or "qq"
+        await context.report_progress(next(steps), message=f"{subject}: {line.get('text', '')}")
+
+    try:
+        result = await mcp_calls.call(arguments, stdin, Path(cwd), report)
+    except (QQError, OSError) as error:
+        return _refusal(error)
+    as_asked = (Outcome.SUCCEEDED, Outcome.RUNNING)
+    return _reply(result, result["outcome"] not in as_asked if judged else "run_id" not in result)
+
+
+async def _read(command: Callable[..., None], listed: str = "", **values: Any) -> CallToolResult:
+    """Calls a quick command in this process, which saves starting Python."""
+
+    def capture() -> Line:
+        with _stdout, redirect_stdout(io.StringIO()) as printed:
+            command(**values, as_json=True)
+        result: Line = json.loads(printed.getvalue())
+        if listed:
+            result[listed] = [{key: row[key] for key in _LISTED[listed]} for row in result[listed]]
+        return result
+
+    try:
+        return _reply(await asyncio.to_thread(capture), failed=False)
+    except (QQError, OSError) as error:
+        return _refusal(error)
+
+
+def _refusal(error: QQError | OSError) -> CallToolResult:
+    outcome = error.outcome if isinstance(error, QQError) else Outcome.FAILED
+    return _reply({"outcome": outcome, "reason": str(error)}, failed=True)
+
+
+def _reply(result: Line, failed: bool) -> CallToolResult:
+    # A file name that is not UTF-8 would otherwise break the protocol's encoder.
+    text = json.dumps(result, ensure_ascii=False).encode(errors="replace").decode()
+    content = TextContent(type="text", text=text)
+    return CallToolResult(content=[content], structured_content=json.loads(text), is_error=failed)
