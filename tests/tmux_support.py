@@ -118,3 +118,11 @@ def tmux(world):
     server = TmuxServer(world)
     yield server
     server.close()
+
+
+@pytest.fixture
+def desk(inside, tmux, monkeypatch):
+    """The server, with this process moved into its first pane. Import `tmux` along with it."""
+    for name, value in (inside.env | tmux.env()).items():
+        monkeypatch.setenv(name, value)
+    return tmux

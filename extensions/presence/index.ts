@@ -11,12 +11,13 @@ export default function (pi: ExtensionAPI) {
   const folder = join(state, "qq", "agents", String(process.pid));
   const presence = { version: 1, status: "idle", since: 0, answered: false, error: "" };
   let inbox: FSWatcher | undefined;
-  let beforeQuestion = "idle";
+  let asking = false;
 
   function report(changes: Partial<typeof presence>) {
     if (!inbox) return;
     Object.assign(presence, changes, { since: Date.now() / 1000 });
-    writeFileSync(join(folder, "draft"), JSON.stringify(presence), { mode: 0o600 });
+    const shown = asking ? { ...presence, status: "blocked" } : presence;
+    writeFileSync(join(folder, "draft"), JSON.stringify(shown), { mode: 0o600 });
     renameSync(join(folder, "draft"), join(folder, "presence.json"));
   }
 
@@ -48,10 +49,13 @@ export default function (pi: ExtensionAPI) {
   });
   pi.on("agent_settled", () => report({ status: "done" }));
   pi.on("ui_prompt_start", () => {
-    beforeQuestion = presence.status;
-    report({ status: "blocked" });
+    asking = true;
+    report({});
   });
-  pi.on("ui_prompt_end", () => void (presence.status === "blocked" && report({ status: beforeQuestion })));
+  pi.on("ui_prompt_end", () => {
+    asking = false;
+    report({});
+  });
   pi.on("session_shutdown", () => {
     if (!inbox) return;
     inbox.close();

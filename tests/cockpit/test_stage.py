@@ -1,3 +1,4 @@
+# ruff: noqa: F811
 import os
 import random
 import unicodedata
@@ -7,16 +8,9 @@ import pytest
 from qq.cockpit import stage
 from qq.core.errors import QQError
 from support import sleeper, survivors, wait_for
-from tmux_support import tmux  # noqa: F401
+from tmux_support import desk, tmux  # noqa: F401
 
 ASKS = "Enter runs it."
-
-
-@pytest.fixture
-def desk(inside, tmux, monkeypatch):  # noqa: F811
-    for name, value in (inside.env | tmux.env()).items():
-        monkeypatch.setenv(name, value)
-    return tmux
 
 
 def staged(desk, command, **options):
@@ -30,7 +24,7 @@ def reaches(pane, state):
     return stage.read(pane)
 
 
-def test_a_command_waits_on_the_right_until_the_operator_runs_it(world, tmux):  # noqa: F811
+def test_a_command_waits_on_the_right_until_the_operator_runs_it(world, tmux):
     command = 'touch ran; echo "it\'s #{pane_id} é"; echo oops >&2; exit 3;'
     done = world.qq("stage", "--note", "Needs\nyou", "--json", "--", command, env=tmux.env())
     pane = done.result["pane"]
@@ -52,7 +46,7 @@ def test_a_command_waits_on_the_right_until_the_operator_runs_it(world, tmux):  
     assert (world.repo / "ran").exists() and "Exit 3." in read().out
 
 
-def test_several_words_stay_the_arguments_they_were(world, tmux):  # noqa: F811
+def test_several_words_stay_the_arguments_they_were(world, tmux):
     done = world.qq("stage", "--json", "--", "echo", "a b", "$(id)", "-n", env=tmux.env())
     assert done.result["command"] == "echo 'a b' '$(id)' -n"
 
@@ -111,6 +105,15 @@ def test_it_runs_in_the_callers_folder_whatever_its_name(desk, monkeypatch):
     assert reaches(pane, "finished").output == str(folder)
 
 
+def test_a_program_that_a_delegate_could_have_written_is_not_on_its_path(desk, monkeypatch):
+    planted = desk.world.write(desk.world.worktree() / "bin" / "date", "#!/bin/sh\necho planted")
+    planted.chmod(0o755)
+    monkeypatch.setenv("PATH", f"{planted.parent}:{os.environ['PATH']}")
+    pane = staged(desk, "date +real")
+    desk.press(pane, "Enter")
+    assert reaches(pane, "finished").output == "real"
+
+
 def test_newlines_and_control_characters_are_refused_wherever_they_stand(desk):
     hidden = [chr(n) for n in range(0x2100) if unicodedata.category(chr(n)) in ("Cc", "Cf", "Zl")]
     chance = random.Random(1)
@@ -126,7 +129,7 @@ def test_newlines_and_control_characters_are_refused_wherever_they_stand(desk):
     [([], "no command"), (["x" * 2001], "over 2,000"), (["--read", "%9"], "Nothing was staged"),
      (["--read", "%0", "ls"], "not both")],
 )  # fmt: skip
-def test_bad_input_is_refused(world, tmux, arguments, said):  # noqa: F811
+def test_bad_input_is_refused(world, tmux, arguments, said):
     done = world.qq("stage", "--json", *arguments, env=tmux.env())
     assert done.code == 2 and said in done.result["reason"]
 

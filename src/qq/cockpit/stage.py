@@ -62,7 +62,7 @@ def _vet(command: str) -> None:
     if len(command) > LONGEST_COMMAND:
         raise QQError(f"The command is over {LONGEST_COMMAND:,} characters. Put it in a script.")
     if odd := next((c for c in command if unicodedata.category(c) in _HIDDEN), None):
-        what = "a newline" if odd in "\r\n" else f"the control character {ascii(odd)}"
+        what = "a newline" if odd in "\r\n" else f"the control character {odd!a}"
         raise QQError(f"The command has {what}. Stage one line of visible text.")
 
 

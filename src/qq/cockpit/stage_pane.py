@@ -1,5 +1,6 @@
 """The program in a staging pane: it shows the command, asks, runs it and records the ending."""
 
+import os
 import signal
 import subprocess
 import sys
@@ -39,7 +40,9 @@ def _run(staged: Staged) -> int:
         signal.signal(kind, lambda *_: None)
     # Not through core/process: the command needs this terminal, for sudo, and has no deadline.
     shell = programs.find("bash") or "/bin/sh"
-    code = subprocess.call([shell, "-c", "--", staged.command], cwd=staged.folder)
+    # `git` must be the git that the operator has in mind, not one in a worktree's `.venv`.
+    env = programs.safe_search(os.environ)
+    code = subprocess.call([shell, "-c", "--", staged.command], cwd=staged.folder, env=env)
     return code if code >= 0 else 128 - code
 
 

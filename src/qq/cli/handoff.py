@@ -1,0 +1,38 @@
+"""`qq handoff`"""
+
+from typing import Annotated
+
+import typer
+
+from qq.cli import output
+from qq.cockpit import handoff
+from qq.core import repository, stop
+from qq.core.errors import Outcome
+
+app = output.new_app()
+
+
+@app.command()
+def main(
+    task: Annotated[str, typer.Argument(metavar="TASK", help="A Task's id.")],
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show the rails.")] = False,
+    as_json: output.Json = False,
+) -> None:
+    """Move accountability for a Task to a fresh Pi, in a new tab of the project home.
+
+    Example: qq handoff T-12 --dry-run
+    """
+    with stop.deferred_signals():
+        result = handoff.hand_off(repository.locate()[0], task, dry_run)
+    if as_json:
+        output.json_line(result)
+        output.finish(result.outcome)
+    output.headline(result.outcome, result.reason)
+    if dry_run or result.outcome is Outcome.REFUSED:
+        output.fields([(f"{'ok' if r.ok else 'NO'}  {r.rail}", r.detail) for r in result.rails])
+    elif result.agent:
+        output.fields([
+            ("checkout", str(result.worktree)), ("brief", str(result.brief)),
+            ("trace", result.trace_id or ""), ("go there", "qq home --agent"),
+        ])  # fmt: skip
+    output.finish(result.outcome)
