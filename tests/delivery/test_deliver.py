@@ -181,3 +181,25 @@ def test_only_changed_packages_and_their_dependents_are_checked(world):
     agents(world, commit("schema/new.txt"), envelope())
     run = implementer_run(world, deliver(world))
     assert [(c["package"], c["exit_code"]) for c in run["checks"]] == [("api", 0), ("schema", 0)]
+
+
+def test_an_edit_to_the_task_reaches_the_implementer_the_reviewer_and_the_branch(world):
+    agents(world, commit(), envelope(), commit(content="in red"), envelope())
+    deliver(world, "--new", "Add a feature\n\nIn blue.")
+    file = world.repo / TASK_FILE
+    file.write_text(file.read_text().replace("In blue.", "In red."))
+    result = deliver(world)
+    assert (result["outcome"], result["attempts"]) == ("succeeded", 1), result
+    assert "edited the Task" in prompts(world)[1] and "In red." in prompts(world)[1]
+    assert "+in red" in review_orders(world)[1]
+    task = world.git("show", f"{result['branch']}:{TASK_FILE}")
+    assert "In red." in task and "status: Done" in task
+    assert deliver(world)["commit"] == result["commit"] and len(prompts(world)) == 2
+
+
+def test_an_edit_to_the_task_can_answer_a_question(world):
+    agents(prepare(world), envelope("Which?", "blocked"), commit(), envelope())
+    assert deliver(world)["outcome"] == "blocked"
+    write_task(world, "T-1", "Add a feature", description="Use v2.")
+    world.commit({})
+    assert deliver(world)["outcome"] == "succeeded" and "Use v2." in prompts(world)[1]

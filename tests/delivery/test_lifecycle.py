@@ -36,6 +36,7 @@ def test_a_new_task_lands_and_retires_after_any_kind_of_merge(world, gitea, styl
 
     assert world.qq("change", "land", "T-1").code == 0
     assert (world.repo / "feature.txt").exists() and world.git("status", "--porcelain") == ""
+    assert world.git("for-each-ref", "refs/qq/carried") == ""
     assert "status: Done" in next(world.repo.glob("backlog/tasks/*")).read_text()
     retired = world.qq("change", "retire", "T-1", "--json").result
     assert not Path(result["worktree"]).exists() and world.git("branch", "--list", "qq/*") == ""
@@ -61,6 +62,7 @@ def test_with_no_forge_the_printed_command_merges_a_task_that_was_never_committe
     assert world.qq("change", "land", "T-1").code == 0
     assert world.qq("change", "retire", "T-1").code == 0
     assert (world.repo / "feature.txt").exists() and world.git("status", "--porcelain") == ""
+    assert world.git("for-each-ref", "refs/qq/carried") == ""
 
 
 def test_work_can_be_given_up_and_started_afresh(world):
@@ -68,3 +70,18 @@ def test_work_can_be_given_up_and_started_afresh(world):
     assert world.qq("change", "retire", "T-1", "--unmerged").code == 0
     second = deliver(world)
     assert second["outcome"] == "succeeded" and not set(first["runs"]) & set(second["runs"])
+
+
+def test_landing_in_another_checkout_leaves_the_primary_one_alone(world):
+    world.git("remote", "add", "origin", world.new_repo(world.root / "origin"))
+    world.git("fetch", "-q", "origin")
+    world.git("reset", "-q", "--hard", "origin/main")
+    file = write_task(world, "T-1", "Add a feature")
+    started = world.qq("change", "start", "T-1", "--json").result
+    world.commit({"feature.txt": "x"}, cwd=Path(started["worktree"]))
+    world.git("pull", "-q", world.repo, started["branch"], cwd=world.root / "origin")
+    world.git("checkout", "-qb", "other")
+    world.git("worktree", "add", "-q", world.root / "main", "main")
+    landed = world.qq("change", "land", "T-1")
+    assert landed.code == 0, landed
+    assert (world.root / "main/feature.txt").exists() and file.exists()

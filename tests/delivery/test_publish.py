@@ -239,3 +239,19 @@ def test_against_github_a_red_check_runs_log_goes_back(world, github):
         result
     )
     assert len(hosted.pulls()) == 1
+
+
+def test_a_short_outage_does_not_end_the_wait_for_ci(world, hosted):
+    failed = world.root / "failed"
+    once = f'case " $* " in *" ls-remote -- "*) mkdir {failed} 2>&- && exit 128 ;; esac'
+    git = world.program("git", f'{once}; exec {need("git")} "$@"')
+    result = deliver(world, on=ci(hosted, "success"), env={"QQ_GIT_BIN": str(git)})
+    assert result["ci"] == "green" and failed.exists(), result
+
+
+def test_a_missing_token_is_refused_before_a_task_is_made(world, hosted):
+    del world.env["GITEA_TOKEN"]
+    world.git("config", "--global", f"credential.{hosted.server.url}.helper", "")
+    hosted.call("PATCH", "", private=False)
+    assert "No token" in deliver(world, "--new", "More")["reason"]
+    assert len(list(world.repo.glob("backlog/tasks/*"))) == 1

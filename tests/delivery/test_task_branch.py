@@ -218,3 +218,30 @@ def test_landing_never_loses_a_later_edit_and_puts_copies_back(inside, file):
     with pytest.raises(QQError, match="would be overwritten"):
         change.land()
     assert (inside.git("status", "--porcelain", "-uall"), file.read_text()) == before
+
+
+def test_a_carried_copy_is_remembered_only_while_the_primary_checkout_has_it(inside, file):
+    change = Change(inside)
+    change.carry()
+    change.close()
+    edit(file, "adds", "adds quickly")
+    assert task_branch.carry(change.repo, change.checkout, change.task, edited=True)
+    task_branch.forget_carried(change.repo)
+    assert list(change.repo.git.refs("refs/qq").values()) == [inside.git("hash-object", file)]
+    change.land()
+    task_branch.forget_carried(change.repo)
+    assert not change.repo.git.refs("refs/qq")
+
+
+def test_a_primary_checkout_that_is_behind_does_not_bring_old_criteria_back(inside, file):
+    inside.commit({})
+    upstream = inside.worktree()
+    edit(upstream / PATH, "adds", "adds quickly")
+    inside.git("update-ref", "refs/remotes/origin/main", inside.commit({}, cwd=upstream))
+    inside.git("remote", "add", "origin", upstream)
+    change = Change(inside, "side")
+    edit(change.tree / PATH, "removes", "does nothing")
+    inside.commit({}, cwd=change.tree)
+    change.close()
+    criteria = tasks.read(change.tree).get("T-1").criteria
+    assert [criterion.text for criterion in criteria] == ["adds quickly", "removes"]

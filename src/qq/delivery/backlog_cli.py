@@ -10,6 +10,7 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 from qq.core import config, files, paths, process, programs
@@ -26,6 +27,7 @@ LONGEST_SUMMARY = 20_000
 # The CLI is given this, and the operator's text takes its place afterwards. As an argument, the
 # text would lose blank lines and indentation, and could not outgrow 128 KiB.
 STAND_IN = "QQ-TEXT-GOES-HERE"
+_SUMMARY = f"QQ-SUMMARY-{os.urandom(8).hex()}"
 _KEPT_SETTINGS = (
     "statuses", "default_status", "default_assignee", "default_reporter", "priorities", "types",
     "definition_of_done", "task_prefix", "zero_padded_ids",
@@ -177,18 +179,26 @@ def closed(repo: Repository, layout: Layout, content: bytes, path: str, summary:
     described = f"<!-- SECTION:DESCRIPTION:BEGIN -->\n{task.description}\n"
     shielded = f"<!-- SECTION:DESCRIPTION:BEGIN -->\n{STAND_IN}\n"
     body = _usual_spelling(task_file.split(content, path)[1].replace(described, shielded, 1))
-    with scratch(Layout(settings={"statuses": layout.settings.get("statuses", "")})) as copy:
-        file = copy.folder / "tasks" / "task-1 - Task.md"
-        files.write_atomic(file, f"---\nid: TASK-1\ntitle: Task\n---\n{body}")
-        ticks = [f"--check-ac={n}" for n, c in enumerate(task.criteria, 1) if not c.done]
-        edit = [f"--status={layout.done_statuses[0]}", *ticks]
-        edit += [f"--final-summary={summary}"] if summary else []
-        copy.run_confined(repo, "task", "edit", "TASK-1", *edit)
-        edited = file.read_bytes().replace(shielded.encode(), described.encode(), 1)
+    ticks = [f"--check-ac={n}" for n, c in enumerate(task.criteria, 1) if not c.done]
+    edit = [f"--status={layout.done_statuses[0]}", *ticks]
+    edit += [f"--final-summary={_SUMMARY}"] if summary else []
+    edited = _edited(repo, layout.settings.get("statuses", ""), body, *edit)
+    edited = edited.replace(_SUMMARY.encode(), summary.encode(), 1)
+    edited = edited.replace(shielded.encode(), described.encode(), 1)
     result = merged(content, edited, path, "status")
     if not _is_closed(task_file.parse(result, path, layout)):
         raise QQError(f"Backlog.md could not close {task.id}. Check {path}.", Outcome.FAILED)
     return result
+
+
+@lru_cache(maxsize=64)
+def _edited(repo: Repository, statuses: str, body: str, *edit: str) -> bytes:
+    """Remembered, so that the CLI can be run before the summary is known."""
+    with scratch(Layout(settings={"statuses": statuses})) as copy:
+        file = copy.folder / "tasks" / "task-1 - Task.md"
+        files.write_atomic(file, f"---\nid: TASK-1\ntitle: Task\n---\n{body}")
+        copy.run_confined(repo, "task", "edit", "TASK-1", *edit)
+        return file.read_bytes()
 
 
 def _usual_spelling(body: str) -> str:

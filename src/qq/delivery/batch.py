@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from functools import partial
 from typing import Literal
 
 from qq.core.errors import Outcome, QQError
@@ -74,7 +75,7 @@ class Batch:
         try:
             while entry := self._next():
                 slot = Slot(self.jobs)
-                slot.take(self.stop)
+                slot.take(self.stop, partial(tell, entry.task.id, "waiting for a job slot"))
                 entry.state, entry.started = Outcome.RUNNING, now()
                 work = (entry, slot, tell, watch(entry.task.id))
                 threads.append(threading.Thread(target=self._deliver, args=work))

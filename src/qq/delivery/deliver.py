@@ -5,6 +5,8 @@ and the steps start over. A step that the record shows done for this commit does
 same loop also resumes a delivery that was killed.
 """
 
+from threading import Thread
+
 from qq.core import worktrees
 from qq.core.errors import Outcome, QQError
 from qq.core.text import count
@@ -84,7 +86,11 @@ def _implement(work: Delivery) -> Feedback | None:
         "implementing", f"implementing, attempt {change.attempts} of {work.settings.attempts}"
     )
 
+    # Backlog.md is the slowest step that qq adds, so it runs while the implementer works.
+    rehearsal = Thread(target=task_branch.rehearse_close, args=(work.repo, head, work.task))
+
     def close_task(done: Run) -> None:
+        rehearsal.join()
         task_branch.close(work.repo, work.checkout, work.task, orders.summary(done))
 
     options = work.run_options(
@@ -98,7 +104,12 @@ def _implement(work: Delivery) -> Feedback | None:
     else:
         order = orders.for_implementer(work.task, feedback)
         admitted = admission.admit(IMPLEMENTER, order, options, work.checkout)
-    run = work.execute(admitted, lambda run_id: setattr(change, "implementer", run_id))
+
+    def on_admission(run_id: str) -> None:
+        change.implementer = run_id
+        rehearsal.start()
+
+    run = work.execute(admitted, on_admission)
     rejected = run.outcome is Outcome.EXHAUSTED and run.problems
     change.gate = run.gate
     if not rejected and run.outcome is not Outcome.SUCCEEDED:

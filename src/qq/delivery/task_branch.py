@@ -50,11 +50,26 @@ def carry(repo: Repository, checkout: Git, task: Task, edited: bool = False) -> 
 
 def close(repo: Repository, checkout: Git, task: Task, summary: str) -> str | None:
     """Commits the Task as done. Returns the commit, or None if there was nothing to change."""
+    head = checkout.text("rev-parse", "HEAD")
+    if not (due := _closed_file(repo, head, task, summary)):
+        return None
+    path, content = due
+    store = ("hash-object", "-w", "--stdin", f"--path={path}")
+    blob = repo.checkout_at(repo.primary).text(*store, stdin=content)
+    return commit_files(repo, checkout, head, {path: blob}, _subject("Close", task))
+
+
+def rehearse_close(repo: Repository, head: str, task: Task) -> None:
+    """Does the slow part of `close` ahead of time. Anything wrong is for `close` to report."""
+    with suppress(QQError, OSError):
+        _closed_file(repo, head, task, "A summary.")
+
+
+def _closed_file(repo: Repository, head: str, task: Task, summary: str) -> tuple[str, bytes] | None:
     tip = repo.default_tip()
     layout = tasks.layout_of(repo, tip)
     if _is_outside(repo, layout, task):
         return None
-    head = checkout.text("rev-parse", "HEAD")
     copies = _copies(repo, layout, head, task)
     path = task.path if task.path in copies else next(iter(copies), task.path)
     own = repo.primary / task.path
@@ -66,11 +81,7 @@ def close(repo: Repository, checkout: Git, task: Task, summary: str) -> str | No
     if start is None:
         raise QQError(f"{task.path} is gone, so {task.id} cannot be closed. Restore it.")
     content = backlog_cli.closed(repo, layout, start, path, summary)
-    if content == current:
-        return None
-    store = ("hash-object", "-w", "--stdin", f"--path={path}")
-    blob = repo.checkout_at(repo.primary).text(*store, stdin=content)
-    return commit_files(repo, checkout, head, {path: blob}, _subject("Close", task))
+    return None if content == current else (path, content)
 
 
 def close_outside(repo: Repository, task: Task, summary: str) -> None:

@@ -62,10 +62,12 @@ jobs:
           branches = os.environ["BRANCHES"].split()
           ready = [task["id"] for task in json.load(sys.stdin)["tasks"]]
           free = [id for id in ready if not any(b.startswith(id.lower() + "-") for b in branches)]
-          print("tasks=" + json.dumps(free[:256]))  # the largest matrix there can be
+          matrix = [{"id": id, "number": number} for number, id in enumerate(free, 1)]
+          print("tasks=" + json.dumps(matrix[:256]))  # the largest there can be
           ' >> "$GITHUB_OUTPUT"
 
   deliver:
+    name: deliver ${{ matrix.task.id }}
     needs: ready
     if: needs.ready.outputs.tasks != '[]'
     runs-on: ubuntu-24.04
@@ -93,7 +95,7 @@ jobs:
         run: pipx install -- "$QQ_SOURCE"
       - name: Deliver
         env:
-          TASK: ${{ matrix.task }}
+          TASK: ${{ matrix.task.id }}
           MODEL: ${{ vars.QQ_MODEL }}
           BUDGET: ${{ vars.QQ_BUDGET || '5' }}
           XDG_STATE_HOME: ${{ runner.temp }}/state
@@ -116,6 +118,6 @@ jobs:
         if: always()
         uses: actions/upload-artifact@v4
         with:
-          name: qq-spans-${{ github.run_attempt }}-${{ strategy.job-index }}
+          name: qq-spans-${{ github.run_attempt }}-${{ matrix.task.number }}
           path: ${{ runner.temp }}/state/qq/spans/*/spans.jsonl
           if-no-files-found: ignore

@@ -1,0 +1,105 @@
+"""A batch against the same agent processes run bare, and qq's memory for each running delegate.
+
+Each Task is two Pi processes: an implementer that takes two replies and a reviewer that takes one.
+qq also makes the worktree, closes the Task and runs a check. `--large` runs 32 Tasks.
+"""
+
+import os
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import replace
+
+import psutil
+
+from backlog_support import write_task
+from delivery_support import APPROVE, is_review
+from harness import add_files, scratch_world
+from qq.dispatch import scripted
+from qq.dispatch.agents import pi_install
+from support import PINS, commit, wait_for
+
+REPLY_SECONDS, JOBS = 5, 8
+TASKS = 32 if "--large" in sys.argv else 16
+
+
+def prepare(world, tasks, reply_seconds=REPLY_SECONDS):
+    implement = scripted.conversation(commit(), scripted.envelope())
+
+    def script(request):
+        reply = APPROVE if is_review(request) else implement(request)
+        return replace(reply, delay=reply_seconds)
+
+    world.model.script = script
+    world.env["TMPDIR"] = str(world.root)
+    for number in range(1, tasks + 1):
+        write_task(world, f"T-{number}", f"Feature {number}")
+    add_files(world, 100)
+    world.gate(checks=["test -f feature.txt"])
+
+
+def bare(tasks, jobs):
+    """Warm Pi with qq's envelope tool, in worktrees that are made before the clock starts."""
+    os.environ["XDG_DATA_HOME"] = str(PINS)
+    with scratch_world() as world:
+        prepare(world, tasks)
+        warmed = pi_install.warmed()
+        argv = [*pi_install.command()[0], *pi_install.FLAGS, "--extension", warmed / "envelope.mjs"]
+        env = world.env | pi_install.environment(world.pi, warmed)
+
+        def agents(tree, orders=(b"Add a feature", b"# Work order\n\nReview it")):
+            for order in orders:
+                subprocess.run(
+                    argv, cwd=tree, env=env, input=order, capture_output=True, check=True
+                )
+
+        trees = [world.worktree(f"bare-{number}") for number in range(tasks)]
+        started = time.perf_counter()
+        with ThreadPoolExecutor(jobs) as pool:
+            list(pool.map(agents, trees))
+        assert len(world.model.requests) == 3 * tasks
+        return time.perf_counter() - started
+
+
+def own_memory(qq):
+    """qq and its helpers, by proportional set size. Agents and the commands they run are left out."""
+    total = 0
+    for process in (qq, *qq.children(recursive=True)):
+        with suppress(psutil.Error):
+            if process.name().startswith(("python", "bwrap", "landstrip")):
+                total += process.memory_full_info().pss
+    return total / 2**20
+
+
+def memory(delegates):
+    """While that many wait for their first reply."""
+    with scratch_world() as world, ThreadPoolExecutor() as pool:
+        prepare(world, delegates, reply_seconds=60)
+        process = world.start("deliver", "--ready", "--jobs", delegates)
+        pool.submit(world.finish, process)
+        try:
+            wait_for(lambda: len(world.model.requests) == delegates)
+            return own_memory(psutil.Process(process.pid))
+        finally:
+            process.terminate()
+
+
+def batch(tasks, jobs):
+    with scratch_world() as world:
+        prepare(world, tasks)
+        started = time.perf_counter()
+        done = world.qq("deliver", "--ready", "--jobs", jobs, "--json")
+        assert done.result["reason"] == f"{tasks} succeeded.", done
+        assert len(world.model.requests) == 3 * tasks
+        return time.perf_counter() - started
+
+
+plain, seconds = bare(TASKS, JOBS), batch(TASKS, JOBS)
+print(f"{TASKS} Tasks, {JOBS} at a time, {REPLY_SECONDS} s a reply")
+print(f"  bare Pi            {plain:6.1f} s")
+print(f"  qq deliver --ready {seconds:6.1f} s {seconds / plain:6.2f}x", flush=True)
+alone, together = memory(1), memory(JOBS)
+print(f"qq's memory: {alone:.0f} MB with one delegate, {together:.0f} MB with {JOBS}")
+print(f"  {(together - alone) / (JOBS - 1):.1f} MB for each further one")
