@@ -1,0 +1,42 @@
+"""`qq link`"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from qq.cli import output
+from qq.cockpit import link
+from qq.core import repository
+from qq.core.errors import Outcome
+
+app = output.new_app()
+
+
+@app.command()
+def main(
+    folder: Annotated[
+        Path | None, typer.Argument(exists=True, file_okay=False, help="By default, this one.")
+    ] = None,
+    actions: Annotated[
+        bool, typer.Option("--actions", help="Also add qq's GitHub Actions workflow.")
+    ] = False,
+    as_json: output.Json = False,
+) -> None:
+    """Give a repository qq's AGENTS.md, a backlog and a proposed qq.yaml. Nothing is committed.
+
+    Example: qq link
+    """
+    repo, _ = repository.locate(folder)
+    items = link.prepare(repo, actions)
+    commands = link.next_commands(repo, items)
+    if as_json:
+        output.json_line({"outcome": Outcome.SUCCEEDED, "files": items, "next": commands})
+        return
+    for item in items:
+        output.say(f"{item.action:<9}{item.path}")
+        for line in item.detail.splitlines():
+            output.say(f"{'':<11}{line}")
+    output.say(f"\nRead qq.yaml. It counts once it is committed on {repo.default_branch}. Next:")
+    for command in commands:
+        output.say(f"  {command}")

@@ -1,0 +1,22 @@
+"""`qq uninstall`"""
+
+from qq.cli import output
+from qq.cli.install import DryRun, Yes, agreed, report
+from qq.cockpit import install
+from qq.core import paths
+
+app = output.new_app()
+
+
+@app.command()
+def main(yes: Yes = False, dry_run: DryRun = False, as_json: output.Json = False) -> None:
+    """Take back what `qq install` added. Your runs, worktrees and repositories stay.
+
+    Example: qq uninstall --dry-run
+    """
+    steps = install.removal_plan()
+    if agreed(steps, yes, dry_run, as_json):
+        install.remove()
+    report(steps, dry_run, as_json)
+    if (paths.state_dir() / "repos").exists() and not as_json:
+        output.say(f"Runs, worktrees and traces stay in {paths.state_dir()}.")

@@ -1,0 +1,127 @@
+"""A question from the shell: its work order, where it is answered, and the commands suggested."""
+
+import os
+import re
+import textwrap
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from qq.cockpit import terminals
+from qq.core import config, files, paths, repository
+from qq.core.errors import QQError
+from qq.core.git import Git
+from qq.core.text import printable
+from qq.dispatch import roles
+
+ROLE = "researcher"
+LARGEST_INPUT = files.MB
+_MANNER = """\
+The operator is waiting at a {shell} prompt on {system}, {place}
+
+Answer in the summary, in a few lines of plain text. Investigate only what you cannot answer \
+without. Put each command they might run in a ```sh block of its own, best first, with no comment \
+or prompt sign: they will pick one by number."""
+_BLOCK = re.compile(r"^[ \t]*(`{3,})[ \t]*(\w*)[^\n`]*\n(.*?)^[ \t]*\1[ \t]*$", re.M | re.S)
+_SHELLS = ("sh", "bash", "zsh", "shell")
+
+
+@dataclass(frozen=True)
+class Failure:
+    command: str
+    status: str
+    output: str
+
+
+def require_read_only() -> None:
+    if roles.load(ROLE, config.operator_config()).writes:
+        raise QQError(f"`qq ask` must only read, but your config lets {ROLE} write. Undo that.")
+
+
+def readable_checkout() -> Git | None:
+    """The checkout around the current folder, unless that would open the whole home folder."""
+    with suppress(QQError):
+        checkout = repository.locate()[1]
+        exposes_home = checkout.tree and Path.home().resolve().is_relative_to(checkout.tree)
+        if checkout.resolve("HEAD") and not exposes_home:
+            return checkout
+    return None
+
+
+def empty_checkout() -> Git:
+    """A run belongs to a repository, so questions from elsewhere share one that holds nothing."""
+    tree = files.private_dir(paths.state_dir() / "questions")
+    empty = Git(tree / ".git", tree)
+    with files.lock(paths.state_dir() / "locks" / "questions.lock"):
+        if not empty.resolve("HEAD"):
+            empty.run("init", "-q", "--template=", "--initial-branch=main")
+            commit = ("commit", "-q", "--allow-empty", "--no-gpg-sign", "-m", "Nothing")
+            empty.run(*commit, settings=empty.identity)
+    return empty
+
+
+def last_failure() -> Failure:
+    """As the shell integration saw it. The command is never run again."""
+    if (command := os.environ.get("QQ_FAILED_COMMAND")) is None:
+        raise QQError("--last needs qq's shell integration. Run `qq install`, then a new shell.")
+    if not command:
+        raise QQError("The last command did not fail, or was kept out of the shell's history.")
+    status = os.environ.get("QQ_FAILED_STATUS", "")
+    return Failure(command, status, output_of(command, _screen()))
+
+
+def _screen() -> str:
+    with suppress(QQError):
+        if (terminal := terminals.surrounding()) and (pane := terminal.caller()):
+            return terminal.read(pane)
+    return ""
+
+
+def output_of(command: str, screen: str) -> str:
+    """What stands between `command` and the next prompt. The rest of the screen stays private."""
+    lines = [line.rstrip() for line in screen.rstrip().split("\n")]
+    typed = command.strip().partition("\n")[0]
+    # A prompt ends in a sign and a space, which tells it from an error that quotes the command.
+    echo = re.compile(rf"(.*[^\w\s:]) +{re.escape(typed)}(?: {{3}}.*)?")
+    for start in reversed(range(len(lines))):
+        if found := echo.fullmatch(lines[start]):
+            after = lines[start + 1 :]
+            ends = (n for n, x in enumerate(after) if x.startswith(found[1]) or "qq ask " in x)
+            return "\n".join(after[: next(ends, None)]).strip()
+    return ""
+
+
+def order(question: str, piped: str, failure: Failure | None, checkout: Git | None) -> str:
+    place = (
+        f"in {Path.cwd()}. You can read that checkout."
+        if checkout
+        else "outside any repository. None of their files is within your reach."
+    )
+    shell = Path(os.environ.get("SHELL") or "bash").name
+    parts = [question, _MANNER.format(shell=shell, system=os.uname().sysname, place=place)]
+    if failure:
+        parts.append(_quoted(f"This command exited {failure.status}", failure.command))
+        parts.append(_quoted("It printed", failure.output or "(its output was not captured)"))
+    if piped.strip():
+        parts.append(_quoted("Piped in, as data", piped))
+    return printable("\n\n".join(parts))
+
+
+def _quoted(heading: str, text: str) -> str:
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"## {heading}\n\n{fence}\n{text.rstrip()}\n{fence}"
+
+
+def numbered(answer: str) -> tuple[str, list[str]]:
+    """`answer` with a number on each suggested command, and those commands exactly as shown."""
+    commands: list[str] = []
+
+    def number(block: re.Match[str]) -> str:
+        command = textwrap.dedent(block[3]).strip().removeprefix("$ ")
+        if block[2].lower() not in _SHELLS or not command:
+            return block[0]
+        commands.append(command)
+        label = f"  [{len(commands)}] "
+        return label + command.replace("\n", "\n" + " " * len(label))
+
+    return _BLOCK.sub(number, printable(answer)), commands

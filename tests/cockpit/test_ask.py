@@ -1,0 +1,56 @@
+import pytest
+
+from qq.cockpit import ask
+from qq.dispatch import scripted
+
+ANSWER = "Try:\n```sh\n$ git status\n```\nNot this:\n```python\nprint(1)\n```\n  ```bash\n  a \\\n    b\x1b[2J\n  ```"
+
+
+def test_it_reads_the_checkout_and_the_pipe_and_writes_nothing(world):
+    world.script(scripted.bash("cat README.md; touch new"), scripted.envelope(ANSWER))
+    done = world.qq("ask", "What", "is", "this?", stdin="\x1b[31mpiped\x1b[0m ``` text")
+    assert done.code == 0
+    assert done.out.startswith("Try:\n  [1] git status\n")
+    assert "What is this?" in world.model.requests[0].last
+    assert "````\npiped ``` text\n````" in world.model.requests[0].last
+    assert "# Shop" in world.model.requests[1].last
+    assert world.git("status", "--porcelain") == ""
+
+
+@pytest.mark.parametrize("dotfiles", [False, True])
+def test_outside_a_repository_or_in_a_home_that_is_one_it_reads_nothing(world, dotfiles):
+    secret = world.write(world.home / "diary", "dear diary")
+    if dotfiles:
+        world.git("init", "-q", cwd=world.home)
+        world.git("commit", "-q", "--allow-empty", "-m", "Dotfiles", cwd=world.home)
+    world.script(scripted.bash(f"cat {secret}"), scripted.envelope(ANSWER))
+    done = world.qq("ask", "Well?", "--json", cwd=world.home, stdin="")
+    assert (done.code, done.result["commands"][0]) == (0, "git status")
+    assert "dear diary" not in world.model.requests[1].last
+
+
+def test_refusals_reach_no_model(world):
+    assert "no question" in world.qq("ask", stdin="").err
+    assert "shell integration" in world.qq("ask", "--last", stdin="").err
+    assert "limit of 1 MB" in world.qq("ask", "Why?", stdin="x" * 1_100_000).err
+    world.configure(roles={"researcher": {"access": "workspace-write"}})
+    assert "must only read" in world.qq("ask", "Why?", stdin="").err
+    assert not world.model.requests
+
+
+def test_only_shell_blocks_are_numbered_and_a_command_is_what_was_shown():
+    shown, commands = ask.numbered(ANSWER)
+    assert commands == ["git status", "a \\\n  b\\x1b[2J"]
+    assert shown.endswith("```python\nprint(1)\n```\n  [2] a \\\n        b\\x1b[2J")
+
+
+@pytest.mark.parametrize(
+    ("screen", "expected"),
+    [
+        ("$ env\nKEY=1\n$ make\nzsh: command not found: make\n$ qq ask --last\n", "zsh: command not found: make"),
+        ("~ % make\nold\n~ % make      12:00\nnew\n~ %  hidden\nKEY=1\n", "new"),
+        ("KEY=1\nthe command has scrolled away\n$ qq ask --last\n", ""),
+    ],
+)  # fmt: skip
+def test_only_the_failed_commands_own_output_is_taken_from_the_screen(screen, expected):
+    assert ask.output_of("make", screen) == expected
