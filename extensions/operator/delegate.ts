@@ -12,6 +12,12 @@ const SHOWN = [
   "uncommitted", "envelope",
 ];
 
+interface Check {
+  command: string;
+  exit_code: number;
+  log: string;
+}
+
 const Order = Type.Object({
   role: Type.String({ description: "implementer, reviewer, researcher, or another from `qq roles list`" }),
   order: Type.String({ description: "The goal, the bounds and what done means. It is all the delegate is told." }),
@@ -72,8 +78,11 @@ export default function (pi: ExtensionAPI) {
 
 /** Values are JSON, so nothing that a delegate wrote can pass for a line of qq's. */
 function report(role: string, result: Result): string {
+  const checks = ((result.checks ?? []) as Check[]).map(({ command, exit_code, log }) =>
+    exit_code ? `failed: ${command} (log: ${log})` : `passed: ${command}`,
+  );
   const rows = SHOWN.flatMap((key) => {
-    const value = result[key];
+    const value = key === "checks" ? checks : result[key];
     const long = Array.isArray(value) && value.length > 50;
     const json = JSON.stringify(long ? [...value.slice(0, 50), `and ${value.length - 50} more`] : value);
     return [undefined, "null", "[]"].includes(json) ? [] : [`  ${key}: ${json}`];

@@ -98,7 +98,7 @@ def test_a_dispatch_reports_progress_and_a_blocked_run_can_be_answered(world):
     talk(world, conversation)
 
 
-def test_a_task_is_delivered(world):
+def test_named_new_and_ready_tasks_are_delivered(world):
     delivery_support.prepare(world)
 
     async def conversation(client):
@@ -107,6 +107,10 @@ def test_a_task_is_delivered(world):
         assert (done["outcome"], done["gate"]) == ("succeeded", "green")
         assert world.git("show", f"{done['branch']}:feature.txt") == "done"
         assert any(text.startswith("T-1: ") for _, text in seen)
+        made = await call(client, "deliver", new="--add another")
+        assert (made["task"], made["title"]) == ("T-2", "--add another")
+        batch = await call(client, "deliver", ready=True, jobs=1, budget=5)
+        assert [task["branch"] for task in batch["tasks"]] == [done["branch"], made["branch"]]
 
     talk(world, conversation)
 

@@ -35,6 +35,7 @@ def test_several_delegates_run_at_once_and_each_gets_its_own_verdict(world):
     assert "Unknown role" in unknown["reason"] and "gone is not a folder" in nowhere["reason"]
     headlines = [line.split(":")[0] for line in got["text"].split("\n") if line[:1].strip()]
     assert headlines == ["implementer succeeded", "researcher blocked", "--help refused", "researcher refused"]  # fmt: skip
+    assert 'checks: ["passed: test -f feature.txt"]' in got["text"]
     assert not got["failed"] and f"qq runs show {asked['run_id']}" in got["text"]
     updates = json.dumps([event for event in pi.seen if event["type"] == "tool_execution_update"])
     assert "implementer: bash echo" in updates and wrote["run_id"] in updates
