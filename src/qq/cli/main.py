@@ -9,6 +9,8 @@ from qq.core.errors import Outcome, QQError, suggestion
 
 COMMANDS = {
     "demo": "See qq work in a scratch repository; needs no key",
+    "status": "See what needs you, what is running, and the week's spend",
+    "studio": "See the same, and every run and trace, in a browser",
     "deliver": "Take a Task to a green pull request",
     "task": "List or show Tasks, or find those that are ready",
     "idea": "Append an idea to the Ideas document",
@@ -21,12 +23,22 @@ COMMANDS = {
     "observe": "See where the time and money went",
     "reap": "Clean up finished work, with a veto and an undo",
     "openwiki": "Run OpenWiki without letting it touch anything else",
+    "home": "Open or focus a repository's project home",
+    "agents": "List, message or attend to the agents in your terminal",
+    "handoff": "Move a Task's accountability to a fresh Pi",
+    "stage": "Put a command in a pane for the operator, without running it",
+    "ask": "Ask a confined, read-only delegate from the shell",
+    "mcp": "Serve qq's tools to another agent over MCP",
+    "install": "Set up pins, Pi, the cockpit and your shell",
+    "uninstall": "Reverse `qq install`",
+    "link": "Prepare a repository for qq",
+    "doctor": "Check the installation, and say how to fix it",
     "pins": "Install or verify the pinned tools",
 }
 
 
 def usage() -> str:
-    rows = "\n".join(f"  {name:<10}{summary}" for name, summary in COMMANDS.items())
+    rows = "\n".join(f"  {name:<11}{summary}" for name, summary in COMMANDS.items())
     return (
         "Usage: qq COMMAND [ARGUMENTS]\n\n"
         "Hand a task to a confined coding agent, and get back work that qq has checked.\n\n"
