@@ -2,14 +2,20 @@
 # The part of qq.sh that is particular to an interactive bash.
 
 _qq_before_prompt() {
-  local status=$? entry numbered='^ *[0-9]+[* ] (.*)$'
+  local status=$? argument=$_ entry numbered='^ *[0-9]+[* ] (.*)$'
   entry=$(HISTTIMEFORMAT='' builtin history 1)
-  if [[ -n ${_qq_prompted-} && $entry != "${_qq_entry-}" && $entry =~ $numbered ]]; then
+  if [[ -z ${_qq_prompted-} || ! $entry =~ $numbered ]]; then
+    _qq_argument=$'\1' # whatever the history holds was not run here
+  elif [[ $entry != "${_qq_entry-}" ]]; then
     _qq_ended "$status" "${BASH_REMATCH[1]}"
-  elif [ "$status" != "${_qq_status-}" ]; then
-    _qq_failed= # something ran that the history does not show
+    _qq_argument=$argument
+  # The history leaves out both a repeat and a private command. The last argument tells which.
+  elif [[ $argument != "${_qq_argument-}" ]]; then
+    _qq_failed=
+  elif ((status != 130)); then # not a Ctrl-C at the prompt
+    _qq_ended "$status" "${BASH_REMATCH[1]}"
   fi
-  _qq_entry=$entry _qq_status=$status
+  _qq_entry=$entry
   if _qq_take_picked; then _qq_offer; fi
   return "$status"
 }

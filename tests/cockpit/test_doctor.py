@@ -4,6 +4,7 @@ from datetime import timedelta
 
 import pytest
 
+from forge_support import connected
 from install_support import machine  # noqa: F401
 from qq.cockpit import doctor, install, install_plan
 from qq.core import pins
@@ -56,3 +57,13 @@ def test_a_copy_of_pi_subagents_under_another_name_is_found(machine, examine):
     machine.write(".pi/extensions/helpers/package.json", '{"name": "pi-subagents"}')
     found = examine(now() - timedelta(days=6))
     assert (found["pi-subagents"].state, found["reap"].state) == ("failed", "ok")
+
+
+def test_forge_access_is_tried_and_the_token_is_never_shown(machine, examine, github, monkeypatch):
+    connected(github, machine, monkeypatch)
+    assert examine()["forge"].state == "ok"
+    for name in (name for name in machine.env if name.endswith("TOKEN")):
+        monkeypatch.setenv(name, "wrong-token-value")
+    refused = examine()["forge"]
+    assert refused.state == "failed"
+    assert "wrong-token-value" not in repr(refused)

@@ -8,6 +8,7 @@ from install_support import machine, snapshot  # noqa: F401
 from qq.cockpit import install, install_plan
 from qq.core import config, paths, pins
 from qq.core.errors import QQError
+from qq.dispatch import scripted
 from support import ROOT, need
 
 # As herdr 0.8.2 behaves: src/cli/integration.rs, and `install_pi` in src/integration/.
@@ -95,6 +96,20 @@ def test_the_operators_own_files_are_never_replaced(machine):
     assert before.items() <= snapshot(machine.home).items()
     install.remove()
     assert snapshot(machine.home) == before
+
+
+def test_pi_keeps_the_operators_skill_where_qq_has_one_of_that_name(machine):
+    for folder, name in ((".pi/agent/skills/zz", "research"), (".agents/skills/idea", "idea")):
+        machine.write(machine.home / folder / "SKILL.md", f"---\nname: {name}\ndescription: My {name}.\n---\n")  # fmt: skip
+    before = snapshot(machine.pi / "skills")
+    installed()
+    machine.script(scripted.Reply("Hello."))
+    pi = [machine.home / ".local/share/qq/bin/pi", "--offline", "-p", "Hello"]
+    subprocess.run(pi, env=machine.env, stdin=subprocess.DEVNULL, check=True)
+    [prompt] = machine.model.requests[0].texts("system", "developer")
+    assert all(text in prompt for text in ("My research.", "My idea.", "deliver-change"))
+    install.remove()
+    assert snapshot(machine.pi / "skills") == before
 
 
 def test_the_model_is_pinned_changed_and_checked(machine):

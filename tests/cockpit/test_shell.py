@@ -111,12 +111,17 @@ def test_last_sends_the_failed_command_and_its_output_and_does_not_rerun_it(shel
     world = shell.world
     shell.run("echo earlier-secret")
     assert "did not fail" in shell.run("qq ask --last")
-    shell.run("echo x >> count; ls /no/such/place")
+    world.write("place", "")
+    shell.run("echo x >> count; ls place")
+    (world.repo / "place").unlink()
+    shell.run("echo x >> count; ls place")  # a repeat, which bash's history leaves out
+    shell.run("")
     assert "Done." in shell.run("qq ask --last")
     order = world.model.requests[0].last
-    assert "exited 2\n\n```\necho x >> count; ls /no/such/place\n```" in order
+    assert "exited 2\n\n```\necho x >> count; ls place\n```" in order
     assert "No such file or directory" in order
     assert "earlier-secret" not in order
-    assert (world.repo / "count").read_text() == "x\n"
+    assert (world.repo / "count").read_text() == "x\nx\n"
+    shell.run("false")
     shell.run(" false hidden")
     assert "kept out of" in shell.run("qq ask --last")

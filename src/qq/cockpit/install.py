@@ -60,6 +60,8 @@ def _in_the_way(edit: Edit, ours: Edit | None) -> bool:
     path = Path(edit.path)
     if not next(above for above in path.parents if os.path.lexists(above)).is_dir():
         return True
+    if edit.kind == "link" and path.parent.resolve().is_relative_to(Path(edit.content).resolve()):
+        return True  # the operator has linked that whole folder to qq's
     if not os.path.lexists(path) or edit.kind == "pin":
         return False
     if not edit.appends:
@@ -126,6 +128,6 @@ def remove() -> None:
             edits.undo(made)
         _record_file().unlink(missing_ok=True)
         lock.unlink(missing_ok=True)
-    for folder in reversed(record.folders):
-        with suppress(OSError):  # something else lives there now
+    for folder in [*map(str, paths.state_dir().iterdir()), *reversed(record.folders)]:
+        with suppress(OSError):  # only an empty folder goes
             os.rmdir(folder)

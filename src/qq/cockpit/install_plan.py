@@ -4,13 +4,15 @@ import os
 import shlex
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from qq.cockpit import install_launcher
 from qq.cockpit.install_edits import Edit
-from qq.core import config, paths, pins, programs
+from qq.core import config, documents, files, paths, pins, programs
 from qq.core.errors import QQError
+from qq.core.text import listing
 from qq.dispatch import roles
 from qq.dispatch.agents.pi_models import agent_folder
 
@@ -40,6 +42,23 @@ def mounts() -> Iterator[Want]:
     pi = agent_folder().absolute()
     yield _link(pi / "skills" / "qq", paths.INSTALL / "skills")
     yield _link(pi / "extensions" / "qq", paths.INSTALL / "extensions" / "operator")
+    # Of two skills with one name Pi keeps the first it finds, which could be qq's.
+    theirs = {*_skill_names(pi / "skills"), *_skill_names(Path.home() / ".agents" / "skills")}
+    if shared := sorted(theirs.intersection(os.listdir(paths.INSTALL / "skills"))):
+        text = "".join(f"/qq/{name}/\n" for name in shared)
+        title = f"so that Pi keeps your own {listing(shared)}"
+        yield Want(Edit("line", str(pi / "skills" / ".ignore"), text), title)
+
+
+def _skill_names(folder: Path) -> Iterator[str]:
+    """The operator's own, by the name in the front matter, or else the folder's."""
+    for pattern in ("*.md", "*/SKILL.md", "*/*/SKILL.md"):
+        for path in folder.glob(pattern):
+            if not path.resolve().is_relative_to(paths.INSTALL.resolve() / "skills"):
+                with suppress(QQError, OSError):
+                    front = documents.split_front_matter(files.read_text(path), path)[0]
+                    named = isinstance(front, dict) and front.get("name")
+                    yield str(named or path.parent.name)
 
 
 def launchers() -> Iterator[Want]:

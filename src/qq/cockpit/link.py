@@ -92,4 +92,5 @@ def next_commands(repo: Repository, items: list[Item]) -> list[str]:
             commands.append(shlex.join(["git", "switch", repo.default_branch]))
         commands.append(shlex.join(["git", "add", *uncommitted]))
         commands.append(shlex.join(["git", "commit", "-m", "Set up qq", *uncommitted]))
-    return [*commands, "qq check"]
+    unchecked = any(item.detail == link_gate.NOTHING_FOUND.rstrip() for item in items)
+    return [*commands, "qq doctor" if unchecked else "qq check"]

@@ -14,7 +14,7 @@ from qq.core.git import Git
 _HEADER = (
     "# What green means here. Each command runs confined, in a fresh checkout: try `qq check`.\n"
 )
-_NOTHING = """\
+NOTHING_FOUND = """\
 # No test command was found. Until there is one, every result says "unchecked". For example:
 #   setup: ["make deps"]
 #   checks: ["make test"]
@@ -94,4 +94,4 @@ def render(gate: Gate) -> str:
 
     content = filled(msgspec.to_builtins(gate))
     text = yaml.safe_dump(content, sort_keys=False, width=1000, allow_unicode=True)
-    return _HEADER + (text if content else _NOTHING)
+    return _HEADER + (text if content else NOTHING_FOUND)
