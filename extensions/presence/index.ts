@@ -29,7 +29,7 @@ export default function (pi: ExtensionAPI) {
     }
   }
 
-  pi.on("session_start", (_event, ctx) => {
+  pi.on("session_start", async (_event, ctx) => {
     if (ctx.mode !== "tui") return;
     // What is there was left by an earlier process with this id.
     if (!inbox) rmSync(folder, { recursive: true, force: true });
@@ -39,7 +39,9 @@ export default function (pi: ExtensionAPI) {
         readInbox();
       } catch {} // the folder is gone, and an error here would end Pi
     }).unref();
-    const usable = ctx.model && ctx.modelRegistry.hasConfiguredAuth(ctx.model);
+    const { model, modelRegistry: logins } = ctx;
+    const usable =
+      model && (logins.hasConfiguredAuth(model) || (await logins.getProviderAuth(model.provider).catch(() => false)));
     report({ status: "idle", error: usable ? "" : "Pi has no model that it is logged in to" });
   });
   pi.on("agent_start", () => report({ status: "working", error: "" }));

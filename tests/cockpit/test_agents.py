@@ -82,6 +82,24 @@ def test_a_pi_started_by_hand_is_found_and_pasted_to_until_it_is_suspended(desk)
     wait_for(lambda: not statuses())
 
 
+@pytest.mark.parametrize("line", ["{} 999", "stty -icanon; {} 999 &"])
+def test_no_message_is_typed_where_a_shell_would_get_it(desk, line):
+    pane = desk.window()
+    desk.type(pane, line.format(shutil.copy(shutil.which("sleep"), desk.world.root / "claude")))
+    wait_for(statuses)
+    with pytest.raises(QQError, match="not at an interactive prompt"):
+        agents.message(terminals.connect(), pane, "x; touch ran")
+
+
+def test_agents_are_seen_in_panes_that_opened_after_the_first_look(desk):
+    codex = shutil.copy("/bin/sh", desk.world.root / "codex")
+    desk.window(codex, "-i")
+    wait_for(statuses)
+    for _ in range(20):
+        desk.window(codex, "-i")
+    wait_for(lambda: len(statuses()) == 21)
+
+
 def test_agents_that_share_a_name_are_told_apart(desk):
     codex = shutil.copy("/bin/sh", desk.world.root / "codex")
     terminal = terminals.connect()

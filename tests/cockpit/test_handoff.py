@@ -9,9 +9,10 @@ import pytest
 
 from backlog_support import write_task
 from qq.cockpit import handoff, handoff_rails, home, terminals
-from qq.cockpit.terminals import agents
-from qq.core import repository, worktrees
+from qq.cockpit.terminals import agents, processes
+from qq.core import files, repository, worktrees
 from qq.dispatch import scripted
+from qq.observe.spans import Context
 from support import QQ, commit, wait_for
 from tmux_support import desk, tmux  # noqa: F401
 
@@ -119,6 +120,14 @@ def test_an_owner_hands_on_once_and_a_dead_owner_holds_nothing(ready):
     assert not broken(world)
 
 
+def test_a_login_kept_by_pi_is_enough(ready):
+    models = json.loads((ready.pi / "models.json").read_text())
+    login = {"type": "api_key", "key": models["providers"]["scripted"].pop("apiKey")}
+    ready.write(ready.pi / "models.json", json.dumps(models))
+    ready.write(ready.pi / "auth.json", json.dumps({"scripted": login}))
+    assert handoff.hand_off(ready.located, "T-1").outcome == "succeeded"
+
+
 def test_of_two_at_once_one_wins(ready):
     both = [ready.start("handoff", "T-1", "--json", env=ready.tmux.env()) for _ in range(2)]
     won, lost = sorted(map(ready.finish, both), key=lambda done: done.code)
@@ -138,9 +147,9 @@ def test_a_failed_start_leaves_the_owner_and_every_byte(ready, monkeypatch, faul
         world.script(scripted.Reply("bad key", status=401))
     else:
         (world.pi / "models.json").unlink()
-    me = handoff_rails.processes.lineage()[0]
-    old = handoff_rails.Owner(name="old", process=me, trace=handoff.Context.start())
-    handoff.files.save(handoff_rails.owner_file(world.checkout), old)
+    me = processes.lineage()[0]
+    old = handoff_rails.Owner(name="old", process=me, trace=Context.start())
+    files.save(handoff_rails.owner_file(world.checkout), old)
     world.write(world.tree / "README.md", b"edited\r\n\xff")
     world.write(world.tree / "staged", "new")
     world.git("add", "staged", cwd=world.tree)
@@ -149,7 +158,7 @@ def test_a_failed_start_leaves_the_owner_and_every_byte(ready, monkeypatch, faul
     result = handoff.hand_off(world.located, "T-1")
     assert result.outcome == "failed" and said in result.reason
     assert (files_of(world.tree), files_of(world.checkout.folder), world.tmux.panes()) == before
-    assert not list(handoff_rails.processes.agents_in(world.tree))
+    assert not list(processes.agents_in(world.tree))
 
 
 def test_an_interrupt_before_the_first_reply_takes_the_receiver_away(ready):

@@ -3,7 +3,7 @@ import os
 import shlex
 
 from qq.cockpit import home, terminals
-from qq.cockpit.terminals import agents
+from qq.cockpit.terminals import agents, processes
 from qq.core import repository
 from qq.dispatch import scripted
 from support import QQ, ROOT, wait_for
@@ -60,6 +60,17 @@ def test_from_outside_it_attaches(world, tmux):
     stub_pi(world)
     tmux.attach([*QQ, "home"])
     assert tmux.show(tmux.watched(), "window_name") == "shop"
+
+
+def test_it_starts_a_server_that_keeps_none_of_the_callers_trace(world, tmux):
+    stub_pi(world)
+    first = processes.Process.of(tmux.pid)
+    tmux("kill-server")
+    wait_for(lambda: not first.alive)
+    done = world.qq("home", env={"QQ_TRACE_ID": "a" * 32})
+    tmux.pid = int(tmux.show("shop:", "pid"))
+    assert done.out == "Opened the home 'shop' in tmux, and started Pi in it.\n"
+    assert "QQ_TRACE_ID" not in tmux("show-environment", "-g")
 
 
 def test_a_pi_that_fails_leaves_its_error_to_be_read(desk, monkeypatch):

@@ -43,7 +43,7 @@ def main(
     terminal = terminals.connect()
     with reporting(terminal, from_key):
         repo = home.repository_here(terminal) if from_key else repository.locate(folder)[0]
-        if agent and (found := home.jump(terminal, repo)):
+        if found := home.jump(terminal, repo) if agent else None:
             opened = home.Opened(found.pane.space_name, found.pane.space, False, None)
         else:
             opened = home.open_home(terminal, repo)
@@ -52,6 +52,8 @@ def main(
             output.json_line(opened)
         elif attach and sys.stdin.isatty() and sys.stdout.isatty():
             os.execv(attach[0], attach)
+        elif found and not from_key:
+            output.say(f"Focused agent {found.name}, in '{opened.name}'.")
         elif not from_key:
             did = "Opened" if opened.created else "Found" if attach else "Focused"
             started = ", and started Pi in it" if opened.started else ""

@@ -35,7 +35,7 @@ def main(
 ) -> None:
     """Put a command in a pane on the right for the operator, without running it.
 
-    Example: qq stage --danger high --note "Needs root" -- 'sudo apt-get install jq'
+    Example: qq stage --note "Needs root" -- 'sudo apt-get install jq'
     """
     if read is not None and words:
         raise QQError("Give a command or --read, not both.")

@@ -160,12 +160,12 @@ def _restore(checkout: Git, before: Owner | None) -> None:
 def _await_first_reply(receiver: Process | None, log: Path, stop: Stop) -> None:
     """A Pi that is up but cannot reach its model has taken nothing over."""
     while receiver and receiver.alive:
-        agent = processes.agent_under(receiver.pid)
+        agent = processes.agents_by_ancestor().get(receiver.pid)
         if said := agent and presence.of(agent):
             if said.answered:
                 return
             if said.status == "done" or (said.error and said.status == "idle"):
                 raise QQError(one_line(said.error, 400) or "Its model said nothing.")
-        stop.sleep(0.03)
+        stop.sleep(0.05)
     complaint = one_line(log.read_text(errors="replace"), 600)
     raise QQError(f"It exited: {complaint or 'with no message.'}")

@@ -77,7 +77,7 @@ def open_home(terminal: Terminal, repo: Repository) -> Opened:
         found = find(repo, panes)
         name = found.space_name if found else free_name(_name(repo), (p.space_name for p in panes))
         # A Pi that is still starting shows only as a pane with the home's name.
-        staffed = found and any(pane.name == _name(repo) and _within(repo, pane) for pane in panes)
+        staffed = found and any((p.name, p.space) == (_name(repo), found.space) for p in panes)
         argv = None if found and (staffed or accountable(repo, panes)) else pi_command()
         space = found.space if found else terminal.open_space(name, repo.primary, repo.id)
         started = terminal.open_tab(space, _name(repo), repo.primary, argv) if argv else None

@@ -30,7 +30,7 @@ class Staged(files.Record, kw_only=True):
     folder: str
     danger: Literal["low", "high"]
     note: str
-    mark: str  # printed just before the command's own output
+    mark: str  # in the lines before and after the command's own output
     state: Literal["staged", "running", "finished", "abandoned"] = "staged"
     exit_code: int | None = None
     output: str = ""
@@ -106,7 +106,8 @@ def read(pane: str) -> Staged:
 def shown(terminal: Terminal, pane: str, staged: Staged) -> str:
     """What the pane shows of the command's output; nothing once it has closed."""
     with suppress(QQError):
-        lines = terminal.read(pane).split(staged.mark, 1)[-1].split("\n")
+        after = terminal.read(pane).split(f"Running {staged.mark}", 1)[-1]
+        lines = after.split(f"Ended {staged.mark}", 1)[0].split("\n")
         return clip(printable("\n".join(map(str.rstrip, lines)).strip("\n")), LONGEST_OUTPUT)
     return ""
 

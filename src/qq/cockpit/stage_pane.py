@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import termios
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -46,6 +47,16 @@ def _run(staged: Staged) -> int:
     return code if code >= 0 else 128 - code
 
 
+def _output(staged: Staged) -> str:
+    """The terminal may still be drawing it, and is done when the closing line shows."""
+    print(f"\n\x1b[2mEnded {staged.mark}\x1b[0m", flush=True)
+    terminal, deadline = terminals.connect(), time.monotonic() + 5
+    pane = terminal.caller() or ""
+    while f"Ended {staged.mark}" not in terminal.read(pane) and time.monotonic() < deadline:
+        time.sleep(0.02)
+    return stage.shown(terminal, pane, staged)
+
+
 def main(record: Path) -> None:
     staged = files.load(record, Staged)
     if staged.state != "staged":
@@ -62,13 +73,12 @@ def main(record: Path) -> None:
     except OSError as error:
         print(f"qq: it could not start: {error}", flush=True)
         staged.exit_code = 126
-    with suppress(QQError):
-        terminal = terminals.connect()
-        staged.output = stage.shown(terminal, terminal.caller() or "", staged)
+    with suppress(QQError, OSError):
+        staged.output = _output(staged)
     staged.state = "finished"
     files.save(record, staged)
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    _ask(f"\nExit {staged.exit_code}. Enter closes this pane. ")
+    _ask(f"Exit {staged.exit_code}. Enter closes this pane. ")
 
 
 if __name__ == "__main__":

@@ -25,9 +25,9 @@ class Agent(Struct):
 
 
 def among(panes: list[Pane]) -> list[Agent]:
-    found = []
+    found, below = [], processes.agents_by_ancestor()
     for pane in panes:
-        process = processes.agent_under(pane.pid)
+        process = below.get(pane.pid) if pane.pid else None
         if kind := pane.agent or (process and process.name()):
             said = presence.of(process) if process else None
             # herdr knows what the operator has looked at, and Pi knows when it asks a question.
@@ -61,6 +61,8 @@ def message(terminal: Terminal, name: str, text: str) -> Agent:
         presence.send(agent.pid, signed)
     elif agent.status == "blocked":
         raise QQError(f"{agent.name} is asking the operator something, and this would answer it.")
+    elif agent.pid and not processes.reads_keys(agent.pid):
+        raise QQError(f"{agent.name} is not at an interactive prompt, so it takes no messages.")
     else:
         terminal.submit(agent.pane.id, signed)
     return agent

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import termios
 import time
 from collections.abc import Iterator
 from contextlib import suppress
@@ -11,7 +12,7 @@ from typing import Self
 import psutil
 from msgspec import Struct
 
-from qq.core.process import kill_descendants
+from qq.core.process import kill_descendants, run
 
 AGENTS = ("pi", "claude", "codex", "opencode", "gemini")
 _AWAY = (psutil.STATUS_STOPPED, psutil.STATUS_ZOMBIE)
@@ -38,25 +39,45 @@ class Process(Struct, frozen=True):
         return self == self.of(self.pid)
 
 
-def lineage(pid: int | None = None) -> list[Process]:
-    """A process, by default this one, and its ancestors."""
-    with suppress(psutil.Error):
-        first = psutil.Process(pid)
-        return list(filter(None, (Process.of(p.pid) for p in (first, *first.parents()))))
-    return []
+def lineage() -> list[Process]:
+    """This process and its ancestors."""
+    own = psutil.Process()
+    return list(filter(None, (Process.of(process.pid) for process in (own, *own.parents()))))
 
 
-def agent_under(pid: int) -> psutil.Process | None:
-    """The outermost coding agent at or below a pane's first process."""
-    queue = [pid] if pid else []
-    for candidate in queue:
+def agents_by_ancestor() -> dict[int, psutil.Process]:
+    """For any process, such as a pane's first, the outermost coding agent at or below it."""
+    chains = []
+    for process in psutil.process_iter():
         with suppress(psutil.Error):
-            process = psutil.Process(candidate)
-            # A suspended agent has given the pane back to its shell.
-            if process.name() in AGENTS and process.status() not in _AWAY and process.terminal():
-                return process
-            queue += [child.pid for child in process.children()]
-    return None
+            # A suspended agent has given the pane back to its shell. A delegate has no terminal.
+            awake = process.name() in AGENTS and process.status() not in _AWAY
+            if awake and _foreground(process.pid) > 0:
+                chains.append([process, *process.parents()])
+    chains.sort(key=len, reverse=True)
+    return {ancestor.pid: chain[0] for chain in chains for ancestor in chain}
+
+
+def _foreground(pid: int) -> int:
+    """The process group in front on a process's terminal; not positive if it has none.
+
+    psutil lists the terminals once, and so overlooks the panes that open later.
+    """
+    with suppress(OSError, ValueError):
+        if psutil.LINUX:
+            return int(Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[5])
+        return int(run(["/bin/ps", "-o", "tpgid=", "-p", str(pid)], check=False).stdout)
+    return 0
+
+
+def reads_keys(pid: int) -> bool:
+    """If it does not, as with `pi -p`, whatever is typed at its terminal falls to a shell."""
+    with suppress(psutil.Error, OSError, termios.error):
+        device = f"/proc/{pid}/fd/0" if psutil.LINUX else psutil.Process(pid).terminal() or ""
+        with open(os.open(device, os.O_RDONLY | os.O_NOCTTY | os.O_NONBLOCK), "rb") as terminal:
+            by_line = termios.tcgetattr(terminal)[3] & termios.ICANON
+        return _foreground(pid) == os.getpgid(pid) and not by_line
+    return False
 
 
 def agents_in(tree: Path) -> Iterator[tuple[Process, str]]:
