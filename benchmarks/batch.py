@@ -64,12 +64,12 @@ def bare(tasks, jobs):
 
 
 def own_memory(qq):
-    """qq and its helpers, by proportional set size. Agents and the commands they run are left out."""
+    """qq and its helpers, by resident size. Agents and the commands they run are left out."""
     total = 0
     for process in (qq, *qq.children(recursive=True)):
         with suppress(psutil.Error):
             if process.name().startswith(("python", "bwrap", "landstrip")):
-                total += process.memory_full_info().pss
+                total += process.memory_info().rss
     return total / 2**20
 
 

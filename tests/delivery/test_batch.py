@@ -167,3 +167,15 @@ def test_refusals_come_once_and_before_any_work(world):
     for flag in ("--budget", "--task-budget"):
         assert "no known price" in deliver(world, "--ready", flag, 5)["reason"]
     assert world.git("branch", "--list", "qq/*") == "" and not world.model.requests
+
+
+def test_a_dependency_whose_branch_is_only_being_tried_out_is_not_merged(world):
+    prepare(world, 2, t2={"dependencies": ["T-1"]})
+    branch = deliver(world, "T-1")["branch"]
+    world.git("checkout", "-q", "--detach", branch)
+    assert outcomes(deliver(world, "--ready")) == {"T-2": "waiting"}
+    assert "waits for T-1" in deliver(world, "T-2")["reason"]
+    world.git("checkout", "-q", "main")
+    world.git("merge", "-q", "--squash", branch)
+    world.commit({})
+    assert world.qq("change", "start", "T-2").code == 0

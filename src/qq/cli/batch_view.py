@@ -35,9 +35,9 @@ class Progress:
                 self._print(task, text)
 
     def watcher(self, task: str) -> Watcher:
-        def watch(run: Run, event: Event) -> None:
+        def watch(_run: Run, event: Event) -> None:
             if (line := run_view.describe(event)) and (self._live or event.kind != "tool_start"):
-                self.tell(task, f"{run.role}: {line.strip()}" if self._live else line.strip())
+                self.tell(task, line.strip())
 
         return watch
 

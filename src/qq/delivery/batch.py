@@ -12,7 +12,7 @@ from typing import Literal
 from qq.core.errors import Outcome, QQError
 from qq.core.repository import Repository
 from qq.core.stop import Stop
-from qq.delivery import changes, conflicts, deliver, delivery, tasks
+from qq.delivery import changes, conflicts, deliver, delivery, lifecycle, tasks
 from qq.delivery.changes import Change, Taken
 from qq.delivery.slots import Slot
 from qq.delivery.tasks import Backlog, Task
@@ -118,8 +118,12 @@ class Batch:
         return tasks.load(self.repo)
 
     def _classify(self, entry: Entry, backlog: Backlog) -> None:
-        task = entry.task = backlog.get(entry.task.id)
-        entry.waiting_on = [] if task.done else backlog.waiting_on(task)
+        try:
+            task = entry.task = backlog.get(entry.task.id)
+            entry.waiting_on = [] if task.done else lifecycle.waiting_on(self.repo, backlog, task)
+        except QQError as error:
+            entry.state, entry.reason = error.outcome, str(error)
+            return
         if task.done:
             entry.state, entry.reason = Outcome.SUCCEEDED, "It is done already."
         elif entry.waiting_on:
@@ -137,8 +141,7 @@ class Batch:
                 with suppress(QQError):  # they go on waiting
                     backlog = self._load()
                     for entry in self._having("waiting"):
-                        with suppress(QQError):
-                            self._classify(entry, backlog)
+                        self._classify(entry, backlog)
             for entry in self._having("queued"):
                 if not changes.is_alive(self.repo, entry.task.id):
                     return entry

@@ -67,7 +67,7 @@ class Change(files.Record, kw_only=True):
     pull_request: PullRequest | None = None
     ci: Literal["green", "red", "none"] | None = None
     ci_checks: list[Check] = []
-    described: str | None = None  # the commit whose final evidence the pull request shows
+    described: str | None = None  # the commit, CI and review that the finished body shows
 
     @property
     def where(self) -> str:

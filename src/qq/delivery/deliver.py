@@ -5,6 +5,8 @@ and the steps start over. A step that the record shows done for this commit does
 same loop also resumes a delivery that was killed.
 """
 
+from contextlib import suppress
+from importlib import import_module
 from threading import Thread
 
 from qq.core import worktrees
@@ -86,8 +88,7 @@ def _implement(work: Delivery) -> Feedback | None:
         "implementing", f"implementing, attempt {change.attempts} of {work.settings.attempts}"
     )
 
-    # Backlog.md is the slowest step that qq adds, so it runs while the implementer works.
-    rehearsal = Thread(target=task_branch.rehearse_close, args=(work.repo, head, work.task))
+    rehearsal = Thread(target=_rehearse, args=(work, head))
 
     def close_task(done: Run) -> None:
         rehearsal.join()
@@ -124,6 +125,15 @@ def _implement(work: Delivery) -> Feedback | None:
     return None
 
 
+def _rehearse(work: Delivery, head: str) -> None:
+    """While the implementer works, gets the slow parts of what follows its turn out of the way."""
+    with suppress(QQError, OSError):  # the real step will report it
+        task_branch.rehearse_close(work.repo, head, work.task)
+        work.repo.git.commits(head, f"{head}^0")  # loads GitPython
+    for library in ("jsonschema", "psutil"):
+        import_module(library)
+
+
 def _send_back(work: Delivery, feedback: Feedback) -> None:
     """One count of attempts covers repairs, review and CI together."""
     change, run = work.change, work.run(work.change.implementer)
@@ -151,8 +161,8 @@ def _ready(work: Delivery) -> str:
             path for path in changed if path in dirty and packages.is_bookkeeping(path)
         ]
         return f"{change.branch} is reviewed and {checked}. There is no forge for a pull request."
-    if change.described != change.checked:
+    if change.described != (evidence := f"{change.checked} {change.ci} {change.runs[-1]}"):
         publish.describe(work)
-        change.described = change.checked
+        change.described = evidence
     state = "CI is green" if change.ci == "green" else "the repository has no CI"
     return f"The pull request is reviewed and {checked}, and {state}."

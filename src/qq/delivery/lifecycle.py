@@ -49,10 +49,24 @@ def start(
     return change, checkout
 
 
+def waiting_on(repo: Repository, backlog: Backlog, task: Task) -> list[str]:
+    """Dependencies that are not merged, even if the primary checkout shows them done."""
+
+    def is_unmerged(dependency: Task) -> bool:
+        change = changes.find(repo, dependency.id)
+        if not change or change.stage in ("merged", "landed", "retired"):
+            return False
+        there = repo.remote_tip(repo.default_branch) if change.pull_request else None
+        return not task_branch.is_closed_in(repo, there or repo.default_tip(), dependency)
+
+    undone = backlog.waiting_on(task)
+    return [id for id in task.dependencies if id in undone or is_unmerged(backlog.get(id))]
+
+
 def _plan(repo: Repository, backlog: Backlog, task: Task, forge: Forge | None) -> Change:
     if task.done:
         raise QQError(f"{task.id} is done already.")
-    if waiting := backlog.waiting_on(task):
+    if waiting := waiting_on(repo, backlog, task):
         raise QQError(f"{task.id} waits for {', '.join(waiting)} to be merged.", Outcome.BLOCKED)
     branch = _free_branch(repo, task, forge)
     # A pull request must not carry commits that the operator has yet to push.

@@ -60,9 +60,8 @@ def close(repo: Repository, checkout: Git, task: Task, summary: str) -> str | No
 
 
 def rehearse_close(repo: Repository, head: str, task: Task) -> None:
-    """Does the slow part of `close` ahead of time. Anything wrong is for `close` to report."""
-    with suppress(QQError, OSError):
-        _closed_file(repo, head, task, "A summary.")
+    """Does the slow part of `close` ahead of time, and changes nothing."""
+    _closed_file(repo, head, task, "A summary.")
 
 
 def _closed_file(repo: Repository, head: str, task: Task, summary: str) -> tuple[str, bytes] | None:
@@ -82,6 +81,14 @@ def _closed_file(repo: Repository, head: str, task: Task, summary: str) -> tuple
         raise QQError(f"{task.path} is gone, so {task.id} cannot be closed. Restore it.")
     content = backlog_cli.closed(repo, layout, start, path, summary)
     return None if content == current else (path, content)
+
+
+def is_closed_in(repo: Repository, commit: str, task: Task) -> bool:
+    layout = tasks.layout_of(repo, commit)
+    return any(
+        task_file.parse(repo.git.file(commit, path) or b"", path, layout).done
+        for path in _copies(repo, layout, commit, task)
+    )
 
 
 def close_outside(repo: Repository, task: Task, summary: str) -> None:
