@@ -84,13 +84,17 @@ def test_a_task_renamed_but_not_committed_lands(inside, file):
     assert inside.git("status", "--porcelain") == ""
 
 
-def test_a_stale_copy_does_not_undo_a_newer_one_and_two_edits_are_refused(inside, file):
+def edited_upstream(inside):
     inside.commit({})
     upstream = inside.worktree()
     edit(upstream / PATH, "adds", "adds quickly")
     inside.git("update-ref", "refs/remotes/origin/main", inside.commit({}, cwd=upstream))
     inside.git("remote", "add", "origin", upstream)
-    change = Change(inside, "side")
+    return Change(inside, "side")
+
+
+def test_a_stale_copy_does_not_undo_a_newer_one_and_two_edits_are_refused(inside, file):
+    change = edited_upstream(inside)
     assert change.carry() is None
     edit(file, "removes", "drops")
     with pytest.raises(QQError, match="changed both"):
@@ -234,12 +238,7 @@ def test_a_carried_copy_is_remembered_only_while_the_primary_checkout_has_it(ins
 
 
 def test_a_primary_checkout_that_is_behind_does_not_bring_old_criteria_back(inside, file):
-    inside.commit({})
-    upstream = inside.worktree()
-    edit(upstream / PATH, "adds", "adds quickly")
-    inside.git("update-ref", "refs/remotes/origin/main", inside.commit({}, cwd=upstream))
-    inside.git("remote", "add", "origin", upstream)
-    change = Change(inside, "side")
+    change = edited_upstream(inside)
     edit(change.tree / PATH, "removes", "does nothing")
     inside.commit({}, cwd=change.tree)
     change.close()
