@@ -70,7 +70,21 @@ def test_an_interrupted_install_and_two_at_once_end_in_one_whole_copy(own_pins):
     assert pins.verify("landstrip").problems == []
 
 
-def test_qq_pins_verify(world):
-    assert world.qq("pins", "verify").code == 0
+def test_the_large_pins_are_left_alone_unless_named(world):
+    data = world.root / "data"
+    (data / "qq/pins").mkdir(parents=True)
+    for name in pins.ESSENTIAL:
+        for folder in (PINS / "qq/pins").glob(f"{pins.folder(name).name}*"):
+            (data / "qq/pins" / folder.name).symlink_to(folder)
+    world.env["XDG_DATA_HOME"] = str(data)
+    done = world.qq("pins", "install", "--json")
+    assert done.code == 0 and tuple(pin["name"] for pin in done.result["pins"]) == pins.ESSENTIAL
+    missing = world.qq("pins", "verify", "Codex")
+    assert missing.code == 1 and "not installed" in missing.out
+    assert "darwin" not in missing.out and "qq pins install codex" in missing.out
+    assert "codex" in world.qq("pins", "install", "codx").err
+
+
+def test_verify_fails_where_nothing_is_installed(world):
     missing = world.qq("pins", "verify", env={"XDG_DATA_HOME": str(world.root / "empty")})
     assert missing.code == 1 and "not installed" in missing.out
