@@ -27,8 +27,8 @@ def list_roles(as_json: output.Json = False) -> None:
     """
     settings = config.operator_config()
     found = [roles.load(name, settings) for name in sorted(roles.manifests())]
-    rows = [(r.name, _access(r), format_duration(r.timeout), r.description) for r in found]
-    header = ("name", "access", "timeout", "description")
+    rows = [(r.name, _access(r), r.agent, format_duration(r.timeout), r.description) for r in found]
+    header = ("name", "access", "agent", "timeout", "description")
     if as_json:
         output.json_line({"roles": [dict(zip(header, row, strict=True)) for row in rows]})
     else:
@@ -49,19 +49,23 @@ def explain(
         repo, _ = repository.locate()
     grants = settings.grants(role.name, repo)
     remembered = setup_memory(repo).hosts if repo else []
+    acp = settings.agents.get(role.agent)
     may = {
         "write": ["its run folder", *(["its own worktree"] if role.writes else [])],
         "read": [
             "the system and toolchains", "its checkout and git's objects",
-            "qq's guidance and skills", *grants.read,
+            "qq's guidance and skills", *grants.read, *(acp.read if acp else []),
         ],
         "reach": [
-            "its model's endpoint",
+            *(acp.endpoints if acp else ["its model's endpoint"]),
             *("any public host" if host == "*" else host for host in grants.hosts),
             *(f"{host} (used by setup)" for host in remembered),
             *(f"localhost:{port}" for port in grants.ports), *grants.sockets,
         ],
-        "env": ["one provider's credential", "PATH, locale and toolchain settings", *grants.env],
+        "env": [
+            *(filter(None, [acp.credential, *acp.env]) if acp else ["one provider's credential"]),
+            "PATH, locale and toolchain settings", *grants.env,
+        ],
     }  # fmt: skip
     facts = {
         "tools": ", ".join(role.tools),

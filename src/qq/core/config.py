@@ -13,6 +13,10 @@ from qq.core.repository import Repository
 GATE_FILE = "qq.yaml"
 Port = Annotated[int, Meta(ge=1, le=65535)]
 Host = Annotated[str, Meta(pattern=r"^(\*|(\*\.)?[\w.-]+(:\d{1,5})?)$")]
+Endpoint = Annotated[str, Meta(pattern=r"^(\*\.)?[\w.-]+(:\d{1,5})?$")]
+InHome = Annotated[str, Meta(pattern=r"^~(/\.?[\w-][\w. -]*)+/?$")]
+Variable = Annotated[str, Meta(pattern=r"^[A-Za-z_]\w*$")]
+AgentName = Annotated[str, Meta(pattern=r"^(?!(pi|codex|claude)$)[a-z][a-z0-9_-]*$")]
 HostPath = Annotated[str, Meta(pattern=r"^[/~]")]
 ShellCommand = Annotated[str, Meta(pattern=r"\S")]
 
@@ -30,6 +34,7 @@ class Grants(Struct, forbid_unknown_fields=True, kw_only=True):
 class RoleSettings(Grants):
     """Settings for one role."""
 
+    agent: str | None = None
     model: list[str] = []
     access: Literal["read-only", "workspace-write"] | None = None
 
@@ -54,11 +59,25 @@ class DeliverySettings(Struct, forbid_unknown_fields=True):
     ci_timeout: str = "1h"
 
 
+class AcpAgent(Struct, forbid_unknown_fields=True):
+    """An agent program that speaks the Agent Client Protocol on stdio."""
+
+    command: Annotated[list[ShellCommand], Meta(min_length=1)]
+    endpoints: Annotated[list[Endpoint], Meta(min_length=1)]
+    sessions: InHome
+    loads: list[Annotated[str, Meta(pattern=r"^(?!\.+(/|$))[\w.-]+(/[\w.-]+)*/?$")]]
+    credential: Variable | None = None
+    read: list[HostPath] = []
+    env: dict[Variable, str] = {}
+    needs_bubblewrap: bool = False
+
+
 class OperatorConfig(Struct, forbid_unknown_fields=True):
     """The operator's own settings: the only place that can widen a sandbox."""
 
     sandbox: Literal["auto", "bubblewrap", "landstrip"] = "auto"
     delivery: DeliverySettings = field(default_factory=DeliverySettings)
+    agents: dict[AgentName, AcpAgent] = {}
     roles: dict[str, RoleSettings] = {}
     repositories: dict[HostPath, RepositorySettings] = {}
 

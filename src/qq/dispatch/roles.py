@@ -71,9 +71,12 @@ def load(name: str, config: OperatorConfig) -> Role:
         skills = [_skill(skill) for skill in manifest.skills]
     except QQError as error:
         raise QQError(f"{path}: {error}") from None
+    agent = (settings.agent or manifest.agent).lower()
+    # A manifest's models were chosen for its own agent.
+    models = settings.model or (manifest.model if agent == manifest.agent.lower() else [])
     return Role(
-        name, manifest.description, writes, tools, timeout, manifest.agent,
-        settings.model or manifest.model, manifest.service_tier, skills, prompt.strip(), path,
+        name, manifest.description, writes, tools, timeout, agent,
+        models, manifest.service_tier, skills, prompt.strip(), path,
     )  # fmt: skip
 
 

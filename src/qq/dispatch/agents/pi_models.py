@@ -14,7 +14,7 @@ from urllib.parse import urlsplit
 
 import msgspec
 
-from qq.core import files, git, process
+from qq.core import files, process, programs
 from qq.core.errors import QQError, suggestion
 from qq.dispatch.agents import pi_files, pi_install
 from qq.dispatch.sandbox.proxy import Address
@@ -110,12 +110,9 @@ def _models(provider: str) -> dict[str, dict[str, Any]]:
     return found
 
 
-def choose(reference: str | None, apis: tuple[str, ...] = ()) -> Choice:
-    """`PROVIDER/ID[:THINKING]`, or Pi's default. Pi would only warn about a mistyped one.
-
-    With `apis`, the default is the first usable model that speaks one of them.
-    """
-    reference = reference or _default(apis)
+def choose(reference: str | None) -> Choice:
+    """`PROVIDER/ID[:THINKING]`, or Pi's default. Pi would only warn about a mistyped one."""
+    reference = reference or default()
     provider, _, name = reference.partition("/")
     base, _, level = name.rpartition(":")
     name, thinking = (base, level) if base and level in _THINKING else (name, None)
@@ -131,7 +128,9 @@ def choose(reference: str | None, apis: tuple[str, ...] = ()) -> Choice:
     return Choice(provider, name, thinking, model.get("api", ""), model.get("baseUrl", ""), price)
 
 
-def _default(apis: tuple[str, ...]) -> str:
+def default(apis: tuple[str, ...] = (), otherwise: str | None = None) -> str:
+    """Pi's own default, or the first model with a credential, of those that speak `apis`."""
+
     def speaking(provider: str) -> list[str]:
         return [name for name, m in _models(provider).items() if not apis or m.get("api") in apis]
 
@@ -147,8 +146,8 @@ def _default(apis: tuple[str, ...]) -> str:
         if usable and (models := speaking(provider)):
             preferred = _catalog().get(provider, {}).get("default")
             return f"{provider}/{preferred if preferred in models else models[0]}"
-    if apis:
-        raise QQError(f"No model that speaks {apis[0]} is configured.")
+    if otherwise:
+        return otherwise
     raise QQError(
         "No model is configured. Set a provider's key, such as ANTHROPIC_API_KEY or "
         "OPENAI_API_KEY, or log in with Pi's /login. `qq demo` needs neither."
@@ -236,7 +235,7 @@ def _resolve(template: str, known: dict[str, str]) -> str:
 
 @cache
 def _key_command(command: str) -> str:
-    env = git.safe_search(os.environ)
+    env = programs.safe_search(os.environ)
     done = process.run(
         ["/bin/sh", "-c", command], cwd=Path.home(), env=env, timeout=60, check=False
     )
@@ -252,7 +251,7 @@ def _fresh_login(provider: str, login: dict[str, Any], seconds: float) -> dict[s
     if login.get("expires", 0) < (time.time() + minutes * 60) * 1000:
         refresh = ["auth", "print-bearer-token", "--provider", provider, f"--min-expiry={minutes}m"]
         argv: process.Argv = [*pi_install.command()[0], *refresh]
-        env = git.safe_search(os.environ)
+        env = programs.safe_search(os.environ)
         process.run(argv, cwd=agent_folder(), env=env, timeout=90, check=False)
         login = _operators("auth.json").get(provider, {})
     if login.get("expires", 0) < (time.time() + 5 * 60) * 1000:

@@ -1,0 +1,179 @@
+"""Codex, driven through its app server from a per-turn home that holds no login."""
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from qq.core import files
+from qq.core.errors import QQError
+from qq.dispatch import envelope
+from qq.dispatch.agents import envelope_tool, pi_models
+from qq.dispatch.agents.base import Launch, Session
+from qq.dispatch.agents.vendor import Vendor
+from qq.dispatch.cell import Extra
+from qq.dispatch.events import Event
+from qq.dispatch.sandbox import visible
+
+_DRIVER = Path(__file__).with_name("codex_driver.py")
+_TOKEN = "QQ_CODEX_TOKEN"
+# What would load code or settings, reach another host, or start work that qq does not see.
+_OFF = (
+    "apps", "browser_use", "computer_use", "enable_request_compression", "goals", "hooks",
+    "image_generation", "multi_agent", "plugins", "remote_plugin", "shell_snapshot",
+    "skill_mcp_dependency_install", "tool_suggest", "unbounded_connection_retries",
+    "api_key_model_discovery", "daemon_auto_start",
+)  # fmt: skip
+_TOOLS = {"commandExecution": "bash", "fileChange": "edit", "dynamicToolCall": envelope_tool.NAME}
+_STATUSES = {
+    "badRequest": 400, "unauthorized": 401, "usageLimitExceeded": 429, "rateLimitExceeded": 429,
+    "internalServerError": 500, "serverOverloaded": 503,
+}  # fmt: skip
+_RESET = re.compile(r"(?i)try again at (?:(\w{3} \d+)\w\w, (\d{4}) )?(\d+:\d\d [AP]M)")
+_EFFORTS = {"off": "none"}
+
+
+class Codex(Vendor):
+    name = "codex"
+    apis = ("openai-responses", "openai-codex-responses")
+    subscription = "openai-codex"
+    example = "openai/gpt-6.2-sol"
+
+    def refuse_unfit_role(self) -> None:
+        if "bash" not in self.role.tools:
+            raise QQError(
+                f"codex cannot be {self.role.name}: it reads files through a shell, and that "
+                "role's `tools` leave out `bash`."
+            )
+
+    def begin_turn(self) -> None:
+        super().begin_turn()
+        self.total: Any = None
+        self.raw = self.submitted = False
+        self.answered: datetime | None = None
+
+    def launch(self, session: Session) -> Launch:
+        access, (private, sessions) = self.access(), self.folders(session, "sessions")
+        settings = self._settings(session, access)
+        lines = (f"{key} = {_toml(value)}\n" for key, value in settings.items())
+        files.write_atomic(private / "config.toml", "".join(lines))
+        tool = envelope_tool.definition(envelope.SCHEMA) | {"type": "function"}
+        plan = {
+            "argv": [str(self.program), "app-server"],
+            "thread_file": str(sessions / "thread"),
+            "thread": {
+                "cwd": str(session.tree),
+                "model": self.choice.id,
+                "developerInstructions": (private / "role.md").read_text(),
+            },
+            "new": {"dynamicTools": [tool], "experimentalRawEvents": True},
+            "received": envelope_tool.RECEIVED,
+        }
+        files.write_atomic(private / "plan.json", json.dumps(plan))
+        argv: list[str | Path] = [visible.python(), "-I", "-S", _DRIVER, private / "plan.json"]
+        env = {"CODEX_HOME": str(private), _TOKEN: access.token}
+        extra = Extra([self.installed, _DRIVER], [private, sessions], endpoints=access.endpoints)
+        return Launch(argv, env, extra, access.secrets, private, sessions, access.expires)
+
+    def _settings(self, session: Session, access: pi_models.Access) -> dict[str, Any]:
+        chatgpt = self.choice.api == "openai-codex-responses"
+        account = {"ChatGPT-Account-ID": it} if (it := access.login.get("accountId")) else {}
+        provider = {
+            "name": self.provider, "wire_api": "responses", "env_key": _TOKEN,
+            "base_url": self.choice.url.rstrip("/") + ("/codex" if chatgpt else ""),
+            "http_headers": access.headers | account,
+            "request_max_retries": 1, "stream_max_retries": 3,
+        }  # fmt: skip
+        roots = dict.fromkeys((session.tree, session.repo.primary))
+        settings = {
+            "model_provider": "qq",
+            "model_providers": {"qq": provider},
+            # qq's sandbox decides what is allowed, and Codex's own cannot start inside it.
+            "sandbox_mode": "danger-full-access",
+            "approval_policy": "never",
+            "projects": {str(root): {"trust_level": "untrusted"} for root in roots},
+            "project_doc_max_bytes": 0,
+            "allow_login_shell": False,  # a login shell would reset PATH
+            "web_search": "disabled",
+            "features": dict.fromkeys(_OFF, False),
+            "skills": {"include_instructions": False, "bundled": {"enabled": False}},
+            "analytics": {"enabled": False},
+            "agents": {"enabled": False},
+            "shell_environment_policy": {"ignore_default_excludes": True, "exclude": [_TOKEN]},
+        }
+        if level := self.choice.thinking:
+            settings["model_reasoning_effort"] = _EFFORTS.get(level, level)
+        if self.role.service_tier == "priority":
+            settings["service_tier"] = "priority"
+        return settings
+
+    def translate(self, event: Any) -> Iterator[Event]:
+        match event["method"], event["params"]:
+            case "item/completed", {"item": {"type": "agentMessage", "text": text}}:
+                self.said += text
+            case "item/started", {"item": item} if item["type"] in _TOOLS:
+                paths = " ".join(change["path"] for change in item.get("changes", []))
+                call = Event("tool_start", _TOOLS[item["type"]], str(item.get("command") or paths))
+                self.running[item["id"]] = call
+                self.answered = None if self.raw else self.answered or call.time
+                yield call
+            case "item/completed", {"item": item} if item["type"] in _TOOLS:
+                yield from self._tool_ended(item)
+            case "rawResponse/completed", {"usage": dict(tokens)}:
+                self.raw = True
+                yield self._model_call(tokens)
+            # A resumed thread has no raw events, and counts a call once its tools have run.
+            case "thread/tokenUsage/updated", {"tokenUsage": tokens} if not self.raw:
+                if tokens["total"] != self.total:
+                    self.total = tokens["total"]
+                    yield self._model_call(tokens["last"])
+            # A stumble in the call that only signs off must not void the envelope.
+            case "error", {"willRetry": True, "error": error} if not self.submitted:
+                yield self.called(None, describe(error))
+            case "turn/completed", {"turn": turn}:
+                if turn["status"] != "completed":
+                    yield self.called(None, describe(turn["error"] or {"message": turn["status"]}))
+                yield Event("settled")
+
+    def _model_call(self, tokens: dict[str, int]) -> Event:
+        read, written = tokens["cachedInputTokens"], tokens["cacheWriteInputTokens"]
+        usage = self.spent(
+            tokens["inputTokens"] - read - written, tokens["outputTokens"], read, written
+        )
+        ended, self.answered = self.answered, None
+        return self.called(usage, ended=ended)
+
+    def _tool_ended(self, item: dict[str, Any]) -> Iterator[Event]:
+        call, failed = self.running.pop(item["id"]), item["status"] != "completed"
+        ended = Event("tool_end", call.name, str(item.get("aggregatedOutput") or ""), failed)
+        ended.started = call.time
+        self.asked = ended.time if self.raw else self.asked
+        yield ended
+        if call.name == envelope_tool.NAME and not failed:
+            self.submitted = True
+            yield Event("envelope", data=item["arguments"])
+
+
+def describe(error: dict[str, Any]) -> str:
+    """Codex's words, after the HTTP status if it gives one, and with a reset time made exact."""
+    said, kind = (
+        str(error.get("additionalDetails") or error["message"]),
+        error.get("codexErrorInfo"),
+    )
+    details = next(iter(kind.values())) if isinstance(kind, dict) else {}
+    status = details.get("httpStatusCode") or _STATUSES.get(str(kind), "")
+    if reset := _RESET.search(said):
+        day = f"{reset[1]} {reset[2]}" if reset[1] else f"{datetime.now():%b %d %Y}"
+        with suppress(ValueError):  # it is in local time, cut to the minute
+            moment = datetime.strptime(f"{day} {reset[3]}", "%b %d %Y %I:%M %p")
+            said += f" (resets_at: {moment.timestamp() + 60:.0f})"
+    return f"{status} {said}".strip()
+
+
+def _toml(value: Any) -> str:
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{_toml(key)} = {_toml(it)}" for key, it in value.items()) + "}"
+    return json.dumps(value, ensure_ascii=False)

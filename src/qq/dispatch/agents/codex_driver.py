@@ -1,0 +1,75 @@
+"""Takes one turn with Codex's app server, and prints what it says. Runs inside the sandbox.
+
+`codex exec` reports tokens only at the end, and cannot be given a tool.
+Usage: codex_driver.py PLAN.json < PROMPT
+"""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+from typing import Any
+
+_WANTED = (
+    "item/started", "item/completed", "rawResponse/completed", "thread/tokenUsage/updated",
+    "error", "turn/completed",
+)  # fmt: skip
+
+
+class Server:
+    def __init__(self, argv: list[str], received: str) -> None:
+        self.received = received
+        self.child = subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+
+    def send(self, **message: Any) -> None:
+        assert self.child.stdin
+        self.child.stdin.write(json.dumps(message).encode() + b"\n")
+        self.child.stdin.flush()
+
+    def receive(self) -> Any:
+        assert self.child.stdout
+        if not (line := self.child.stdout.readline()):
+            sys.exit(self.child.wait() or 1)
+        message = json.loads(line)
+        if message.get("method") == "item/tool/call":
+            content = [{"type": "inputText", "text": self.received}]
+            self.send(id=message["id"], result={"contentItems": content, "success": True})
+        elif "method" in message and "id" in message:
+            self.send(id=message["id"], error={"code": -32601, "message": "Nobody can answer."})
+        return message
+
+    def call(self, method: str, **params: Any) -> Any:
+        self.send(id=method, method=method, params=params)
+        while (message := self.receive()).get("id") != method:
+            pass
+        if "error" in message:
+            sys.exit(f"{method}: {message['error']['message']}")
+        return message["result"]
+
+
+def main(plan: dict[str, Any]) -> None:
+    server, remembered = Server(plan["argv"], plan["received"]), Path(plan["thread_file"])
+    capabilities = {"experimentalApi": True}
+    server.call("initialize", clientInfo={"name": "qq", "version": "1"}, capabilities=capabilities)
+    server.send(method="initialized")
+    if remembered.exists():
+        thread = remembered.read_text()
+        server.call("thread/resume", threadId=thread, excludeTurns=True, **plan["thread"])
+    else:
+        thread = server.call("thread/start", **plan["thread"], **plan["new"])["thread"]["id"]
+    prompt = [{"type": "text", "text": sys.stdin.buffer.read().decode()}]
+    server.send(id="turn", method="turn/start", params={"threadId": thread, "input": prompt})
+    begun = False
+    while "error" not in (message := server.receive()):
+        method = message.get("method", "")
+        if method == "item/completed" and not begun:  # Codex saves a thread with its first item
+            remembered.write_text(thread)
+            begun = True
+        # Before that come the counts of earlier turns.
+        if method in _WANTED and (begun or method != "thread/tokenUsage/updated"):
+            print(json.dumps(message), flush=True)
+    sys.exit(f"turn/start: {message['error']['message']}")
+
+
+if __name__ == "__main__":
+    main(json.loads(Path(sys.argv[1]).read_bytes()))

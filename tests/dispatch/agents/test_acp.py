@@ -1,0 +1,60 @@
+"""Declaring an ACP agent, and the corners of the protocol that the contract does not reach."""
+
+import sys
+from pathlib import Path
+
+import pytest
+
+SMALL = str(Path(__file__).with_name("small_acp_agent.py"))
+
+
+def dispatch(world, *arguments, name="small", flags=(), role="researcher", **changes):
+    declared = {
+        "command": [str(Path(sys.executable).resolve()), SMALL, *arguments],
+        "read": [SMALL],
+        "endpoints": [f"localhost:{world.model.server_port}"],
+        "sessions": "~/.small",
+        "loads": [],
+    }
+    world.configure(agents={name: declared | changes})
+    return world.dispatch(role=role, flags=["--agent", "small", *flags])
+
+
+def test_a_loaded_session_is_not_counted_twice_and_a_cost_of_zero_stays_unknown(confined):
+    result = dispatch(confined)
+    assert result["outcome"] == "succeeded", result["reason"]
+    assert result["envelope"]["summary"] == "allow_once"
+    usage = result["usage"]
+    assert (usage["input"], usage["cache_read"], usage["output"]) == (120, 80, 20)
+    assert usage["cost_usd"] is None
+    tools = [
+        s["attributes"]["gen_ai.tool.name"] for s in confined.spans() if s["name"] == "execute_tool"
+    ]
+    assert tools == ["structured_output"] * 2
+
+
+@pytest.mark.parametrize(
+    ("arguments", "options", "why"),
+    [
+        (["forgetful"], {}, "cannot continue a session"),
+        ([], {"flags": ["--model", "big"]}, "no choice of model"),
+        ([], {"role": "looker"}, "cannot take its shell away"),
+        ([], {"credential": "SMALL_KEY"}, "Set SMALL_KEY"),
+        ([], {"command": ["~/nowhere"]}, "not an executable file"),
+        ([], {"command": ["bin/agent"]}, "relative"),
+        ([], {"sessions": "~/../elsewhere"}, "sessions"),
+        ([], {"endpoints": ["*"]}, "endpoints"),
+        ([], {"name": "codex"}, "agents"),
+    ],
+)
+def test_an_unfit_or_misdeclared_agent_is_refused_saying_why(world, arguments, options, why):
+    manifest = "---\nname: looker\ndescription: Looks.\ntools: [read]\ntimeout: 5m\n---\nLook.\n"
+    world.write(world.home / ".config/qq/roles/looker.md", manifest)
+    result = dispatch(world, *arguments, **options)
+    assert result["outcome"] == "refused" and why in result["reason"], result
+
+
+def test_a_program_that_is_no_agent_fails_in_its_own_words(world):
+    result = dispatch(world, command=["sh", "-c", "echo 'no such flag' >&2"])
+    assert result["outcome"] == "failed" and "no such flag" in result["reason"]
+    assert "Traceback" not in result["reason"]

@@ -1,0 +1,161 @@
+"""What is particular to Codex and Claude Code, and a delivery that mixes vendors."""
+
+import json
+import time
+from datetime import datetime
+
+import pytest
+
+from agent_support import PRICE, install, offer, use
+from delivery_support import APPROVE, agents, deliver, is_review, prepare
+from qq.core import config
+from qq.core.errors import QQError
+from qq.dispatch import providers, roles
+from qq.dispatch.agents import connect
+from qq.dispatch.agents.codex import describe
+from qq.dispatch.scripted import Reply, bash, envelope
+from support import commit
+
+
+def role(name="researcher"):
+    return roles.load(name, config.operator_config())
+
+
+def own_role(world, *lines):
+    front = "\n".join(["name: own", "description: Mine.", "timeout: 5m", *lines])
+    world.write(world.home / ".config/qq/roles/own.md", f"---\n{front}\n---\nLook.\n")
+    return role("own")
+
+
+def test_a_panel_of_two_other_vendors_reviews_what_pi_implements(world):
+    prepare(world, reviewers=["reviewer", "researcher"])
+    use(use(world, "codex"), "claude")
+    world.configure(roles={"reviewer": {"agent": "claude", "model": ["messages/claude-opus-5-5"]},
+                           "researcher": {"agent": "Codex"}})  # fmt: skip
+    finding = {"severity": "blocking", "title": "Off by one", "file": "feature.txt"}
+
+    def review(request):
+        objects = "input" in request.body and "+fixed" not in request.texts("user")[0]
+        return envelope("No.", findings=[finding]) if objects else APPROVE
+
+    agents(world, commit(), envelope(), commit(content="fixed"), envelope(), reviews=[review])
+    result = deliver(world)
+    assert result["outcome"] == "succeeded", result
+    assert world.git("show", f"{result['branch']}:feature.txt") == "fixed"
+    asked = {(is_review(r), r.body["model"]) for r in world.model.requests}
+    assert asked == {(False, "model"), (True, "claude-opus-5-5"), (True, "gpt-6.2-sol")}
+
+
+@pytest.mark.parametrize(
+    ("agent", "provider", "model", "header"),
+    [("codex", "openai-codex", "gpt-6.2-sol", "chatgpt-account-id"),
+     ("claude", "anthropic", "claude-opus-5-5", "anthropic-beta")],
+)  # fmt: skip
+def test_a_subscription_lends_its_access_token_alone_and_its_limit_keeps_the_reset(
+    world, agent, provider, model, header
+):
+    install(agent)
+    moved = {provider: {"baseUrl": world.model.url.removesuffix("/v1")}}
+    world.write(world.pi / "models.json", json.dumps({"providers": moved}))
+    reset = int(time.time()) + 3 * 86400
+    login = {"type": "oauth", "access": "dummy-access-token", "refresh": "dummy-refresh-token",
+             "expires": reset * 1000, "accountId": "oauth-account"}  # fmt: skip
+    world.write(world.pi / "auth.json", json.dumps({provider: login}))
+    unified = {"status": "rejected", "reset": str(reset), "representative-claim": "seven_day"}
+    limit = Reply(
+        "Limit reached", status=429, error={"type": "usage_limit_reached", "resets_at": reset},
+        headers={f"anthropic-ratelimit-unified-{key}": value for key, value in unified.items()},
+    )  # fmt: skip
+    look = bash(f'env; grep -r dummy-refres[h] "$CODEX_HOME$CLAUDE_CONFIG_DIR" {world.pi}; true')
+    result = world.dispatch(
+        look, limit, role="researcher", flags=["--agent", agent, "--model", f"{provider}/{model}"]
+    )
+    first, shown = world.model.requests[:2]
+    assert first.headers["authorization"] == "Bearer dummy-access-token"
+    assert "oauth" in first.headers[header]
+    assert "QQ_RUN_ID" in shown.last and "dummy-refresh" not in shown.last
+    assert result["outcome"] == "paused" and "lasts until" in result["reason"]
+    [pause] = world.state.glob("pauses/*.json")
+    assert reset <= json.loads(pause.read_text())["until"] <= reset + 62
+
+
+@pytest.mark.parametrize("agent", ["codex", "claude"])
+def test_a_short_limit_is_waited_out_in_the_same_session(world, agent):
+    limit = Reply("Slow down", status=429, headers={"retry-after": "1"})
+    replies = iter([commit(), limit, envelope()])
+    use(world, agent).model.script = lambda _: next(replies)
+    assert world.dispatch()["outcome"] == "succeeded"
+    assert len(world.model.requests[-1].texts("tool")) == 1
+
+
+@pytest.mark.parametrize("agent", ["codex", "claude"])
+def test_an_outage_falls_back_to_the_next_model_whose_cost_may_be_unknown(world, agent):
+    api, url = {"codex": ("openai-responses", "/v1"), "claude": ("anthropic-messages", "")}[agent]
+    models = [{"id": "down"}, {"id": "up"}]
+    offer(use(world, agent), "mine", api, world.model.url[:-3] + url, "", models=models)
+    world.configure(roles={"researcher": {"agent": agent, "model": ["mine/down", "mine/up:high"]}})
+    world.model.script = lambda r: envelope() if r.body["model"] == "up" else Reply(status=503)
+    result = world.dispatch(role="researcher")
+    assert (result["outcome"], result["model"]) == ("succeeded", "mine/up:high"), result
+    assert result["usage"]["cost_usd"] is None and result["usage"]["input"] > 0
+
+
+@pytest.mark.parametrize("agent", ["codex", "claude"])
+def test_its_own_editing_tool_writes_in_the_worktree(world, agent):
+    tree = world.worktree()
+    patch = "*** Begin Patch\n*** Add File: new.txt\n+new\n*** End Patch"
+    write = {"file_path": str(tree / "new.txt"), "content": "new\n"}
+    edit = Reply(calls=[{"codex": ("apply_patch", patch), "claude": ("Write", write)}[agent]])
+    result = use(world, agent).dispatch(edit, commit(), envelope(), cwd=tree)
+    assert result["files_changed"] == ["feature.txt", "new.txt"], result
+    tools = {span["attributes"].get("gen_ai.tool.name") for span in world.spans()}
+    assert tools & {"edit", "write"}
+
+
+def test_with_no_credential_it_names_the_variable_to_set(inside):
+    for agent, variable in (("codex", "OPENAI_API_KEY"), ("claude", "ANTHROPIC_API_KEY")):
+        with pytest.raises(QQError, match=f"Set {variable}"):
+            connect(role(), agent)
+
+
+def test_guidance_is_not_read_through_a_link_out_of_the_tree(world):
+    secret = world.write(world.home / "diary.md", "private words")
+    (world.repo / "AGENTS.md").symlink_to(secret)
+    world.commit({"CLAUDE.md": "\ufeffPrices are in cents.\r\n"})
+    use(world, "claude").dispatch(role="researcher")
+    [system, *_] = world.model.requests[0].texts("system")
+    assert "Prices are in cents." in system and "private words" not in str(world.model.requests)
+
+
+@pytest.mark.parametrize(
+    ("agent", "lines", "model", "why"),
+    [
+        ("codex", ["tools: [read]"], None, "leave out `bash`"),
+        ("claude", ["tools: [read]", "service_tier: priority"], None, "service_tier"),
+        ("codex", ["tools: [bash]"], "scripted/model", "speaks openai-completions"),
+        ("claude", ["tools: [bash]"], "opus", "such as anthropic/"),
+        ("clade", ["tools: [bash]"], None, "claude"),
+    ],
+)
+def test_an_agent_that_does_not_fit_is_refused_saying_why(inside, agent, lines, model, why):
+    offer(inside, "responses", "openai-responses", inside.model.url, "a")
+    offer(inside, "messages", "anthropic-messages", inside.model.url, "b")
+    with pytest.raises(QQError, match=why):
+        connect(own_role(inside, *lines), agent, model)
+
+
+def test_cached_tokens_and_long_prompts_have_their_own_prices(request):
+    install("claude")
+    inside = request.getfixturevalue("inside")
+    tiers = [{"inputTokensAbove": 1000, "input": 2, "output": 10, "cacheRead": 1, "cacheWrite": 3}]
+    models = [{"id": "b", "cost": PRICE | {"tiers": tiers}}]
+    offer(inside, "messages", "anthropic-messages", inside.model.url, "", models=models)
+    spent = connect(role(), "claude").spent
+    assert spent(100, 10, 900, 0).cost_usd == pytest.approx(240e-6)
+    assert spent(100, 10, 900, 30, kept_long=10).cost_usd == pytest.approx(1300e-6)
+
+
+def test_a_reset_later_today_is_read_from_codex():
+    said = describe({"message": "Try again at 11:05 PM.", "codexErrorInfo": "usageLimitExceeded"})
+    tonight = datetime.now().replace(hour=23, minute=6, second=0, microsecond=0)
+    assert providers.stated_reset(said) == tonight.timestamp()
