@@ -98,6 +98,7 @@ def test_an_outage_falls_back_to_the_next_model_whose_cost_may_be_unknown(world,
     result = world.dispatch(role="researcher")
     assert (result["outcome"], result["model"]) == ("succeeded", "mine/up:high"), result
     assert result["usage"]["cost_usd"] is None and result["usage"]["input"] > 0
+    assert "Add a feature" in world.model.requests[-1].texts("user")[0]
 
 
 @pytest.mark.parametrize("agent", ["codex", "claude"])

@@ -39,6 +39,7 @@ _ENVIRONMENT = {
     "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",
     "CLAUDE_CODE_DISABLE_NONSTREAMING_FALLBACK": "1",  # only a streamed call reports its tokens
     "CLAUDE_CODE_RETRY_WATCHDOG": "1",  # or it gives up on a long wait without saying how long
+    "CLAUDE_CODE_EAGER_FLUSH": "1",  # qq ends it at its result; the session must be saved by then
     "BASH_DEFAULT_TIMEOUT_MS": "600000",
 }
 
