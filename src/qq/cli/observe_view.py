@@ -7,7 +7,7 @@ from itertools import groupby, pairwise
 from typing import TYPE_CHECKING
 
 from qq.cli import output
-from qq.core.text import count, format_duration, listing, one_line
+from qq.core.text import count, format_milliseconds, listing, one_line
 
 if TYPE_CHECKING:  # each subcommand needs only one of the two
     from qq.observe.summary import Share, Summary
@@ -16,10 +16,6 @@ if TYPE_CHECKING:  # each subcommand needs only one of the two
 MOST_ROWS = 12  # of a summary's table
 FOLD_ABOVE = 60  # rows in a waterfall
 KEPT_CALLS = 6  # of each folded stretch of calls
-
-
-def _time(milliseconds: float) -> str:
-    return f"{milliseconds:.0f}ms" if milliseconds < 999.5 else format_duration(milliseconds / 1000)
 
 
 def _table(heading: Sequence[str], rows: Sequence[Sequence[str]], total: int | None = None) -> None:
@@ -44,13 +40,19 @@ def summary(found: "Summary") -> None:
         (
             p.phase or "(none)",
             f"{p.spans:,}",
-            *map(_time, (p.total_ms, p.mean_ms, p.p50_ms, p.p95_ms)),
+            *map(format_milliseconds, (p.total_ms, p.mean_ms, p.p50_ms, p.p95_ms)),
         )
         for p in found.phases
     ]
     _table(("PHASE", "SPANS", "TOTAL", "MEAN", "P50", "P95"), phases)
     recurring = [
-        (one_line(r.name, 40), r.actor, f"{r.runs:,}", _time(r.total_ms), _time(r.mean_ms))
+        (
+            one_line(r.name, 40),
+            r.actor,
+            f"{r.runs:,}",
+            format_milliseconds(r.total_ms),
+            format_milliseconds(r.mean_ms),
+        )
         for r in found.recurrence[:MOST_ROWS]
     ]
     _table(("RECURRING", "ACTOR", "RUNS", "TOTAL", "MEAN"), recurring, len(found.recurrence))
@@ -92,7 +94,7 @@ def _share(share: "Share") -> tuple[str, ...]:
 def waterfall(found: "Waterfall", everything: bool) -> None:
     total, began = found.duration_ms, found.start_time.astimezone()
     output.say(f"Trace {one_line(found.trace_id)}")
-    output.say(f"{began:%Y-%m-%d %H:%M:%S}, {_time(total)}, {found.usage}\n")
+    output.say(f"{began:%Y-%m-%d %H:%M:%S}, {format_milliseconds(total)}, {found.usage}\n")
     lines = _fold(found.rows) if len(found.rows) > FOLD_ABOVE and not everything else found.rows
     rows = [line for line in lines if not isinstance(line, str)]
     columns = shutil.get_terminal_size((110, 24)).columns
@@ -104,10 +106,13 @@ def waterfall(found: "Waterfall", everything: bool) -> None:
             output.say(line)
             continue
         label = _label(line) if len(_label(line)) <= labels else _label(line)[: labels - 1] + "…"
-        bar, took = _bar(line, total, width), _time(line.duration_ms)
+        bar, took = _bar(line, total, width), format_milliseconds(line.duration_ms)
         mark = "*" if line.critical else " "
         output.say(f"{mark} {label:<{labels}} |{bar}| {took:>6}  {_note(line)}".rstrip())
-    parts = [f"{kind} {_time(ms)} ({ms / (total or 1):.0%})" for kind, ms in found.split_ms.items()]
+    parts = [
+        f"{kind} {format_milliseconds(ms)} ({ms / (total or 1):.0%})"
+        for kind, ms in found.split_ms.items()
+    ]
     output.say(f"\n* Critical path: {', '.join(parts)}")
     if found.other_traces:
         output.say(f"Earlier traces: {listing(found.other_traces, 3)}")
@@ -150,7 +155,7 @@ def _fold(rows: list["Row"]) -> list["Row | str"]:
         lines += sorted(stretch[:KEPT_CALLS], key=lambda row: row.offset_ms)
         rest = stretch[KEPT_CALLS:]
         failed = sum(row.status != "ok" for row in rest)
-        took = _time(sum(row.duration_ms for row in rest)) + (
+        took = format_milliseconds(sum(row.duration_ms for row in rest)) + (
             f", {failed} failed" if failed else ""
         )
         lines.append(f"  {_indent(rest[0])}... {len(rest):,} shorter calls, {took} (see --all)")

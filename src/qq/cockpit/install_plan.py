@@ -42,6 +42,7 @@ def mounts() -> Iterator[Want]:
     pi = agent_folder().absolute()
     yield _link(pi / "skills" / "qq", paths.INSTALL / "skills")
     yield _link(pi / "extensions" / "qq", paths.INSTALL / "extensions" / "operator")
+    yield _link(pi / "extensions" / "qq-presence", paths.INSTALL / "extensions" / "presence")
     # Of two skills with one name Pi keeps the first it finds, which could be qq's.
     theirs = {*_skill_names(pi / "skills"), *_skill_names(Path.home() / ".agents" / "skills")}
     if shared := sorted(theirs.intersection(os.listdir(paths.INSTALL / "skills"))):

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterable
+from datetime import UTC, datetime
 from functools import cache
 
 from qq.core.errors import QQError
@@ -88,3 +89,11 @@ def format_duration(seconds: float) -> str:
     if minutes < 60:
         return f"{minutes}m{rest:02}s" if rest else f"{minutes}m"
     return f"{minutes // 60}h{minutes % 60:02}m"
+
+
+def format_milliseconds(milliseconds: float) -> str:
+    return f"{milliseconds:.0f}ms" if milliseconds < 999.5 else format_duration(milliseconds / 1000)
+
+
+def elapsed(since: datetime, until: datetime | None = None) -> str:
+    return format_duration(max(0, ((until or datetime.now(UTC)) - since).total_seconds()))

@@ -36,7 +36,9 @@ class Usage(Struct, frozen=True):
         return f"{amount} (partial)" if self.unpriced_calls else amount
 
     def __str__(self) -> str:
-        return f"{self.tokens:,} tokens, {self.cost}" if self.tokens else "no tokens"
+        if self.tokens:
+            return f"{self.tokens:,} tokens, {self.cost}"
+        return self.cost if self.cost_usd or self.unpriced_calls else "no tokens"
 
     def attributes(self) -> dict[str, Any]:
         """As span attributes. OpenTelemetry counts cached tokens as input too."""

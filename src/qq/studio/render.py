@@ -1,6 +1,5 @@
 """Templates, in which every value is shown as text."""
 
-from datetime import datetime
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -8,8 +7,7 @@ from urllib.parse import quote
 import jinja2
 from markupsafe import Markup
 
-from qq.core.text import clip, count, format_duration, printable
-from qq.observe.spans import now
+from qq.core.text import clip, count, elapsed, format_milliseconds, printable
 from qq.studio import overview, transcripts
 
 FOLDER = Path(__file__).parent
@@ -20,14 +18,6 @@ def _as_text(value: Any) -> Any:
     return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
 
 
-def _took(start: datetime, end: datetime | None) -> str:
-    return format_duration(max(0, ((end or now()) - start).total_seconds()))
-
-
-def _milliseconds(time: float) -> str:
-    return f"{time:.0f}ms" if time < 999.5 else format_duration(time / 1000)
-
-
 def environment(root: str) -> jinja2.Environment:
     def url(*parts: object) -> str:
         return "/".join([root, *(quote(str(part), safe="") for part in parts or [""])])
@@ -36,11 +26,11 @@ def environment(root: str) -> jinja2.Environment:
         loader=jinja2.FileSystemLoader(FOLDER / "templates"), autoescape=True, finalize=_as_text,
         undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True, auto_reload=False,
     )  # fmt: skip
-    made.globals |= {"url": url, "took": _took, "counted": count, "place": overview.place}
+    made.globals |= {"url": url, "took": elapsed, "counted": count, "place": overview.place}
     made.filters |= {
         "age": overview.age,
         "clip": clip,
-        "ms": _milliseconds,
+        "ms": format_milliseconds,
         "local": lambda moment: f"{moment.astimezone():%Y-%m-%d %H:%M}",
         "share": lambda part, whole: f"{100 * part / (whole or 1):.3f}%",
         "basename": lambda path: Path(path).name,
