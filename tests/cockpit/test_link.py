@@ -108,3 +108,15 @@ def test_pnpm_cargo_and_go_side_by_side(inside):
     assert gate.packages["js/core"].checks == ["CI=true pnpm run test"]
     assert gate.packages["cli"] == Package("rs/cli", ["cargo test"], ["rs/core"])
     assert gate.packages["two"] == Package("two", ["go test ./..."], ["one"])
+
+
+def test_only_packages_that_lead_to_a_check_are_listed(inside):
+    gate = proposed(inside, {
+        "package.json": package("root", workspaces=["*"], scripts={"test": "vitest"}),
+        "a/package.json": package("a"),
+        "b/package.json": package("b", dependencies={"a": "*"}),
+        "c/package.json": package("c", dependencies={"b": "*"}, scripts={"test": "vitest"}),
+        "d/package.json": package("d"),
+        "e/package.json": package("e", dependencies={"d": "*"}),
+    })  # fmt: skip
+    assert list(gate.packages) == ["a", "b", "c"]

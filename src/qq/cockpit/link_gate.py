@@ -76,9 +76,11 @@ def propose(checkout: Git) -> Gate:
             wanted = {other.folder for other in projects if other.name in project.needs}
             package.depends_on += [names[at] for at in sorted(wanted - {ROOT, project.folder})]
     # One with no checks matters only as a step on the way to those that have some.
-    used = {name for package in gate.packages.values() for name in package.depends_on}
-    gate.packages = {n: p for n, p in gate.packages.items() if p.checks or n in used}
-    if not (gate.checks or any(package.checks for package in gate.packages.values())):
+    kept = {name for name, package in gate.packages.items() if package.checks}
+    while more := {name for user in kept for name in gate.packages[user].depends_on} - kept:
+        kept |= more
+    gate.packages = {name: package for name, package in gate.packages.items() if name in kept}
+    if not (gate.checks or gate.packages):
         return Gate(
             checks=["make test"] * bool(re.search(r"(?m)^test *:", tree.text(ROOT / "Makefile")))
         )
