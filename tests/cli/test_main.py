@@ -27,6 +27,11 @@ def refusal(done):
         (["implementer", "Work", "--model", "sonnet"], "PROVIDER/ID"),
         (["implementer", "Work", "--model", "xai/grok-4.7"], "Set XAI_API_KEY"),
         (["implementer", "Work", "--agent", "pie"], "Did you mean 'pi'?"),
+        (["implementer"], "Missing argument 'ORDER'. See `qq dispatch --help`."),
+        (["implementer", "Work", "--detatch"], "--detach"),
+        (["implementer", "Work", "--timeout", ""], "not a duration"),
+        (["implementer", "Work", "--budget", "nan"], "not an amount of dollars"),
+        (["implementer", "Work", "--budget", "-1"], "not an amount of dollars"),
     ],
 )
 def test_a_refusal_names_its_cause_and_creates_nothing(world, arguments, cause):
@@ -49,10 +54,17 @@ def test_refusals_that_depend_on_the_surroundings(world):
 
 
 @pytest.mark.parametrize("name", COMMANDS)
-def test_every_command_has_help_with_an_example(name):
-    command = typer.main.get_command(import_module(f"qq.cli.{name}").app)
-    for each in [command, *getattr(command, "commands", {}).values()]:
-        assert re.search(rf"Example: .*qq {name}", each.help), each.name
+def test_every_command_has_help_that_ends_with_an_example(name, capsys):
+    app = import_module(f"qq.cli.{name}").app
+    for words in [[], *([sub] for sub in getattr(typer.main.get_command(app), "commands", {}))]:
+        assert app.run(f"qq {name}", [*words, "--help"]) == 0
+        shown, path = capsys.readouterr().out, " ".join(["qq", name, *words])
+        assert shown.startswith(f"Usage: {path} ")
+        assert re.search(rf"\n\nExample: .*{path}.*\n$", shown)
+
+
+def test_help_is_also_a_command_and_what_a_bare_group_prints(world):
+    assert world.qq("help", "runs").out == world.qq("runs").out == world.qq("runs", "-h").out != ""
 
 
 def test_each_launcher_has_an_entry_point_and_is_the_same_program(world):

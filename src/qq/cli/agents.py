@@ -12,7 +12,7 @@ from qq.cockpit import terminals
 from qq.cockpit.terminals import agents
 from qq.cockpit.terminals.base import Terminal
 from qq.core import files
-from qq.core.errors import QQError
+from qq.core.errors import Outcome, QQError
 from qq.core.text import one_line
 
 app = output.new_app(
@@ -69,10 +69,11 @@ def message(
     if text == "-":
         text = files.decode_text(sys.stdin.buffer.read(files.MB + 1), "The message")
     agent = agents.message(terminals.connect(), name, text)
+    reason = f"Sent to {agent.name}."
     if as_json:
-        output.json_line({"outcome": "succeeded", "agent": _described(agent)})
+        output.conclude(Outcome.SUCCEEDED, reason, as_json, agent=_described(agent))
     else:
-        output.say(f"Sent to {agent.name}.")
+        output.say(reason)
 
 
 @app.command()

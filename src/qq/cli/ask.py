@@ -20,7 +20,7 @@ app = output.new_app()
 
 @app.command()
 def main(
-    words: Annotated[list[str] | None, typer.Argument(metavar="QUESTION")] = None,
+    words: Annotated[list[str] | None, typer.Argument(metavar="[QUESTION]")] = None,
     last: Annotated[bool, typer.Option("--last", help="Explain the command that failed.")] = False,
     model: Model = None,
     as_json: output.Json = False,

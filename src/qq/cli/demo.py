@@ -43,10 +43,7 @@ def main(
         with _kept_folder_lock():
             found = demo.remove(records.demo_folder())
         reason = "The demo's data is removed." if found else "No demo was kept."
-        if as_json:
-            output.json_line({"outcome": Outcome.SUCCEEDED, "reason": reason})
-        else:
-            output.headline(Outcome.SUCCEEDED, reason)
+        output.conclude(Outcome.SUCCEEDED, reason, as_json)
         return
     pi_install.warmed()
     pins.install("backlog")

@@ -1,8 +1,9 @@
 """`qq dispatch`"""
 
+import math
 import os
 import sys
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from typing import Annotated
 
 import typer
@@ -14,12 +15,26 @@ from qq.dispatch import admission, dispatch
 from qq.dispatch.budget import Budget
 
 app = output.new_app()
+
+
+def dollars(text: str) -> float:
+    """`float` alone takes "nan", and no cost would ever reach that cap."""
+    with suppress(ValueError):
+        if 0 <= float(text) < math.inf:
+            return float(text)
+    raise typer.BadParameter(f"'{text}' is not an amount of dollars, such as 5 or 0.50.")
+
+
+def seconds(duration: str | None) -> float | None:
+    return None if duration is None else parse_duration(duration)
+
+
 Model = Annotated[
     str | None, typer.Option(metavar="PROVIDER/ID[:THINKING]", help="Instead of the role's model.")
 ]
 Timeout = Annotated[str | None, typer.Option(metavar="45m", help="Instead of the role's timeout.")]
 Dollars = Annotated[
-    float | None, typer.Option("--budget", metavar="USD", min=0, help="Stop at this cost.")
+    float | None, typer.Option("--budget", metavar="USD", parser=dollars, help="Stop at this cost.")
 ]
 Tokens = Annotated[
     int | None, typer.Option("--max-tokens", metavar="N", min=0, help="Stop at this many tokens.")
@@ -32,7 +47,9 @@ def main(
     role: Annotated[str, typer.Argument(metavar="ROLE", help="See `qq roles list`.")],
     order: Annotated[str, typer.Argument(metavar="ORDER", help="The work order, or - for stdin.")],
     model: Model = None,
-    agent: Annotated[str | None, typer.Option(help="Instead of the role's agent.")] = None,
+    agent: Annotated[
+        str | None, typer.Option(metavar="NAME", help="pi, codex, claude, or one from your config.")
+    ] = None,
     timeout: Timeout = None,
     budget: Dollars = None,
     max_tokens: Tokens = None,
@@ -50,8 +67,7 @@ def main(
 def run_options(
     model: str | None, agent: str | None, timeout: str | None, usd: float | None, tokens: int | None
 ) -> admission.Options:
-    seconds = parse_duration(timeout) if timeout else None
-    return admission.Options(model, agent, seconds, budgets=(Budget("run", usd, tokens),))
+    return admission.Options(model, agent, seconds(timeout), budgets=(Budget("run", usd, tokens),))
 
 
 def read_order(order: str) -> str:

@@ -14,8 +14,8 @@ app = output.new_app()
 
 @app.command()
 def main(
-    task: Annotated[str, typer.Argument(metavar="TASK", help="A Task's id.")],
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show the rails.")] = False,
+    task: output.TaskId,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show its conditions.")] = False,
     as_json: output.Json = False,
 ) -> None:
     """Move accountability for a Task to a fresh Pi, in a new tab of the project home.

@@ -20,7 +20,7 @@ app = output.new_app()
 def main(
     folder: Annotated[
         Path | None,
-        typer.Argument(metavar="[FOLDER]", exists=True, file_okay=False, help="In the repository."),
+        typer.Argument(metavar="[FOLDER]", exists=True, file_okay=False, help="By default, here."),
     ] = None,
     agent: Annotated[
         bool, typer.Option("--agent", help="Go to its accountable agent; from one, to the next.")
@@ -33,7 +33,7 @@ def main(
 ) -> None:
     """Open or focus a repository's project home, and start its Pi if it has none.
 
-    Example: qq home ~/code/shop
+    Example: qq home ~/src/shop
     """
     if focused:
         if folder or agent:

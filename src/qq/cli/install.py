@@ -76,7 +76,4 @@ def report(steps: list[Step], dry_run: bool, as_json: bool) -> None:
     reason = f"{changes} planned, none made." if dry_run else f"{changes} made."
     if kept := sum(step.action == "keep" for step in steps):
         reason += f" Kept as yours: {count(kept, 'file')}."
-    if as_json:
-        output.json_line({"outcome": Outcome.SUCCEEDED, "reason": reason, "steps": steps})
-    else:
-        output.headline(Outcome.SUCCEEDED, reason)
+    output.conclude(Outcome.SUCCEEDED, reason, as_json, steps=steps)

@@ -16,7 +16,8 @@ app = output.new_app()
 @app.command()
 def main(
     folder: Annotated[
-        Path | None, typer.Argument(exists=True, file_okay=False, help="By default, this one.")
+        Path | None,
+        typer.Argument(metavar="[FOLDER]", exists=True, file_okay=False, help="By default, here."),
     ] = None,
     actions: Annotated[
         bool, typer.Option("--actions", help="Also add qq's GitHub Actions workflow.")
@@ -30,13 +31,14 @@ def main(
     repo, _ = repository.locate(folder)
     items = link.prepare(repo, actions)
     commands = link.next_commands(repo, items)
+    reason = f"Read qq.yaml. It counts once it is committed on {repo.default_branch}."
     if as_json:
-        output.json_line({"outcome": Outcome.SUCCEEDED, "files": items, "next": commands})
+        output.conclude(Outcome.SUCCEEDED, reason, as_json, files=items, next=commands)
         return
     for item in items:
         output.say(f"{item.action:<9}{item.path}")
         for line in item.detail.splitlines():
             output.say(f"{'':<11}{line}")
-    output.say(f"\nRead qq.yaml. It counts once it is committed on {repo.default_branch}. Next:")
+    output.say(f"\n{reason} Next:")
     for command in commands:
         output.say(f"  {command}")

@@ -16,7 +16,7 @@ app = output.new_app()
 def main(
     folder: Annotated[
         Path,
-        typer.Argument(metavar="[FOLDER]", exists=True, file_okay=False, help="The repository."),
+        typer.Argument(metavar="[FOLDER]", exists=True, file_okay=False, help="By default, here."),
     ] = Path(),
 ) -> None:
     """Serve dispatch, deliver, Tasks and runs to an MCP client, over stdin and stdout.

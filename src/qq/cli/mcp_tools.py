@@ -15,6 +15,7 @@ from mcp.server.mcpserver import Context, MCPServer
 from mcp.types import CallToolResult, TextContent, ToolAnnotations
 from pydantic import Field
 
+from qq.cli import output
 from qq.cli import runs as runs_command
 from qq.cli import task as task_command
 from qq.cockpit import mcp_calls
@@ -31,6 +32,7 @@ server = MCPServer(
 )
 Model = Annotated[str | None, Field(description="PROVIDER/ID[:THINKING], instead of the role's.")]
 Dollars = Annotated[float | None, Field(ge=0, description="Stop at this cost, in US dollars.")]
+Tokens = Annotated[int | None, Field(ge=0, description="Stop at this many tokens.")]
 Detach = Annotated[bool, Field(description="Return at once; follow the run with run_status.")]
 RunId = Annotated[str, Field(description="A run's id, or the end of it.")]
 _READS = ToolAnnotations(read_only_hint=True)
@@ -51,11 +53,14 @@ async def dispatch(
     model: Model = None,
     timeout: Annotated[str | None, Field(description="Such as 10m.")] = None,
     budget: Dollars = None,
+    max_tokens: Tokens = None,
     detach: Detach = False,
 ) -> CallToolResult:
     """Hand a work order to a confined delegate, and check what it claims. A writer started in the
     primary checkout gets a new branch and worktree. Cancelling the call cancels the run."""
-    flags = _flags(model=model, timeout=timeout, budget=budget, detach=detach)
+    flags = _flags(
+        model=model, timeout=timeout, budget=budget, max_tokens=max_tokens, detach=detach
+    )
     return await _work(context, ["dispatch", *flags, role, "-"], order, checkout)
 
 
@@ -68,11 +73,14 @@ async def deliver(
     jobs: Annotated[int | None, Field(ge=1, description="How many Tasks at a time.")] = None,
     model: Model = None,
     budget: Dollars = None,
+    max_tokens: Tokens = None,
 ) -> CallToolResult:
     """Take Tasks through implementer, checks and review to green pull requests. Give one of
     `tasks`, `new` and `ready`. After any stop, call it again with the Tasks' ids to continue."""
     source = None if new is None else "-"
-    flags = _flags(new=source, ready=ready, jobs=jobs, model=model, budget=budget)
+    flags = _flags(
+        new=source, ready=ready, jobs=jobs, model=model, budget=budget, max_tokens=max_tokens
+    )
     return await _work(context, ["deliver", *flags, *tasks], new or "")
 
 
@@ -81,11 +89,13 @@ async def resume_run(
     run: RunId,
     context: Context,
     text: Annotated[str, Field(description="An answer, or more work.")] = "",
+    budget: Dollars = None,
+    max_tokens: Tokens = None,
     detach: Detach = False,
 ) -> CallToolResult:
     """Continue a run in its own session and worktree."""
-    arguments = ["runs", "resume", *_flags(detach=detach), run, *(["-"] if text else [])]
-    return await _work(context, arguments, text)
+    flags = _flags(budget=budget, max_tokens=max_tokens, detach=detach)
+    return await _work(context, ["runs", "resume", *flags, run, *(["-"] if text else [])], text)
 
 
 @server.tool()
@@ -122,7 +132,7 @@ async def run_status(run: RunId = "") -> CallToolResult:
 
 def _flags(**values: str | float | None) -> list[str]:
     """Ends with `--`, so that nothing a client sends is read as an option."""
-    given = {name: value for name, value in values.items() if value not in (None, "")}
+    given = {k.replace("_", "-"): v for k, v in values.items() if v not in (None, "")}
     flags = [
         f"--{name}" if value is True else f"--{name}={value}"
         for name, value in given.items()
@@ -166,8 +176,7 @@ async def _read(command: Callable[..., None], listed: str = "", **values: Any) -
 
 
 def _refusal(error: QQError | OSError) -> CallToolResult:
-    outcome = error.outcome if isinstance(error, QQError) else Outcome.FAILED
-    return _reply({"outcome": outcome, "reason": str(error)}, failed=True)
+    return _reply(output.error_result(error), failed=True)
 
 
 def _reply(result: Line, failed: bool) -> CallToolResult:

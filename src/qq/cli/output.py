@@ -1,4 +1,4 @@
-"""What every command shares: its Typer settings, and printing that is safe for a terminal."""
+"""What every command shares: its options, and printing that is safe for a terminal."""
 
 import os
 import sys
@@ -9,22 +9,17 @@ from typing import Annotated, Any, NoReturn
 import msgspec
 import typer
 
-from qq.core.errors import Outcome
+from qq.cli.manual import App
+from qq.core.errors import Outcome, QQError
 from qq.core.text import one_line, printable
 
 Json = Annotated[bool, typer.Option("--json", help="Print JSON lines; the last is the result.")]
+TaskId = Annotated[str, typer.Argument(metavar="TASK", help="A Task's id, or just its number.")]
 _COLOURS = {Outcome.SUCCEEDED: "green", Outcome.FAILED: "red", Outcome.RUNNING: "cyan"}
 
 
-def new_app(help: str | None = None) -> typer.Typer:
-    return typer.Typer(
-        help=help,
-        add_completion=False,
-        no_args_is_help=help is not None,
-        pretty_exceptions_enable=False,
-        rich_markup_mode=None,
-        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
-    )
+def new_app(help: str | None = None) -> App:
+    return App(help)
 
 
 def say(text: str = "") -> None:
@@ -48,6 +43,19 @@ def json_line(value: Any) -> None:
 
     # ASCII, so that no control character or undecodable file name reaches a terminal raw.
     print(json.dumps(msgspec.to_builtins(value, enc_hook=os.fspath)), flush=True)
+
+
+def conclude(outcome: Outcome, reason: str, as_json: bool, **more: Any) -> None:
+    """A result that is one line for a person."""
+    if as_json:
+        json_line({"outcome": outcome, "reason": reason, **more})
+    else:
+        headline(outcome, reason)
+
+
+def error_result(error: QQError | OSError) -> dict[str, Any]:
+    outcome = error.outcome if isinstance(error, QQError) else Outcome.FAILED
+    return {"outcome": outcome, "reason": str(error)}
 
 
 def table(rows: Sequence[Sequence[str]]) -> None:

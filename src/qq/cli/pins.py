@@ -48,12 +48,10 @@ def verify(names: Names = None, as_json: output.Json = False) -> None:
     Example: qq pins verify
     """
     verdicts = [pins.verify(name) for name in _chosen(names)]
-    outcome = Outcome.FAILED if any(v.problems for v in verdicts) else Outcome.SUCCEEDED
-    if as_json:
-        output.json_line({"outcome": outcome, "pins": verdicts})
-    else:
+    broken = " ".join(v.name for v in verdicts if v.problems)
+    outcome = Outcome.FAILED if broken else Outcome.SUCCEEDED
+    reason = f"Run `qq pins install {broken}` to put this right." if broken else "Every pin holds."
+    if not as_json:
         output.table([(v.name, v.version, listing(v.problems, 3) or "ok") for v in verdicts])
-        if outcome is Outcome.FAILED:
-            broken = " ".join(v.name for v in verdicts if v.problems)
-            output.say(f"Run `qq pins install {broken}` to put this right.")
+    output.conclude(outcome, reason, as_json, pins=verdicts)
     output.finish(outcome)

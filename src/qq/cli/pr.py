@@ -24,7 +24,7 @@ def watch_pull_request(
     ] = f"{watch.INTERVAL:.0f}s",
     as_json: output.Json = False,
 ) -> None:
-    """Report once: merged (exit 0), closed (1), or can't be inspected (2).
+    """Wait for a pull request to end. Exits 0 if it merged, 1 if closed, 2 if qq can't tell.
 
     Example: qq pr watch 12 && qq change land T-12
     """

@@ -37,7 +37,8 @@ def list_roles(as_json: output.Json = False) -> None:
 
 @app.command()
 def explain(
-    name: Annotated[str, typer.Argument(metavar="ROLE")], as_json: output.Json = False
+    name: Annotated[str, typer.Argument(metavar="ROLE", help="See `qq roles list`.")],
+    as_json: output.Json = False,
 ) -> None:
     """Show what a role may write, read and reach in this repository.
 

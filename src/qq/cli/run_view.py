@@ -8,13 +8,12 @@ import msgspec
 from qq.cli import output
 from qq.core import config
 from qq.core.errors import Outcome
-from qq.core.text import clip, count, format_duration, listing, one_line
+from qq.core.text import clip, count, elapsed, listing, one_line
 from qq.dispatch.checks import Result
 from qq.dispatch.events import Event
 from qq.dispatch.journal import Watcher
 from qq.dispatch.runs import Run, describe_finding
 from qq.dispatch.sandbox.denials import Denial
-from qq.observe.spans import now
 
 _BOOKKEEPING = (
     "loans",
@@ -43,10 +42,6 @@ def describe(event: Event) -> str | None:
         case "denied":
             return f"  denied {one_line(event.name)}; allow it with `{one_line(event.text)}`"
     return None
-
-
-def elapsed(since: datetime, until: datetime | None = None) -> str:
-    return format_duration(max(0, ((until or now()) - since).total_seconds()))
 
 
 def progress(as_json: bool, since: datetime | None = None, indent: str = "") -> Watcher:
@@ -123,5 +118,5 @@ def _next_command(run: Run) -> str:
         case Outcome.RUNNING:
             return f"qq runs log -f {run.run_id}"
         case Outcome.BLOCKED:
-            return f'qq runs resume {run.run_id} "YOUR ANSWER"'
+            return f'qq runs resume {run.run_id} "ANSWER"'
     return f"qq runs resume {run.run_id}"

@@ -19,7 +19,7 @@ from qq.cli.dispatch import (
 from qq.core import repository
 from qq.core.errors import Outcome, QQError
 from qq.core.repository import Repository
-from qq.core.text import one_line
+from qq.core.text import elapsed, one_line
 from qq.dispatch import admission, recovery, runs
 from qq.dispatch.events import Event
 
@@ -40,7 +40,7 @@ def _find(reference: str | None) -> tuple[Repository, str]:
 @app.command("list")
 def list_runs(
     everywhere: Annotated[bool, typer.Option("--all", help="Of every repository.")] = False,
-    limit: Annotated[int, typer.Option(min=1, help="Show the newest this many.")] = 30,
+    limit: Annotated[int, typer.Option(metavar="N", min=1, help="Show only the newest N.")] = 30,
     as_json: output.Json = False,
 ) -> None:
     """List runs, newest first. Outside a repository, those of every repository.
@@ -64,11 +64,11 @@ def list_runs(
         output.say("No runs yet. Start one with `qq dispatch`.")
     else:
         rows = [
-            (run.run_id, run.role, run.outcome, run.gate, run_view.elapsed(run.started, run.ended),
+            (run.run_id, run.role, run.outcome, run.gate, elapsed(run.started, run.ended),
              run.usage.cost, one_line(run.title, 50))
             for run in found
         ]  # fmt: skip
-        output.table([("RUN", "ROLE", "OUTCOME", "CHECKS", "TIME", "COST", "ORDER"), *rows])
+        output.table([("RUN", "ROLE", "OUTCOME", "CHECKS", "TIME", "COST", "TITLE"), *rows])
 
 
 @app.command()
@@ -100,7 +100,7 @@ def log(
                 output.json_line(event)
             elif line := _transcribe(event):
                 indented = line.replace("\n", "\n" + " " * 13)
-                output.say(f"{run_view.elapsed(started, event.time):>7}  {indented}")
+                output.say(f"{elapsed(started, event.time):>7}  {indented}")
         if not more:
             break
         time.sleep(0.1)

@@ -23,10 +23,12 @@ def main(
     words: Annotated[
         list[str] | None,
         typer.Argument(
-            metavar="COMMAND", help="One line of shell, or a program and its arguments."
+            metavar="[COMMAND]", help="One line of shell, or a program and its arguments."
         ),
     ] = None,
-    danger: Annotated[Literal["low", "high"], typer.Option(help="High asks once more.")] = "low",
+    danger: Annotated[
+        Literal["low", "high"], typer.Option(metavar="low|high", help="High asks once more.")
+    ] = "low",
     note: Annotated[str, typer.Option(metavar="TEXT", help="Why it is needed.")] = "",
     read: Annotated[
         str | None, typer.Option(metavar="PANE", help="Report what became of a staged command.")

@@ -62,23 +62,28 @@ def _screen(found: Overview, named: bool) -> list[str]:
     # A terminal gets one screen, and a pipe gets everything.
     size = shutil.get_terminal_size()
     width, room = (size.columns, size.lines - 8) if sys.stdout.isatty() else (200, sys.maxsize)
-    running = _fit([_running(item, named, width) for item in found.running], room // 3, width)
+    running = _fit(
+        [_running(item, named, width) for item in found.running], room // 3, width, named
+    )
     waiting = [_waiting(item, named, width) for item in found.waiting]
     return [
         f"Needs you ({len(waiting)})" if waiting else "Nothing needs you.",
-        *_fit(waiting, room - len(running), width),
+        *_fit(waiting, room - len(running), width, named),
         *(["", f"Running ({len(found.running)})", *running] if running else []),
         "",
         *spend,
     ]
 
 
-def _fit(blocks: list[list[str]], room: int, width: int) -> list[str]:
+def _fit(blocks: list[list[str]], room: int, width: int, named: bool) -> list[str]:
     lines: list[str] = []
     for shown, block in enumerate(blocks):
         height = sum(-(-len(line) // width) for line in block)
         if shown and height > room:
-            return [*lines, f"  ... and {len(blocks) - shown:,} more: qq status | less"]
+            return [
+                *lines,
+                f"  ... and {len(blocks) - shown:,} more: qq status{' --all' * named} | less",
+            ]
         lines, room = lines + block, room - height
     return lines
 

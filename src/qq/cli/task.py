@@ -68,7 +68,7 @@ def ready(as_json: output.Json = False) -> None:
 
 @app.command()
 def show(
-    id: Annotated[str, typer.Argument(metavar="TASK", help="A Task's id, or just its number.")],
+    id: output.TaskId,
     as_json: output.Json = False,
 ) -> None:
     """Show one Task in full.

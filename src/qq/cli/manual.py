@@ -1,0 +1,86 @@
+"""Typer, set up once: the layout of every --help, and a mistyped command line as a refusal."""
+
+import inspect
+import re
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import typer
+from typer._click.exceptions import UsageError  # Typer exports only some of its subclasses
+from typer.core import TyperCommand, TyperGroup
+
+from qq.core.errors import QQError
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+class _Command(TyperCommand):
+    def format_help(self, ctx: Any, formatter: Any) -> None:
+        _write_help(self, ctx, formatter)
+
+
+class _Group(TyperGroup):
+    def format_help(self, ctx: Any, formatter: Any) -> None:
+        _write_help(self, ctx, formatter)
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        return super().parse_args(ctx, args or ["--help"])
+
+
+class App(typer.Typer):
+    """One command, or with `help` a group. A docstring ends with its example."""
+
+    def __init__(self, help: str | None = None) -> None:
+        super().__init__(
+            cls=_Group,
+            help=help,
+            add_completion=False,
+            pretty_exceptions_enable=False,
+            rich_markup_mode=None,
+            context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+        )
+
+    def command(self, name: str | None = None, **settings: Any) -> Callable[[Function], Function]:
+        return super().command(name, cls=_Command, **settings)
+
+    def run(self, name: str, arguments: list[str]) -> int:
+        """Returns the exit code."""
+        try:
+            return self(arguments, prog_name=name, standalone_mode=False) or 0
+        except UsageError as error:
+            cause = re.sub(r"(?<![.?])$", ".", error.format_message())
+            where = error.ctx.command_path if error.ctx else name
+            raise QQError(f"{cause} See `{where} --help`.") from None
+
+
+def _write_help(command: Any, ctx: Any, formatter: Any) -> None:
+    about, _, example = inspect.cleandoc(command.help).rpartition("\n\n")
+    parameters, subcommands = command.get_params(ctx), getattr(command, "commands", {})
+    arguments = [p for p in parameters if p.param_type_name == "argument"]
+    sections = {
+        "Commands": [(name, _first_sentence(each.help)) for name, each in subcommands.items()],
+        "Arguments": [(p.metavar, p.help) for p in arguments if p.help],
+        "Options": [_option(p) for p in parameters if p not in arguments and not subcommands],
+    }
+    names = ["COMMAND"] * bool(subcommands) + ["[OPTIONS]"] + [p.metavar for p in arguments]
+    formatter.write_usage(ctx.command_path, " ".join(names))
+    formatter.write_paragraph()
+    formatter.write_text(about)
+    for title, rows in sections.items():
+        if rows:
+            with formatter.section(title):
+                formatter.write_dl(rows, col_max=20)
+    formatter.write(f"\n{example}\n")  # never wrapped, so that it can be pasted
+
+
+def _first_sentence(text: str) -> str:
+    return re.split(r"(?<=\.)\s", text, maxsplit=1)[0]
+
+
+def _option(option: Any) -> tuple[str, str]:
+    names, text = ", ".join(sorted(option.opts, key=len)), option.help or ""
+    if option.is_flag:
+        return names, text
+    if option.required or option.default:
+        text += " Required." if option.required else f" Default: {option.default}."
+    return f"{names} {option.metavar or option.name.upper()}", text.strip()
