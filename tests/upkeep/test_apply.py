@@ -1,10 +1,13 @@
 import random
+import shutil
 from datetime import timedelta
+from pathlib import Path
 
 import pytest
 
 from qq.core import trash
 from qq.core.errors import QQError
+from qq.upkeep import latest
 from reap_support import (
     apply_report,
     branches,
@@ -106,6 +109,26 @@ def test_trash_goes_for_good_only_after_its_retention(inside):
     (batch,) = trash.batches(repo())
     batch.time -= trash.RETENTION + timedelta(hours=1)
     trash.save(repo(), batch)
-    assert verdicts()[0] == {batch.id}
+    assert verdicts()[0] == {batch.id} and "for good: done, " in write_report().read_text()
     apply_report()
     assert trash.size(repo()) == 0 and not repo().git.refs("refs/qq")
+
+
+def test_the_command_that_a_scan_prints_keeps_its_vetoes_after_another_scan(inside):
+    for name in "ab":
+        finished_branch(inside, name)
+    command = inside.qq("reap", "scan").out.partition("then run: qq ")[2].split()
+    report = Path(latest.summary(repo()).report)
+    report.write_text("\n".join(without(report, "`a`")))
+    write_report()
+    assert inside.qq(*command).code == 0 and branches(inside) == {"main", "a"}
+
+
+def test_text_that_is_not_utf_8_stops_nothing_and_comes_back(inside):
+    finished_branch(inside)
+    inside.git("config", "branch.merged.description", "caf\udce9")
+    inside.git("worktree", "add", "-qb", "caf\udce9", inside.root / "gone")
+    shutil.rmtree(inside.root / "gone")
+    assert [remark.name for remark in apply_report().removed] == ["merged"]
+    undo_last()
+    assert inside.git("config", "branch.merged.description") == "caf\udce9"

@@ -179,3 +179,30 @@ def test_old_runs_go_with_their_refs_but_not_live_killed_or_resumable_ones(insid
     assert "r-old" not in runs.ids(repo()) and not repo().git.refs("refs/qq/runs")
     undo_last()
     assert "r-old" in runs.ids(repo()) and repo().git.refs("refs/qq/runs")
+
+
+def test_a_branch_just_created_is_held_wherever_and_however_it_was_started(inside):
+    inside.git("switch", "-qc", "theirs")
+    tip = inside.commit({"a": "1"})
+    inside.git("switch", "-q", "main")
+    inside.git("merge", "-q", "--no-ff", "--no-edit", "theirs")
+    with_remote(inside)
+    inside.git("branch", "-D", "theirs")
+    inside.git("branch", "theirs", "origin/theirs")
+    inside.git("tag", "v1", tip)
+    inside.git("worktree", "add", "-qb", "from-tag", inside.root / "hotfix", "v1")
+    inside.git("branch", "from-commit", tip)
+    inside.git("branch", "from-remote", "origin/theirs")
+    inside.git("fetch", "-q", "origin", "main:fetched")
+    inside.git("push", "-q", ".", "main:pushed")
+    inside.git("update-ref", "refs/heads/plumbed", "main")
+    assert verdicts()[0] == {"theirs"}
+
+
+def test_main_stays_where_develop_is_the_default_branch(inside):
+    inside.commit({"released": "1"})
+    inside.git("switch", "-qc", "develop")
+    inside.commit({"next": "1"})
+    with_remote(inside)
+    inside.git("remote", "set-head", "origin", "develop")
+    assert verdicts() == (set(), {"main": "it is a long-lived branch"})

@@ -133,3 +133,13 @@ def test_undo_waits_for_the_git_that_a_killed_apply_left_running(inside):
     undo_last()
     wait_for(lambda: not started.exists())
     assert branches(inside) == {"main", "merged"}
+
+
+def test_undo_steps_back_and_names_the_commit_of_a_branch_it_cannot_restore(inside):
+    tip = finished_branch(inside, "first")
+    apply_report()
+    finished_branch(inside, "second")
+    apply_report()
+    inside.git("branch", "first/newer")
+    assert [remark.name for remark in undo_last().restored] == ["second"]
+    assert tip in undo_last().left[0].reason

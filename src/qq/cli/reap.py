@@ -50,19 +50,22 @@ def scan_command(as_json: output.Json = False) -> None:
     else:
         _rows("nominated", [Remark(n.kind, n.name, n.evidence) for n in found.nominations])
         output.headline(outcome, f"{reason} {report.trash_line(size)}")
-        step = "Delete the lines of what you want to keep, then run: qq reap apply latest"
+        # By name: after another scan, `latest` would be a report without the vetoes.
+        step = f"Delete the lines of what you want to keep, then run: qq reap apply {path.stem}"
         output.fields([("report", str(path)), ("next", step if kinds else "")])
     output.finish(outcome)
 
 
 @app.command("apply")
 def apply_command(
-    reference: Annotated[str, typer.Argument(metavar="REPORT", help="Its path, or `latest`.")],
+    reference: Annotated[
+        str, typer.Argument(metavar="REPORT", help="Its name, its path, or `latest`.")
+    ],
     as_json: output.Json = False,
 ) -> None:
     """Move to the trash what a report still lists, and what has not changed since the scan.
 
-    Example: qq reap apply latest
+    Example: qq reap apply scan-2027-01-31-070000-3f9c
     """
     repo, _ = repository.locate()
     done, found = apply.apply(repo, reference)
@@ -92,7 +95,9 @@ def apply_command(
 def undo_command(
     reference: Annotated[
         str | None,
-        typer.Argument(metavar="REPORT", help="A report or a batch; by default the last removal."),
+        typer.Argument(
+            metavar="REPORT", help="A report or a batch; by default the last not undone."
+        ),
     ] = None,
     as_json: output.Json = False,
 ) -> None:

@@ -30,7 +30,7 @@ class Item(Struct):
     refs: dict[str, str] = {}
     branch: str | None = None  # a branch and its worktrees go or stay together
     head: str | None = None  # of a worktree
-    settings: list[tuple[str, str]] = []  # a branch's section of the git config
+    settings: list[tuple[bytes, bytes]] = []  # a branch's section of the git config
     reflog: bytes = b""  # of a branch
 
 
@@ -40,6 +40,11 @@ class Batch(files.Record, kw_only=True):
     source: str  # what asked for the removal
     items: list[Item]
     restored: list[int] = []
+
+    @property
+    def waiting(self) -> list[int]:
+        """The items that have not been restored, by index."""
+        return sorted(set(range(len(self.items))) - set(self.restored))
 
 
 def branch_item(name: str, tip: str) -> Item:
@@ -173,7 +178,8 @@ def _write_down(repo: Repository, batch: Batch) -> None:
         key, given, value = entry.partition("\n")
         name = key.removeprefix("branch.").rpartition(".")[0]
         if key.startswith("branch.") and name in branches:
-            branches[name].settings.append((key, value if given else "true"))
+            setting = os.fsencode(key), os.fsencode(value if given else "true")
+            branches[name].settings.append(setting)
     named = {
         commit for item in batch.items for commit in (*item.refs.values(), item.head) if commit
     }

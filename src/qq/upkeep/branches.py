@@ -16,12 +16,13 @@ from qq.core.stop import Stop
 from qq.upkeep.findings import Findings, Nomination, unrecordable
 
 WIKI_BRANCH = "openwiki/update"
+LONG_LIVED = (WIKI_BRANCH, "main", "master", "trunk", "develop")
 NEW_FOR_DAYS = 14
 _FORGE_SECONDS = 60
 _REFLOGS_AT_ONCE = 400  # git's time grows with the square of their number
 # Reflog entries that move a branch without adding work to it.
 _IDLE = re.compile(
-    r"(?i)(branch|reset|clone): |(merge|pull).*: fast-forward|.*\(finish\): |qq reap"
+    r"(?i)(branch|reset|clone): |(merge|pull).*: fast-forward|.*\(finish\): |fetch|push|qq reap|$"
 )
 
 
@@ -33,7 +34,7 @@ def nominate(repo: Repository, found: Findings, claimed: dict[str, str]) -> None
     rows = (row.removeprefix("refs/heads/").split(" ") for row in listed.split("\n") if row)
     # An alias of another branch has no work of its own.
     tips = {name: tip for name, tip in rows if "/" not in tip and name != repo.default_branch}
-    keep = [WIKI_BRANCH, *config.operator_config().repository(repo).keep_branches]
+    keep = [*LONG_LIVED, *config.operator_config().repository(repo).keep_branches]
     held = {n: "it is a long-lived branch" for n in tips if any(fnmatchcase(n, p) for p in keep)}
     held |= {name: reason for name in tips if (reason := unrecordable(name))}
     evidence = _finished(repo, {n: tip for n, tip in tips.items() if n not in held}, found, held)
@@ -49,7 +50,8 @@ def nominate(repo: Repository, found: Findings, claimed: dict[str, str]) -> None
             if names and not done and not gone:
                 reason = claimed.get(tree, "its branch stays")
             else:
-                reason = claimed.get(tree) or unrecordable(tree) or inspection.obstacle(checkout)
+                odd = unrecordable("".join([tree, checkout.folder.name, *names]))
+                reason = claimed.get(tree) or odd or inspection.obstacle(checkout)
         except (QQError, OSError) as error:
             reason = f"it cannot be examined: {error}"
         if not (reason or names or gone):
@@ -115,8 +117,9 @@ def _just_created(repo: Repository, tips: dict[str, str], graph: History) -> lis
             if tip in graph.mainline:  # nothing tells whether it was ever worked on
                 new.append(name)
             continue
-        origin = log[-1][1].removeprefix("branch: Created from ").removeprefix("refs/heads/")
-        borrowed = tip in graph.mainline or origin == "HEAD" or origin in tips
+        # A checkout of the remote's branch of the same name did have work, done elsewhere.
+        forked = log[-1][1].startswith("branch: Created") and not log[-1][1].endswith(f"/{name}")
+        borrowed = forked or tip in graph.mainline
         if borrowed and log[0][0] > recent and all(_IDLE.match(message) for _, message in log):
             new.append(name)
     # Reflogs expire, so without one the commit's own age has to do.

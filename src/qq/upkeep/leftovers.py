@@ -8,7 +8,7 @@ from pathlib import Path
 from qq.core import trash
 from qq.core.errors import Outcome, QQError
 from qq.core.repository import Repository
-from qq.core.text import count
+from qq.core.text import count, listing
 from qq.upkeep.findings import Findings, Nomination
 
 OLD_AFTER_DAYS = 30
@@ -85,6 +85,7 @@ def nominate_check_logs(repo: Repository, found: Findings) -> None:
 def nominate_trash(repo: Repository, found: Findings) -> None:
     for batch in trash.batches(repo):
         if (age := datetime.now(UTC) - batch.time) >= trash.RETENTION:
-            left = [item.name for n, item in enumerate(batch.items) if n not in batch.restored]
-            why = f"{count(len(left), 'item')} removed {age.days} days ago; deleted for good"
+            left = [batch.items[number].name for number in batch.waiting]
+            what = f"{count(len(left), 'item')} removed {age.days} days ago"
+            why = f"{what}; deleted for good: {listing(left, 4) or 'only their record'}"
             found.nominations.append(Nomination("trash", batch.id, why, str(left), None))

@@ -33,8 +33,9 @@ def _select(repo: Repository, reference: str | None) -> list[Batch]:
     if reference is None:
         if not batches:
             raise QQError("The trash is empty, so there is nothing to undo.")
+        last = ([batch for batch in batches if batch.waiting] or batches)[-1]
         # An apply that was killed and run again made two batches.
-        return [batch for batch in batches if batch.source == batches[-1].source]
+        return [batch for batch in batches if batch.source == last.source]
     if named := [batch for batch in batches if batch.id == reference]:
         return named
     given = report.read(repo, reference)
@@ -44,9 +45,8 @@ def _select(repo: Repository, reference: str | None) -> list[Batch]:
 
 
 def _restore(repo: Repository, batch: Batch, done: Undone) -> None:
-    waiting = sorted(set(range(len(batch.items))) - set(batch.restored))
-    created, problems = _restore_refs(repo, batch, waiting)
-    for number in waiting:
+    created, problems = _restore_refs(repo, batch)
+    for number in batch.waiting:
         item, note = batch.items[number], "" if number in created else None
         try:
             if number in problems:
@@ -64,23 +64,22 @@ def _restore(repo: Repository, batch: Batch, done: Undone) -> None:
         if note is not None:
             done.restored.append(Remark(item.kind, item.name, note))
     trash.save(repo, batch)
-    if len(set(batch.restored)) == len(batch.items):
+    if not batch.waiting:
         repo.git.run("update-ref", "-d", trash.keeper(batch.id), check=False)
 
 
-def _restore_refs(
-    repo: Repository, batch: Batch, waiting: list[int]
-) -> tuple[set[int], dict[int, str]]:
+def _restore_refs(repo: Repository, batch: Batch) -> tuple[set[int], dict[int, str]]:
     existing, orders, problems = repo.git.refs("refs/heads", "refs/qq/runs"), {}, {}
-    for number in waiting:
+    for number in batch.waiting:
         refs = batch.items[number].refs
-        if moved := [commit for ref, commit in refs.items() if existing.get(ref, commit) != commit]:
-            problems[number] = (
-                f"a newer one has its name. To get the old one: git branch NEW-NAME {moved[0]}"
-            )
+        if any(existing.get(ref, commit) != commit for ref, commit in refs.items()):
+            problems[number] = "a newer one has its name"
         elif missing := [f"create {ref} {c}" for ref, c in refs.items() if ref not in existing]:
             orders[number] = missing
     problems |= {number: str(error) for number, error in ref_orders.carry_out(repo, orders)}
+    for number in problems:
+        commits = " or ".join(batch.items[number].refs.values())
+        problems[number] += f". To get the old one: git branch NEW-NAME {commits}"
     return orders.keys() - problems.keys(), problems
 
 
@@ -88,7 +87,7 @@ def _restore_extras(repo: Repository, item: trash.Item, created: bool) -> None:
     """A branch's reflog, and settings such as its upstream."""
     if created and item.reflog and (log := trash.reflog(repo, item.name)).exists():
         log.write_bytes(item.reflog)
-    for key, value in item.settings:
+    for key, value in (map(os.fsdecode, setting) for setting in item.settings):
         if key not in repo.git.config:
             repo.git.run("config", "--local", "--add", key, value)
 
