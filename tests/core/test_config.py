@@ -50,6 +50,20 @@ def test_a_file_reads_the_same_however_it_was_saved(text):
         ("hosts: [example.com]", Gate, "unknown key 'hosts'"),
         ("- a", Gate, "Expected `object`"),
         ("checks: " + "[" * 60, Gate, "nests deeper"),
+        ("checks:\n  - ! grep -q TODO app.py", Gate, "line 2: YAML takes a leading '!'"),
+        ("checks: !grep [TODO]", Gate, "leading '!'"),
+        ("checks:\n  - echo done: yes", Gate, "checks: text is expected, but YAML takes ': '"),
+        ("checks:\n  - [ -f built ]", Gate, "YAML takes '['"),
+        ('checks: ["a\\0"]', Gate, "NUL"),
+        ("checks:\n\t- a", Gate, "Indent with spaces"),
+        ("setup:\xa0a\nchecks: b", Gate, "no-break space"),
+        ("```yaml\nchecks: a\n```", Gate, "Markdown fence"),
+        ("packages: {api: {path: a}, web: {checks: a}}", Gate, "web: Object missing required"),
+        ("roles: {a: {hosts: [*]}}", OperatorConfig, "Quote a value that starts with *"),
+        ("roles: {a: {hosts: 'https://b.test'}}", OperatorConfig, "'https://b.test' is not a host"),
+        ("repositories: {~src/shop: {}}", OperatorConfig, "'~src/shop' is not a path"),
+        ("repositories: {/a: {copy: /a/.env}}", OperatorConfig, "not a pattern inside"),
+        ("repositories: {/a: {copy: '**.pem'}}", OperatorConfig, "not a pattern inside"),
         ("roles: {reviewer: {port: [1]}}", OperatorConfig, "Did you mean 'ports'?"),
         ("roles: {reviewer: {ports: [70000]}}", OperatorConfig, "ports"),
         ("roles: {reviewer: {read: [relative]}}", OperatorConfig, "read"),
@@ -61,6 +75,19 @@ def test_a_mistake_is_named(text, kind, cause):
     with pytest.raises(QQError) as raised:
         read(text, kind)
     assert cause in str(raised.value)
+
+
+def test_a_quoted_negation_a_yes_and_an_empty_variable_read_as_written():
+    assert read("checks: ['! grep TODO a', !!str b]").checks == ["! grep TODO a", "b"]
+    needed = "command: a, endpoints: a, sessions: ~/a, loads: a"
+    text = f"agents: {{a: {{{needed}, needs_bubblewrap: Yes, env: {{PAGER: ''}}}}}}"
+    agent = read(text, OperatorConfig).agents["a"]
+    assert (agent.needs_bubblewrap, agent.env) == (True, {"PAGER": ""})
+
+
+def test_a_key_beats_a_merged_one_and_the_first_merge_beats_the_next():
+    merged = documents.parse_yaml("{<<: [{a: 1, b: 1}, {b: 2, c: 2}], a: 0}", "f")
+    assert merged == {"a": "0", "b": "1", "c": "2"}
 
 
 def test_an_alias_bomb_is_refused_before_it_expands():

@@ -12,13 +12,40 @@ from qq.core.repository import Repository
 
 GATE_FILE = "qq.yaml"
 Port = Annotated[int, Meta(ge=1, le=65535)]
-Host = Annotated[str, Meta(pattern=r"^(\*|(\*\.)?[\w.-]+(:\d{1,5})?)$")]
-Endpoint = Annotated[str, Meta(pattern=r"^(\*\.)?[\w.-]+(:\d{1,5})?$")]
-InHome = Annotated[str, Meta(pattern=r"^~(/\.?[\w-][\w. -]*)+/?$")]
-Variable = Annotated[str, Meta(pattern=r"^[A-Za-z_]\w*$")]
-AgentName = Annotated[str, Meta(pattern=r"^(?!(pi|codex|claude)$)[a-z][a-z0-9_-]*$")]
-HostPath = Annotated[str, Meta(pattern=r"^[/~]")]
-ShellCommand = Annotated[str, Meta(pattern=r"\S")]
+# Each description ends the error "'VALUE' is not ...".
+Host = Annotated[
+    str,
+    Meta(
+        pattern=r"^(\*|(\*\.)?[\w.-]+(:\d{1,5})?)$",
+        description="a host: name, name:port, *.domain or *",
+    ),
+]
+Endpoint = Annotated[
+    str,
+    Meta(pattern=r"^(\*\.)?[\w.-]+(:\d{1,5})?$", description="a host: name, name:port or *.domain"),
+]
+InHome = Annotated[str, Meta(pattern=r"^~(/\.?[\w-][\w. -]*)+/?$", description="a folder under ~/")]
+InCheckout = Annotated[
+    str,
+    Meta(pattern=r"^(?!\.+(/|$))[\w.-]+(/[\w.-]+)*/?$", description="a path inside the repository"),
+]
+Glob = Annotated[
+    str,
+    Meta(
+        pattern=r"^(?![/~]|[./]*$|.*([^/]\*\*|\*\*[^/]))",
+        description="a pattern inside the repository, such as .env or **/*.pem",
+    ),
+]
+Variable = Annotated[str, Meta(pattern=r"^[A-Za-z_]\w*$", description="a variable's name")]
+AgentName = Annotated[
+    str,
+    Meta(
+        pattern=r"^(?!(pi|codex|claude)$)[a-z][a-z0-9_-]*$",
+        description="a lower-case name other than pi, codex and claude",
+    ),
+]
+HostPath = Annotated[str, Meta(pattern=r"^(/|~/|~$)", description="a path from / or ~/")]
+ShellCommand = Annotated[str, Meta(pattern=r"\S", description="a command")]
 
 
 class Grants(Struct, forbid_unknown_fields=True, kw_only=True):
@@ -42,7 +69,7 @@ class RoleSettings(Grants):
 class RepositorySettings(Grants):
     """Settings for one repository, keyed by the path of its primary checkout."""
 
-    copy: list[str] = []
+    copy: list[Glob] = []
     keep_branches: list[str] = []
     forge: Literal["auto", "github", "gitea", "none"] = "auto"
     forge_url: str | None = None
@@ -65,7 +92,7 @@ class AcpAgent(Struct, forbid_unknown_fields=True):
     command: Annotated[list[ShellCommand], Meta(min_length=1)]
     endpoints: Annotated[list[Endpoint], Meta(min_length=1)]
     sessions: InHome
-    loads: list[Annotated[str, Meta(pattern=r"^(?!\.+(/|$))[\w.-]+(/[\w.-]+)*/?$")]]
+    loads: list[InCheckout]
     credential: Variable | None = None
     read: list[HostPath] = []
     env: dict[Variable, str] = {}

@@ -12,7 +12,7 @@ _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 # Control characters but tab and newline, text-direction overrides, and undecodable bytes.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
-_DURATION_PART = re.compile(r"(\d{1,9}(?:\.\d+)?)\s*([smhdw])\s*")
+_DURATION_PART = re.compile(r"(?<!\d)(\d{1,9}(?:\.\d+)?)\s*([smhdw])\s*")
 # Local servers take placeholder keys such as "ollama"; hiding those would garble plain words.
 SHORTEST_SECRET = 8
 
@@ -78,7 +78,7 @@ def parse_duration(text: str) -> float:
     spelled = text.strip().lower()
     seconds = sum(float(n) * _SECONDS[unit] for n, unit in _DURATION_PART.findall(spelled))
     if _DURATION_PART.sub("", spelled) or seconds <= 0:
-        raise QQError(f"'{text}' is not a duration. Write one like 90s, 45m or 1h30m.")
+        raise QQError(f"'{one_line(text)}' is not a duration. Write one like 90s, 45m or 1h30m.")
     return seconds
 
 
