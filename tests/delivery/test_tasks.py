@@ -7,7 +7,7 @@ from backlog_support import backlog, backlog_pin, write_task  # noqa: F401
 from qq.core import repository
 from qq.core.errors import QQError
 from qq.delivery import task_file, tasks
-from qq.delivery.backlog_layout import Layout
+from qq.delivery.backlog_layout import Layout, blocks
 
 
 def load():
@@ -65,6 +65,36 @@ def test_a_file_written_by_hand_reads_like_a_clean_one(inside):
     assert (task.id, task.title, task.description, task.done) == ("T-1.10", "1.10", "Why", True)
     assert [(c.text, c.done) for c in task.criteria] == [("first", True), ("second,\n  wrapped", False)]  # fmt: skip
     assert (task.dependencies, found.problems) == (["T-9"], [])
+
+
+def parsed(front, body=""):
+    return task_file.parse(f"---\nid: T-1\n{front}\n---\n{body}".encode(), "f", Layout())
+
+
+def test_keys_in_another_case_and_dependencies_on_one_line_count():
+    task = parsed("Status: To Do\nstatus: Done\nDependencies: T-2, T-3")
+    assert (task.done, task.dependencies) == (True, ["T-2", "T-3"])
+
+
+def test_text_outside_the_usual_sections_and_boxes_joins_the_notes():
+    task = parsed("", (
+        "Urgent.\n## Description\nWhy\n## Constraints\nNo new tables.\n"
+        "## Acceptance Criteria\n- [ ] boxed\n- plain\n1. numbered\n"
+        "## Implementation Notes\n<!-- SECTION:NOTES:BEGIN -->\nSeen\n<!-- SECTION:NOTES:END -->\nPS"
+    ))  # fmt: skip
+    assert (task.description, task.criteria) == ("Why", [tasks.Criterion("boxed")])
+    assert [line for line in task.notes.split("\n") if line] == [
+        "Seen", "### Constraints", "No new tables.", "### Implementation Notes", "PS",
+        "### Description", "Urgent.", "### Further acceptance criteria", "- plain", "1. numbered",
+    ]  # fmt: skip
+
+
+def test_a_long_run_of_spaces_is_read_in_one_pass():
+    """A pattern that backtracked over these would take many minutes."""
+    gap = " " * 400_000
+    task = parsed("", f"## a{gap}b\n## Acceptance Criteria\n- [ ]{gap}\n- [ ] last")
+    assert task.criteria == [tasks.Criterion("last")]
+    assert blocks(f"a{gap}\nb: c") == {"b": "b: c\n"}
 
 
 def test_ready_is_open_and_unblocked_by_priority_then_id(inside):

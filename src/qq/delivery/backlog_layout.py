@@ -14,7 +14,7 @@ from qq.core.git import Git, split_nul
 _ROOT_CONFIG = "backlog.config.yml"
 _CONFIGS = [f"{at}/config.{end}" for at in ("backlog", ".backlog") for end in ("yml", "yaml")]
 _BLOCK = re.compile(
-    r"""^["']?(\w[^:\n"']*)["']?[ \t]*:.*\n?(?:(?:#.*\n|\n)*[ \t\]}-].*\n?)*""", re.M
+    r"""^["']?(\w[^:\n"']*+)["']?[ \t]*:.*\n?(?:(?:#.*\n|\n)*[ \t\]}-].*\n?)*""", re.M
 )
 _PADDING = re.compile(r"(?<!\d)0+(?=\d)")
 

@@ -10,9 +10,9 @@ from qq.delivery.backlog_layout import Layout, strings
 
 # Backlog.md accepts `assignee: @name`, which YAML does not.
 _HANDLES = re.compile(r"^(?:assignee|reporter):.*@.*|^[ \t]*- @.*", re.M)
-_CRITERION = re.compile(r"^[-*] \[([ xX])\] +(?:#\d+ +)?(.*\S(?:\n[ \t]+\S.*)*)", re.M)
+_CRITERION = re.compile(r"^[-*] \[([ xX])\] ++(?:#\d+ ++)?(.*\S(?:\n[ \t]+\S.*)*)", re.M)
 _MARKED = re.compile(r"^<!-- ([A-Z_:]+):BEGIN -->[ \t]*\n", re.M)
-_HEADING = re.compile(r"^## +(.*?)(?: \(optional\))?[ \t]*$", re.M | re.I)
+_HEADING = re.compile(r"^## +(.*)", re.M)
 _MARKERS = {
     "description": "SECTION:DESCRIPTION",
     "acceptance criteria": "AC",
@@ -53,6 +53,8 @@ def split(content: bytes, path: str) -> tuple[str, str]:
 def parse(content: bytes, path: str, layout: Layout) -> Task:
     head, body = split(content, path)
     front = documents.parse_yaml("\n" + (_HANDLES.sub("", head) if "@" in head else head), path)
+    if isinstance(front, dict):
+        front = {key.lower(): value for key, value in front.items()} | front
 
     def values(key: str) -> list[str]:
         try:
@@ -62,17 +64,19 @@ def parse(content: bytes, path: str, layout: Layout) -> Task:
 
     if not isinstance(front, dict) or len(ids := values("id")) != 1:
         raise QQError(f"{path} has no id in its front matter.")
-    status, sections = " ".join(values("status")), _sections(body)
+    status, (sections, strays) = " ".join(values("status")), _sections(body)
+    if unboxed := _CRITERION.sub("", sections.get("AC", "")).strip():
+        strays.append(f"### Further acceptance criteria\n\n{unboxed}")
     finished = status.lower() in map(str.lower, layout.done_statuses)
     return Task(
         id=ids[0],
         title=" ".join(values("title")),
         status=status,
         priority=" ".join(values("priority")).lower(),
-        dependencies=values("dependencies"),
+        dependencies=strings(",".join(values("dependencies")).split(",")),
         description=sections.get("SECTION:DESCRIPTION", ""),
         plan=sections.get("SECTION:PLAN", ""),
-        notes=sections.get("SECTION:NOTES", ""),
+        notes="\n\n".join(filter(None, [sections.get("SECTION:NOTES"), *strays])),
         criteria=[
             Criterion(text, mark != " ")
             for mark, text in _CRITERION.findall(sections.get("AC", ""))
@@ -83,8 +87,11 @@ def parse(content: bytes, path: str, layout: Layout) -> Task:
     )
 
 
-def _sections(body: str) -> dict[str, str]:
-    """Sections by marker name. One written by hand may have a heading and no markers."""
+def _sections(body: str) -> tuple[dict[str, str], list[str]]:
+    """Sections by marker name, and the text that is in none, which may still hold a requirement.
+
+    A section written by hand may have a heading and no markers.
+    """
     found: dict[str, str] = {}
     unmarked, position = "", 0
     while begin := _MARKED.search(body, position):
@@ -95,8 +102,12 @@ def _sections(body: str) -> dict[str, str]:
         unmarked += body[position : begin.start()]
         position = end + len(closing)
     preamble, *parts = _HEADING.split(unmarked + body[position:])
-    for heading, text in zip(parts[::2], parts[1::2], strict=True):
-        if marker := _MARKERS.get(heading.lower()):
-            found.setdefault(marker, text.strip())
-    found.setdefault("SECTION:DESCRIPTION", preamble.strip())
-    return found
+    headed = zip(map(str.strip, parts[::2]), map(str.strip, parts[1::2]), strict=True)
+    strays = []
+    for heading, text in [*headed, ("Description", preamble.strip())]:
+        marker = _MARKERS.get(heading.lower().removesuffix(" (optional)"))
+        if marker and marker not in found:
+            found[marker] = text
+        elif text:
+            strays.append(f"### {heading}\n\n{text}")
+    return found, strays
