@@ -99,6 +99,8 @@ class Cell:
     def start(self, command: Command, extra: Extra) -> Iterator[process.Child]:
         self._refuse_to_expose_qq()
         policy, env = self._policy(extra)
+        if self.cache != "none":
+            visible.lend_user_sites(shared_home(self.repo).resolve())
         # The sandbox program itself starts with these, before anything is confined.
         env |= safe_search({key: os.environ[key] for key in self.grants.env if key in os.environ})
         command = replace(command, env=_UNATTENDED | env | dict(command.env))
@@ -114,8 +116,8 @@ class Cell:
                     unshare_links(policy.home)
 
     def explain_failure(self, output: str, extra: Extra) -> None:
-        ports = self._reach(extra).ports
-        for denial in denials.in_output(output, self._policy(extra)[0], ports):
+        policy, env = self._policy(extra)
+        for denial in denials.in_output(output, policy, self._reach(extra).ports, env["PATH"]):
             self.on_denial(denial)
 
     def drop_cache(self) -> None:

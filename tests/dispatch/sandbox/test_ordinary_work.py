@@ -6,7 +6,9 @@ import sys
 from pathlib import Path
 
 import pytest
+import yaml
 
+from qq.dispatch.sandbox import visible
 from qq.dispatch.scripted import envelope
 from support import PINS, ROOT, commit, need
 
@@ -49,6 +51,45 @@ def test_pytest_npm_and_a_toolchain_under_the_home_folder_work(confined):
     npm = f"node {node}/lib/node_modules/npm/bin/npm-cli.js --no-update-notifier"
     commands = ["test $(tool) = 3.99", "pytest -q", f"{npm} install --offline", f"{npm} test"]
     assert_works(confined, commands, env={"PATH": path})
+
+
+def test_user_installed_python_packages_and_a_conda_environment_work(confined):
+    version = "python{}.{}".format(*sys.version_info)
+    confined.write(confined.home / f".local/lib/{version}/site-packages/mine.py", "")
+    conda = confined.home / "conda"
+    for name in ("bin/tool", "conda-meta/history", "share/zone", "ssl/cacert.pem", "etc/key"):
+        confined.write(conda / name, "x")
+    commands = [
+        f"{version} -c 'import mine'",
+        f"cat {conda}/share/zone {conda}/ssl/cacert.pem",
+        f"if cat {conda}/etc/key; then exit; fi",
+    ]
+    assert_works(confined, commands, env={"PATH": f"{conda}/bin:{confined.env['PATH']}"})
+
+
+def test_the_pointer_to_user_packages_is_not_written_through_a_link(inside):
+    inside.write(inside.home / ".local/lib/python3.99/site-packages/mine.py", "")
+    other, elsewhere = inside.root / "other", inside.root / "elsewhere"
+    other.mkdir()
+    elsewhere.mkdir()
+    (other / ".local").symlink_to(elsewhere)
+    visible.lend_user_sites(other)
+    assert not any(elsewhere.iterdir())
+
+
+def test_a_program_linked_onto_path_is_denied_with_a_setting_that_makes_it_work(confined):
+    tool, link = confined.home / "tool", confined.home / ".local/bin/tool"
+    confined.write(tool / "bin/tool", f"#!/bin/sh\ncat {tool}/lib/data").chmod(0o755)
+    confined.write(tool / "lib/data", "x")
+    link.parent.mkdir(parents=True)
+    link.symlink_to(tool / "bin/tool")
+    confined.commit({"qq.yaml": "checks: [tool]"})
+    env = {"PATH": f"{link.parent}:{confined.env['PATH']}"}
+    (denial,) = confined.qq("check", "--json", env=env).result["denials"]
+    grant = yaml.safe_load(denial["setting"])
+    assert grant == {"read": [f"{tool}/bin", f"{tool}/lib"]}
+    confined.configure(sandbox=confined.sandbox, repositories={str(confined.repo): grant})
+    assert confined.qq("check", env=env).code == 0
 
 
 def test_the_rest_works_under_bubblewrap(bubblewrapped):

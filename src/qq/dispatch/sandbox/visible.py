@@ -4,7 +4,7 @@ import os
 import sys
 from pathlib import Path
 
-from qq.core import paths
+from qq.core import files, paths
 from qq.core.programs import real_ancestry
 
 _SYSTEM = (
@@ -33,6 +33,10 @@ _HOMES = {
     "SDKMAN_CANDIDATES_DIR": ".sdkman/candidates",
 }
 _OTHER_TOOLS = (".local/share/pipx/venvs", ".local/pipx/venvs", ".local/share/pypoetry/venv")
+_USER_SITES = (".local/lib/python*/site-packages", "Library/Python/*/lib/python/site-packages")
+_BESIDE_BIN = ("lib", "lib64", "libexec", "include", "pyvenv.cfg")
+# A conda environment has its own time zones, certificates and compilers. Its `etc` can hold keys.
+_IN_CONDA = ("share", "ssl", "go", "*-conda-*")
 _PATH_VARIABLES = (
     "JAVA_HOME", "GOROOT", "SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS", "PIP_CERT",
     "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO",
@@ -61,6 +65,30 @@ def private() -> list[Path]:
     return [*own, logins, *map(Path, _SYSTEM_SECRETS)]
 
 
+def beside(folder: Path) -> list[Path]:
+    """What the programs of a `bin` folder load. The rest of its parent stays private."""
+    if folder.name != "bin":
+        return []
+    found = [folder.parent / name for name in _BESIDE_BIN]
+    if os.path.isdir(folder.parent / "conda-meta"):
+        found += [path for pattern in _IN_CONDA for path in folder.parent.glob(pattern)]
+    return list(filter(os.path.exists, found))
+
+
+def _user_sites(home: Path) -> list[Path]:
+    return [site for pattern in _USER_SITES for site in home.glob(pattern)]
+
+
+def lend_user_sites(other_home: Path) -> None:
+    """Python looks under HOME for what `pip install --user` put there, so leave it a pointer."""
+    home = Path.home().resolve()
+    for site in _user_sites(home):
+        pointer = other_home / site.relative_to(home) / "qq-operator.pth"
+        # A confined `setup` writes `other_home`, so a link in it may lead anywhere.
+        if not os.path.lexists(pointer) and other_home in Path(os.path.realpath(pointer)).parents:
+            files.write_atomic(pointer, f"{site}\n")
+
+
 def toolchains(checkouts: list[Path]) -> tuple[list[Path], dict[str, str]]:
     """The folders to read and the variables to set, leaving out anything in a checkout."""
     home, trees = Path.home().resolve(), set(checkouts)
@@ -76,10 +104,8 @@ def toolchains(checkouts: list[Path]) -> tuple[list[Path], dict[str, str]]:
     named |= {name: Path(os.environ[name]) for name in _PATH_VARIABLES if name in os.environ}
     named = {name: path for name, path in named.items() if usable(path)}
     on_path = list(filter(usable, dict.fromkeys(map(Path, os.get_exec_path()))))
-    # A `bin` folder's programs load from its siblings, but the rest of its parent stays private.
-    beside = ("lib", "lib64", "libexec", "include", "pyvenv.cfg")
-    support = [p.parent / name for p in on_path if p.name == "bin" for name in beside]
-    support += [home / tool for tool in _OTHER_TOOLS]
+    support = [sibling for folder in on_path for sibling in beside(folder)]
+    support += [*(home / tool for tool in _OTHER_TOOLS), *_user_sites(home)]
     env = {name: os.environ[name] for name in _PLAIN_VARIABLES if name in os.environ}
     env |= {name: str(path) for name, path in named.items()}
     env["PATH"] = os.pathsep.join(map(str, on_path)) or os.defpath
