@@ -10,7 +10,7 @@ from typing import Any
 
 from qq.cli import change_view, output, run_view
 from qq.core.errors import Outcome
-from qq.core.text import listing, one_line
+from qq.core.text import elapsed, listing, one_line
 from qq.delivery.batch import Batch, Entry
 from qq.dispatch.events import Event
 from qq.dispatch.journal import Watcher
@@ -67,7 +67,7 @@ class Progress:
             rows = [("TASK", "STATE", "TIME", "COST", "NOW"), *map(self._row, entries)]
             widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
             lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
-            took = run_view.elapsed(self.batch.started)
+            took = elapsed(self.batch.started)
             lines.append(f"{tally(self.batch)} {took}, {self.batch.spent}")
             self._write([line[: (columns or 80) - 1] for line in lines])
 
@@ -77,7 +77,7 @@ class Progress:
         return (
             one_line(entry.task.id, 20),
             entry.state,
-            run_view.elapsed(entry.started) if running and entry.started else "",
+            elapsed(entry.started) if running and entry.started else "",
             entry.spent.cost if entry.spent.tokens else "",
             one_line(doing or entry.task.title, 200),
         )
@@ -116,7 +116,7 @@ def summary(batch: Batch, as_json: bool) -> None:
         f"{' and '.join(c.tasks)}, in {listing(c.files, 3)}\n  {'  '.join(c.where)}"
         for c in conflicts
     ]
-    took = run_view.elapsed(batch.started)
+    took = elapsed(batch.started)
     output.fields([
         *((one_line(listing(ids, 3)), why) for why, ids in reasons.items()),
         ("conflicts", "\n".join(clashes)),

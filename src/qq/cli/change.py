@@ -6,16 +6,22 @@ import typer
 
 from qq.cli import change_view, output
 from qq.core import repository
-from qq.core.errors import Outcome, QQError
+from qq.core.errors import QQError
+from qq.core.repository import Repository
 from qq.core.text import one_line
 from qq.delivery import changes, forges, lifecycle, tasks
+from qq.delivery.changes import Change
 
 app = output.new_app("Start, inspect, land or retire a Task's branch.\n\nExample: qq change status")
-TaskId = Annotated[str, typer.Argument(metavar="TASK")]
+
+
+def _named(repo: Repository, task: str) -> Change:
+    """By its exact id first, since a Change can outlive its Task's file."""
+    return changes.find(repo, task) or changes.get(repo, tasks.load(repo).get(task).id)
 
 
 @app.command()
-def start(task: TaskId, as_json: output.Json = False) -> None:
+def start(task: output.TaskId, as_json: output.Json = False) -> None:
     """Make the Task's branch and worktree from the freshly fetched default branch.
 
     Example: qq change start T-12
@@ -26,13 +32,12 @@ def start(task: TaskId, as_json: output.Json = False) -> None:
     found = backlog.get(task)
     with changes.lock(repo, found.id):
         change, _ = lifecycle.start(repo, backlog, found, forges.connect(repo))
-    change.outcome, change.reason = Outcome.SUCCEEDED, f"{change.task} has its branch and worktree."
-    change_view.verdict(change, as_json)
+    change_view.verdict(change, as_json, f"{change.task} has its branch and worktree.")
 
 
 @app.command()
 def status(
-    task: Annotated[str | None, typer.Argument(metavar="[TASK]")] = None,
+    task: Annotated[str | None, typer.Argument(metavar="[TASK]", help="By default, all.")] = None,
     as_json: output.Json = False,
 ) -> None:
     """Show one Change, or list those not yet retired. Reads local state only.
@@ -41,7 +46,7 @@ def status(
     """
     repo, _ = repository.locate()
     if task:
-        change_view.verdict(changes.get(repo, task), as_json)
+        change_view.verdict(_named(repo, task), as_json)
         return
     found = []
     for task_id in changes.task_ids(repo):
@@ -63,7 +68,7 @@ def status(
 
 
 @app.command()
-def land(task: TaskId, as_json: output.Json = False) -> None:
+def land(task: output.TaskId, as_json: output.Json = False) -> None:
     """After you have merged, fast-forward the primary checkout.
 
     Example: qq change land T-12
@@ -74,13 +79,12 @@ def land(task: TaskId, as_json: output.Json = False) -> None:
     with changes.lock(repo, found.id):
         change = changes.get(repo, found.id)
         tip = lifecycle.land(repo, change, found, forges.connect(repo))
-    change.outcome, change.reason = Outcome.SUCCEEDED, f"{repo.default_branch} is at {tip[:12]}."
-    change_view.verdict(change, as_json)
+    change_view.verdict(change, as_json, f"{repo.default_branch} is at {tip[:12]}.")
 
 
 @app.command()
 def retire(
-    task: TaskId,
+    task: output.TaskId,
     unmerged: Annotated[bool, typer.Option("--unmerged", help="Give the work up.")] = False,
     as_json: output.Json = False,
 ) -> None:
@@ -91,9 +95,8 @@ def retire(
     repo, _ = repository.locate()
     if not unmerged:
         repo.fetch()
-    with changes.lock(repo, changes.get(repo, task).task):
+    with changes.lock(repo, task := _named(repo, task).task):
         change = changes.get(repo, task)
         undo = lifecycle.retire(repo, change, None if unmerged else forges.connect(repo), unmerged)
     restore = f"Restore it with `qq reap undo {undo}`." if undo else "Nothing was left to remove."
-    change.outcome, change.reason = Outcome.SUCCEEDED, f"Retired. {restore}"
-    change_view.verdict(change, as_json)
+    change_view.verdict(change, as_json, f"Retired. {restore}")

@@ -4,8 +4,9 @@ from collections.abc import Callable
 from datetime import datetime
 from typing import Any
 
-from qq.cli import output, run_view
-from qq.core.text import one_line
+from qq.cli import output
+from qq.core.errors import Outcome
+from qq.core.text import elapsed, one_line
 from qq.delivery import changes
 from qq.delivery.changes import Change
 
@@ -13,7 +14,7 @@ from qq.delivery.changes import Change
 def teller(as_json: bool, started: datetime) -> Callable[[str, str], None]:
     def tell(task: str, text: str) -> None:
         line = one_line(text, 300)
-        output.note(f"{run_view.elapsed(started):>7}  {task}: {line}")
+        output.note(f"{elapsed(started):>7}  {task}: {line}")
         if as_json:
             output.json_line({"event": "stage", "task": task, "text": line})
 
@@ -30,11 +31,13 @@ def result(change: Change) -> dict[str, Any]:
     return {key: getattr(change, key) for key in shown} | more
 
 
-def verdict(change: Change, as_json: bool) -> None:
+def verdict(change: Change, as_json: bool, done: str = "") -> None:
+    """`done` is what a command has just done to it, and replaces the last delivery's ending."""
+    outcome, reason = (Outcome.SUCCEEDED, done) if done else (change.outcome, change.reason)
     if as_json:
-        output.json_line(result(change))
+        output.json_line(result(change) | {"outcome": outcome, "reason": reason})
         return
-    output.headline(change.outcome, change.reason)
+    output.headline(outcome, reason)
     output.fields([
         ("task", f"{change.task} {change.title} ({change.stage})"),
         ("pull request", change.pull_request.url if change.pull_request else ""),

@@ -7,11 +7,10 @@ from typing import Annotated
 import typer
 
 from qq.cli import change_view, output, run_view
-from qq.cli.dispatch import Dollars, Model, Timeout, Tokens, read_order
+from qq.cli.dispatch import Dollars, Model, Timeout, Tokens, dollars, read_order, seconds
 from qq.core import repository, stop
 from qq.core.errors import QQError
 from qq.core.repository import Repository
-from qq.core.text import parse_duration
 from qq.delivery import backlog_cli, deliver, delivery
 from qq.delivery.changes import Change
 from qq.delivery.forges.base import Forge
@@ -29,11 +28,14 @@ New = Annotated[
 ]
 Jobs = Annotated[
     int | None,
-    typer.Option(metavar="N", min=1, help="Tasks at work at once, in every qq; 2 for a batch."),
+    typer.Option(
+        metavar="N", min=1, help="Tasks at work at once, across all qq; 2 for a batch."
+    ),
 ]
 MaxTime = Annotated[str | None, typer.Option(metavar="8h", help="Stop after this long.")]
 TaskDollars = Annotated[
-    float | None, typer.Option(metavar="USD", min=0, help="Stop any one Task at this cost.")
+    float | None,
+    typer.Option(metavar="USD", parser=dollars, help="Stop any one Task at this cost."),
 ]
 TaskTokens = Annotated[
     int | None, typer.Option(metavar="N", min=0, help="Stop any one Task at this many tokens.")
@@ -69,9 +71,9 @@ def main(
     if [bool(named), new is not None, ready].count(True) != 1:
         raise QQError("Name Tasks, describe one with --new TEXT, or take all with --ready.")
     many = ready or len(named) > 1
-    whole = Budget("batch" if many else "delivery", budget, max_tokens, _seconds(max_time))
-    each = partial(Budget, "Task", task_budget, task_max_tokens, _seconds(task_max_time))
-    options = admission.Options(model, timeout=_seconds(timeout), budgets=(whole,))
+    whole = Budget("batch" if many else "delivery", budget, max_tokens, seconds(max_time))
+    each = partial(Budget, "Task", task_budget, task_max_tokens, seconds(task_max_time))
+    options = admission.Options(model, timeout=seconds(timeout), budgets=(whole,))
     repo = repository.locate()[0]
     if many:
         from qq.cli import batch_view
@@ -88,10 +90,6 @@ def main(
     change = carry_out(repo, task, options, as_json, jobs=jobs)
     change_view.verdict(change, as_json)
     output.finish(change.outcome)
-
-
-def _seconds(duration: str | None) -> float | None:
-    return None if duration is None else parse_duration(duration)
 
 
 def _create(repo: Repository, text: str, options: admission.Options) -> str:
