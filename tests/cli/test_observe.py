@@ -26,6 +26,7 @@ def test_ids_come_from_the_flag_then_the_environment_then_chance(world):
     assert ids(*flags, **env) == [value.lower() for value in given.values()]
 
 
+@pytest.mark.parametrize("words", [["record", *PLAN], ["summarize", "--since", "7d"]])
 def test_the_quick_commands_import_nothing_slow(world, words):
     done = world.qq("observe", *words, prefix=["sh", "-c", 'exec "$0" -X importtime "$@"'])
     assert "qq.observe.store" in done.err
@@ -51,9 +52,9 @@ def test_a_bad_record_is_refused_and_nothing_is_stored(inside, flags, cause):
 
 
 @pytest.mark.parametrize("words", [["record", "--name", "x"], ["summarize", "--sinse", "1d"]])
-def test_a_mistake_still_gets_typers_usage(world, words):
+def test_a_mistake_is_still_refused_by_typer(world, words):
     done = world.qq("observe", *words)
-    assert (done.code, done.err[:6]) == (2, "Usage:")
+    assert done.code == 2 and f"See `qq observe {words[0]} --help`." in done.err
 
 
 def test_a_dispatch_can_be_summarized_and_shown(world):
