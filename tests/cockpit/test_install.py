@@ -190,3 +190,11 @@ def test_the_example_config_names_real_models(machine):
     assert pi_models.choose(*config.operator_config().role("reviewer").model).thinking == "xhigh"
     shutil.copy(examples / "pi-settings.json", machine.pi / "settings.json")
     assert pi_models.choose(None).reference == "kimi-coding/k3"
+
+
+def test_the_plan_says_when_a_login_shell_would_miss_the_line(inside):
+    assert f"to {inside.home}/.bash_profile" in install_plan.shell().title
+    inside.write(inside.home / ".profile", ". ~/.bashrc")
+    assert "login" not in install_plan.shell().title.rpartition("qq.sh")[2]
+    inside.write(inside.home / ".bash_login", "")
+    assert f"to {inside.home}/.bash_login" in install_plan.shell().title

@@ -200,5 +200,6 @@ LEAVES = {
     "package registries": "downloads of the pins, and whatever `setup` fetches",
     "allowed hosts": "anything a delegate sends them; see `qq roles explain ROLE`",
     "pi.dev": "your own Pi's catalog refreshes, unless PI_OFFLINE=1",
+    "github.com": "your own Pi's download of a missing fd or ripgrep, unless PI_OFFLINE=1",
     "a collector": "spans, only on `qq observe export`; qq has no telemetry",
 }

@@ -98,11 +98,20 @@ def shell() -> Want:
     if name.startswith("zsh"):
         rc = Path(os.environ.get("ZDOTDIR") or Path.home()).absolute() / ".zshrc"
     edit, title = Edit("line", str(rc), line), f"one line, which sources {SHELL_FILE}"
+    if name.startswith("bash") and (login := _login_file_without_bashrc()):
+        title += f". For login shells, as in tmux, add `. ~/.bashrc` to {login}"
     if name.startswith(("bash", "zsh")):
         return Want(edit, title, f"it is read-only, so have it run: . {source}")
     folders = [install_launcher.folder(), *paths.INSTALL.glob("bin")]
     advice = f"{name} is not bash or zsh, so put on its PATH: {', '.join(map(str, folders))}"
     return Want(edit, title, advice, blocked=True)
+
+
+def _login_file_without_bashrc() -> Path | None:
+    """bash reads the first of these that exists, and no ~/.bashrc unless that file says so."""
+    choices = [Path.home() / name for name in (".bash_profile", ".bash_login", ".profile")]
+    login = next(filter(Path.is_file, choices), choices[0])
+    return None if login.is_file() and b"bashrc" in login.read_bytes() else login
 
 
 def model(reference: str) -> Want:
