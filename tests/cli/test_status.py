@@ -32,6 +32,15 @@ def test_what_waits_comes_first_then_what_runs_then_the_spend(inside):
     assert "Which endpoint?" in everywhere and f"(in {inside.repo})" in everywhere
 
 
+def test_a_change_is_not_ready_once_its_branch_has_left_the_checked_commit(inside):
+    tree = inside.worktree("qq/t-1")
+    checked = inside.commit({"feature": "checked"}, cwd=tree)
+    store_change(repository(inside.repo), "T-1", "ready", "succeeded", checked=checked)
+    assert states(inside) == [("ready", "git merge qq/t-1 && qq change land T-1")]
+    inside.commit({"feature": "edited by hand"}, cwd=tree)
+    assert states(inside) == [("paused", "qq deliver T-1")]
+
+
 def test_a_terminal_gets_one_screen_and_a_pipe_gets_everything(inside):
     repo = repository(inside.repo)
     for number in range(30):
@@ -70,6 +79,7 @@ def test_only_refresh_asks_the_forge(inside, gitea, monkeypatch):
     pull = hosted.forge.open(BRANCH, "main", "Title", "Body")
     store_change(repo, "T-1", "ready", "succeeded", pull_request=pull, checked=head, branch=BRANCH)
     push(inside, more="unchecked")
+    inside.git("reset", "-q", "--hard", head)  # as if someone else had pushed it
     assert states(inside)[0][0] == "ready"
     assert states(inside, "--refresh") == [("paused", "qq deliver T-1")]
     hosted.merge(pull.number)
