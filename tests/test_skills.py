@@ -19,7 +19,7 @@ NAMES = {
 }  # fmt: skip
 SKILLS = sorted(ROOT.glob("skills/*/SKILL.md"))
 GUIDANCE = [
-    *SKILLS, ROOT / "AGENTS.md", ROOT / "CONCEPTS.md", ROOT / "docs/method.md", ROOT / "docs/mcp.md",
+    *SKILLS, *sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md")),
     *sorted(ROOT.glob("extensions/operator/*.ts")),
 ]  # fmt: skip
 
@@ -56,7 +56,10 @@ def test_a_skill_has_valid_front_matter_and_is_short_and_built_on_qq(path):
 
 @pytest.mark.parametrize("path", GUIDANCE, ids=lambda path: f"{path.parent.name}/{path.name}")
 def test_every_qq_command_and_option_that_is_mentioned_exists(path):
-    said = [words for words in mentions("qq", path.read_text()) if words[0].islower()]
+    text = path.read_text()
+    if path.suffix == ".md" and path not in SKILLS:  # test_docs.py runs a page's blocks
+        text = re.sub(r"```.*?```", "", text, flags=re.S)
+    said = [words for words in mentions("qq", text) if words[0].islower()]
     assert [words for words in said if unknown_part(words)] == []
 
 
