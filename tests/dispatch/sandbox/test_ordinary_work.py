@@ -92,6 +92,11 @@ def test_a_program_linked_onto_path_is_denied_with_a_setting_that_makes_it_work(
     assert confined.qq("check", env=env).code == 0
 
 
+def test_backlog_works_where_its_launcher_is_on_path(bubblewrapped):
+    path = f"{PINS}/qq/bin:{bubblewrapped.env['PATH']}"
+    assert_works(bubblewrapped, ["backlog --version"], env={"PATH": path})
+
+
 def test_the_rest_works_under_bubblewrap(bubblewrapped):
     assert_works(bubblewrapped, [
         "diff <(echo a) <(echo a); echo piped | cat /dev/stdin | grep piped",

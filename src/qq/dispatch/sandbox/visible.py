@@ -4,7 +4,7 @@ import os
 import sys
 from pathlib import Path
 
-from qq.core import files, paths
+from qq.core import files, paths, pins
 from qq.core.programs import real_ancestry
 
 _SYSTEM = (
@@ -89,6 +89,13 @@ def lend_user_sites(other_home: Path) -> None:
             files.write_atomic(pointer, f"{site}\n")
 
 
+def _past_launchers(folder: str) -> Path:
+    """The launchers that `qq install` adds need qq, which is hidden. Backlog.md runs without it."""
+    if Path(os.path.realpath(folder)) != paths.data_dir() / "bin":
+        return Path(folder)
+    return (pins.folder("backlog") / pins.PROGRAMS["backlog"]).parent
+
+
 def toolchains(checkouts: list[Path]) -> tuple[list[Path], dict[str, str]]:
     """The folders to read and the variables to set, leaving out anything in a checkout."""
     home, trees = Path.home().resolve(), set(checkouts)
@@ -103,7 +110,7 @@ def toolchains(checkouts: list[Path]) -> tuple[list[Path], dict[str, str]]:
     named = {name: Path(os.environ.get(name) or home / usual) for name, usual in _HOMES.items()}
     named |= {name: Path(os.environ[name]) for name in _PATH_VARIABLES if name in os.environ}
     named = {name: path for name, path in named.items() if usable(path)}
-    on_path = list(filter(usable, dict.fromkeys(map(Path, os.get_exec_path()))))
+    on_path = list(filter(usable, dict.fromkeys(map(_past_launchers, os.get_exec_path()))))
     support = [sibling for folder in on_path for sibling in beside(folder)]
     support += [*(home / tool for tool in _OTHER_TOOLS), *_user_sites(home)]
     env = {name: os.environ[name] for name in _PLAIN_VARIABLES if name in os.environ}
