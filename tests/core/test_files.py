@@ -28,3 +28,20 @@ def test_a_held_lock_refuses_and_a_released_one_does_not(tmp_path):
         with pytest.raises(QQError, match="busy"), files.lock(tmp_path / "lock", "busy"):
             pass
     assert not files.is_locked(tmp_path / "lock")
+
+
+class Note(files.Record):
+    text: str = ""
+
+
+def test_a_record_cut_anywhere_is_read_from_its_spare_but_an_edit_is_not_overruled(tmp_path):
+    files.save(path := tmp_path / "note.json", Note("kept"), spare=True)
+    whole = path.read_bytes()
+    for length in range(len(whole)):
+        path.write_bytes(whole[:length])
+        assert files.load(path, Note).text == "kept"
+    path.write_text('{"text": "edited"}')
+    assert files.load(path, Note).text == "edited"
+    path.write_text('{"text": edited}\n')
+    with pytest.raises(QQError, match=r"/note\.json is damaged"):
+        files.load(path, Note)

@@ -38,11 +38,13 @@ def open_private(path: Path, mode: str) -> IO[bytes]:
     return open(path, mode, opener=lambda name, flags: os.open(name, flags, 0o600))
 
 
-def write_atomic(path: Path, content: str | bytes) -> None:
+def write_atomic(path: Path, content: str | bytes, mode: int | None = None) -> None:
     draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}")
     try:
         with open_private(draft, "xb") as file:
             file.write(os.fsencode(content))
+        if mode is not None:
+            draft.chmod(mode)
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
@@ -72,14 +74,25 @@ def read_text(path: Path, limit: int = MB) -> str:
         return decode_text(file.read(limit + 1), path, limit)
 
 
-def save(path: Path, record: Record) -> None:
-    write_atomic(path, msgspec.json.encode(record) + b"\n")
+def spare_of(path: Path) -> Path:
+    return path.with_name(f".{path.name}.spare")
+
+
+def save(path: Path, record: Record, spare: bool = False) -> None:
+    """`spare` keeps a second copy, for a record that work cannot go on without."""
+    content = msgspec.json.encode(record) + b"\n"
+    for copy in [spare_of(path), path] if spare else [path]:
+        write_atomic(copy, content)
 
 
 def load(path: Path, kind: type[R]) -> R:
+    content = path.read_bytes()
     try:
-        record = msgspec.json.decode(path.read_bytes(), type=kind)
+        record = msgspec.json.decode(content, type=kind)
     except msgspec.DecodeError as error:
+        if not content.endswith(b"\n"):  # cut short
+            with suppress(FileNotFoundError, QQError):
+                return load(spare_of(path), kind)
         raise QQError(f"{path} is damaged ({error}). Move it away to go on without it.") from None
     if record.version > FORMAT_VERSION:
         raise QQError(f"{path} was written by a newer qq. Upgrade qq to read it.")

@@ -49,7 +49,7 @@ class Repository:
 
     def register(self) -> None:
         if not (self.state / "repository.json").exists():
-            files.save(self.state / "repository.json", Registration(str(self.common)))
+            files.save(self.state / "repository.json", Registration(str(self.common)), spare=True)
 
     def linked(self) -> list[Git]:
         """The linked worktrees on record, present on disk or not."""

@@ -97,8 +97,7 @@ def place(path: Path, content: bytes) -> None:
     path = path.resolve()
     mode = path.stat().st_mode if path.exists() else 0o644
     path.parent.mkdir(parents=True, exist_ok=True)
-    files.write_atomic(path, content)
-    path.chmod(mode)
+    files.write_atomic(path, content, mode)
 
 
 @contextmanager

@@ -104,7 +104,7 @@ def is_alive(repo: Repository, task_id: str) -> bool:
 
 
 def save(repo: Repository, change: Change) -> None:
-    files.save(folder(repo, change.task) / "change.json", change)
+    files.save(folder(repo, change.task) / "change.json", change, spare=True)
 
 
 def find(repo: Repository, task_id: str) -> Change | None:
