@@ -7,6 +7,8 @@ import pytest
 
 from backlog_support import write_task
 from delivery_support import agents, ci, deliver, prepare
+from qq.dispatch.scripted import bash
+from support import commit, sleeper, survivors, wait_for
 
 
 def test_one_task_has_one_branch_and_one_worktree(world):
@@ -85,3 +87,22 @@ def test_landing_in_another_checkout_leaves_the_primary_one_alone(world):
     landed = world.qq("change", "land", "T-1")
     assert landed.code == 0, landed
     assert (world.root / "main/feature.txt").exists() and file.exists()
+
+
+def test_a_change_with_no_commits_is_not_taken_for_merged(world):
+    prepare(world).qq("change", "start", "T-1")
+    world.commit({"other.txt": "x"})
+    for command in ("land", "retire"):
+        assert "not merged" in world.qq("change", command, "T-1").err
+    assert world.qq("change", "retire", "T-1", "--unmerged").code == 0
+
+
+def test_retiring_first_brings_a_killed_runs_commits_home(world):
+    agents(prepare(world), commit(), bash(sleep := sleeper()))
+    process = world.start("deliver", "T-1")
+    wait_for(lambda: survivors(sleep))
+    process.kill()
+    process.wait()
+    assert world.qq("change", "retire", "T-1", "--unmerged").code == 0
+    assert world.qq("reap", "undo").code == 0
+    assert world.git("show", "qq/t-1-add-a-feature:feature.txt") == "done"

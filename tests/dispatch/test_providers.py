@@ -163,3 +163,8 @@ def test_a_token_that_expires_mid_run_is_renewed_outside(world):
     result = world.dispatch(role="researcher", flags=["--model", "xai/m"], env=env)
     assert result["outcome"] == "succeeded", result
     assert len(world.model.requests[-1].texts("tool")) == 1
+
+
+def test_a_connection_that_drops_inside_an_event_is_an_outage():
+    said = "Error reading response: malformed server-sent event JSON."
+    assert providers.ProviderError(said, heard=True, expires=None).outage

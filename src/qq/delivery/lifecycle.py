@@ -12,6 +12,7 @@ from qq.delivery import changes, orders, task_branch
 from qq.delivery.changes import Change
 from qq.delivery.forges.base import Forge
 from qq.delivery.tasks import Backlog, Task
+from qq.dispatch import recovery
 from qq.observe.spans import now
 
 
@@ -111,6 +112,8 @@ def _is_merged(repo: Repository, change: Change, forge: Forge | None, whole: boo
             change.checked
             and merged.finished(repo, {change.branch: change.checked}, repo.default_tip())
         )
+    if repo.git.is_ancestor(tip, change.base):
+        return False  # every branch holds its base, so git would call this merged
     targets = {repo.default_tip(), repo.remote_tip(repo.default_branch) or repo.default_tip()}
     return any(merged.finished(repo, {change.branch: tip}, target) for target in targets)
 
@@ -147,12 +150,12 @@ def land(repo: Repository, change: Change, task: Task, forge: Forge | None) -> s
 def retire(repo: Repository, change: Change, forge: Forge | None, unmerged: bool) -> str | None:
     """Moves the branch and worktree to the trash. Returns what `qq reap undo` takes."""
     undo = None
+    checkout = next((c for c in repo.linked() if c.tree == Path(change.worktree)), None)
+    if checkout:
+        recovery.settle_writer(repo, checkout)
     if tip := repo.git.resolve(f"refs/heads/{change.branch}"):
         if not unmerged and not _is_merged(repo, change, forge, whole=True):
-            raise QQError(
-                f"{change.branch} has work that is not merged. Merge it, or give --unmerged."
-            )
-        checkout = next((c for c in repo.linked() if c.tree == Path(change.worktree)), None)
+            raise QQError(f"{change.branch} is not merged. Merge it, or give --unmerged.")
         undo = trash.retire(repo, change.branch, tip, checkout)
     task_branch.forget_carried(repo)
     change.stage = "retired"

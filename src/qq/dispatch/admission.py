@@ -1,7 +1,7 @@
 """Admitting a run: every refusal is made here, before a delegate starts."""
 
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -109,7 +109,7 @@ def admit(role_name: str, order: str, options: Options, start: Git | None = None
         if role.writes:
             branch = f"qq/{worktrees.slug(title, 32) or role.name}-{run_id[-4:]}"
             checkout = workspace.for_writer(repo, here, branch, settings, locks)
-            _recover_previous_writer(repo, checkout)
+            recovery.settle_writer(repo, checkout)
             base = workspace.head(checkout)
         run = Run(
             run_id=run_id, title=title, task=options.task, role=role.name,
@@ -141,7 +141,7 @@ def readmit(repo: Repository, run_id: str, message: str | None, options: Options
             raise QQError(f"Run {run_id} cannot go on. See `qq runs show`, and dispatch afresh.")
         if role.writes:
             locks.enter_context(worktrees.writer_lock(checkout))
-            _recover_previous_writer(repo, checkout)
+            recovery.settle_writer(repo, checkout)
             if checkout.branch() != run.branch:
                 raise QQError(f"{checkout.tree} has left {run.branch}. Switch back to it first.")
         gate = config.gate(repo) if role.writes else Gate()
@@ -164,12 +164,6 @@ def readmit(repo: Repository, run_id: str, message: str | None, options: Options
         run.trace = options.parent.child() if options.parent else run.trace.sibling()
         job = _job(repo, run, role, agent, gate, checkout, confinement, settings, options)
         yield replace(job, message=follow_up, verify_first=verify_first)
-
-
-def _recover_previous_writer(repo: Repository, checkout: Git) -> None:
-    if previous := workspace.last_writer(checkout):
-        with suppress(FileNotFoundError):  # its record has been reaped
-            recovery.current(repo, previous)
 
 
 def _job(

@@ -31,6 +31,7 @@ tips="${head:-$own} ${own:-$head} $others"
 { printf '%s\\n' $tips --not; cat; } | git pack-objects --revs --local --stdout -q
 """
 _ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
+_FULL = re.compile(r"No space left on device|Out of diskspace|Disk quota exceeded")
 
 
 def bring_home(cell: Cell, loan: Loan, floor: str | None, keep_under: str) -> str | None:
@@ -43,6 +44,8 @@ def bring_home(cell: Cell, loan: Loan, floor: str | None, keep_under: str) -> st
     try:
         head, own, new = _import_objects(cell, loan)
     except QQError as error:
+        if _FULL.search(str(error)):
+            raise  # the loan stays open, so they come home once there is room
         return f"The commits could not be read from {loan.private}: {one_line(str(error), 400)}"
     _import_lfs(Path(loan.private), private_git.common_folder(real))
     # A new branch on top of its own is still its work. A look at other commits is not.

@@ -14,7 +14,7 @@ LONGEST_PAUSE = 12 * 3600
 _LIMIT = re.compile(r"(?i)\b429\b|rate.?limit|usage.?limit|too many requests|hit your .*limit")
 _OUTAGE = re.compile(
     r"(?i)\b(5\d\d|408)\b|overloaded|unavailable|connection|timed? ?out|fetch failed|network error"
-    r"|terminated|socket|server.?error|stream ended"
+    r"|terminated|socket|server.?error|stream ended|error reading response"
 )
 _CLIENT_ERROR = re.compile(r"\W*4(?!08)\d\d\b")
 _PART = r"(\d+(?:\.\d+)?) ?(ms|milli|[smhd])(?:ec|in|our|r|ay)?(?:second|ond|ute)?s?(?![a-z])"

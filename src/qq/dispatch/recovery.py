@@ -6,6 +6,7 @@ from pathlib import Path
 
 from qq.core import config, files
 from qq.core.errors import Outcome, QQError
+from qq.core.git import Git
 from qq.core.repository import Repository
 from qq.dispatch import agents, roles, runs, sandbox, turn, workspace
 from qq.dispatch.cell import Cell
@@ -24,6 +25,13 @@ def current(repo: Repository, run_id: str) -> Run:
         if _abandoned(repo, run):
             _recover(repo, run, folder)
     return run
+
+
+def settle_writer(repo: Repository, checkout: Git) -> None:
+    """Brings home what a killed writer left, before anything relies on the checkout's branch."""
+    if previous := workspace.last_writer(checkout):
+        with suppress(FileNotFoundError):  # its record has been reaped
+            current(repo, previous)
 
 
 def _abandoned(repo: Repository, run: Run) -> bool:
