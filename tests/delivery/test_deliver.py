@@ -131,7 +131,8 @@ def test_a_panel_reviews_independently_and_any_blocker_blocks(world):
     assert first == second
 
 
-def test_a_delegate_cannot_hide_a_file_from_the_review(world):
+def test_no_gitattributes_can_hide_a_file_from_the_review(world):
+    world.commit({".gitattributes": "*.txt -diff\n"})
     agents(
         prepare(world),
         bash("echo '* -diff' > .gitattributes"),

@@ -51,9 +51,6 @@ def _order(work: Delivery) -> str:
     implemented = work.run(work.change.implementer)
     assert implemented
     fork = work.repo.fork_point(implemented.head)
-    # The repository's own git folder knows no work tree, so a delegate's `.gitattributes` cannot
-    # mark a file as binary and hide it from the reviewer.
-    flags = ("--patch", "--stat", "-r", "-M", "--no-ext-diff", "--no-textconv")
-    diff = work.repo.git.run("diff-tree", *flags, fork, implemented.head, "--").stdout
+    diff = work.repo.git.patch(fork, implemented.head, "--stat")
     shown = diff[: 4 * orders.LONGEST_DIFF + 4].decode(errors="replace")
     return orders.for_reviewer(work.task, implemented, fork, shown, work.change.earlier_findings)
