@@ -5,8 +5,11 @@ import random
 
 import pytest
 
+from delivery_support import agents, deliver, prepare
 from observing import at, span, stored
-from qq.observe import reading, store, tally
+from qq.core.errors import QQError
+from qq.dispatch import scripted
+from qq.observe import reading, store, tally, waterfall
 from qq.observe.summary import PhaseTime, summarize
 from qq.observe.times import Window
 from qq.observe.usage import Usage
@@ -135,3 +138,30 @@ def test_any_forest_in_any_order_and_any_number_of_parts_adds_up(inside, monkeyp
     assert totals(found) == {phase: outermost.count(phase) for phase in phases}
     assert (found.spans, found.traces, found.skipped) == (300, 1, 0)
     assert found.usage.total == Usage(math.comb(300, 2), 300, cost_usd=150)
+
+
+def test_a_call_with_neither_tokens_nor_a_price_makes_the_cost_partial(inside):
+    calls = chat("a", Usage(9, 1, cost_usd=2)), chat("b", Usage(unpriced_calls=1)), chat("c", Usage())  # fmt: skip
+    repo = stored(inside, *calls)
+    expected = Usage(9, 1, cost_usd=2, unpriced_calls=1)
+    assert summarize(repo).usage.total == waterfall.find(repo).usage == expected
+
+
+def test_each_attempt_at_a_resumed_delivery_counts(inside):
+    prepare(inside)
+    agents(inside, scripted.envelope(status="blocked"))
+    assert [deliver(inside)["outcome"] for _ in range(2)] == ["blocked"] * 2
+    repo = stored(inside)
+    found = summarize(repo)
+    assert {row.phase: row.spans for row in found.phases} == {"delivery": 2, "implementation": 1}
+    assert (found.traces, found.usage.total) == (1, waterfall.find(repo, "T-1").usage)
+    outermost = [row.name for row in waterfall.find(repo, "T-1").rows if not row.depth]
+    assert outermost == ["invoke_workflow"] * 2
+
+
+def test_a_reader_that_dies_fails_the_summary(inside, monkeypatch):
+    repo, part = stored(inside, span("a"), span("b")), tally._part
+    monkeypatch.setattr(tally, "_count_parts", lambda size: 3)
+    monkeypatch.setattr(tally, "_part", lambda *job: os._exit(1) if job[1] else part(*job))
+    with pytest.raises(QQError, match="died"):
+        summarize(repo)

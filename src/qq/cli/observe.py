@@ -96,7 +96,8 @@ def _attribute(text: str) -> tuple[str, Any]:
     try:
         return key, getattr(msgspec.convert({key: value}, Facts, strict=False), names[key])
     except msgspec.ValidationError:
-        raise QQError(f"{key} must be a number of zero or more, not '{value}'.") from None
+        fitting = "true or false" if key == "cost.unknown" else "a number of zero or more"
+        raise QQError(f"{key} must be {fitting}, not '{value}'.") from None
 
 
 @app.command()

@@ -29,7 +29,7 @@ _METADATA = frozenset({
     "gen_ai.usage.input_tokens", "gen_ai.usage.output_tokens",
     "gen_ai.usage.cache_read.input_tokens", "gen_ai.usage.cache_creation.input_tokens",
     "cost.usd", "run.id", "task.id", "repo.id", "outcome", "gate", "agent", "sandbox",
-    "check.kind", "exit.status",
+    "cost.unknown", "check.kind", "exit.status",
 })  # fmt: skip
 
 

@@ -37,6 +37,7 @@ class Facts(Struct, frozen=True, gc=False):
     cache_read: Count = field(default=0, name="gen_ai.usage.cache_read.input_tokens")
     cache_write: Count = field(default=0, name="gen_ai.usage.cache_creation.input_tokens")
     cost: Amount | None = field(default=None, name="cost.usd")
+    cost_unknown: bool = field(default=False, name="cost.unknown")
     repo: Label = field(default=None, name="repo.id")
     outcome: Label = None
     exit_status: Label = field(default=None, name="exit.status")
@@ -45,7 +46,7 @@ class Facts(Struct, frozen=True, gc=False):
 
     @property
     def usage(self) -> Usage:
-        unpriced = self.cost is None and bool(self.input or self.output)
+        unpriced = self.cost is None and bool(self.input or self.output or self.cost_unknown)
         tokens = self.input, self.output, self.cache_read, self.cache_write
         return usage(*tokens, self.cost, int(unpriced))
 

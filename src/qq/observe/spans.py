@@ -101,9 +101,10 @@ class Context(Struct, frozen=True):
         return type(self)(self.trace_id, new_span_id(), self.span_id, self.root_span_id)
 
     def sibling(self) -> Self:
-        """The next span of the same work. After a root it is a child: a trace has one root."""
-        parent = self.parent_span_id or self.span_id
-        return type(self)(self.trace_id, new_span_id(), parent, self.root_span_id)
+        """The next attempt at the same work. Beneath the last one, its time would not count."""
+        span = new_span_id()
+        root = self.root_span_id if self.parent_span_id else span
+        return type(self)(self.trace_id, span, self.parent_span_id, root)
 
     def environment(self) -> dict[str, str]:
         return {

@@ -8,9 +8,11 @@ import os
 import struct
 from array import array
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Callable
+from contextlib import ExitStack
 from datetime import datetime, timedelta
+from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -88,7 +90,7 @@ class Tally:
         previous, sums, day, dawn, dusk = None, [], "", None, None
         for span in spans:
             facts = span.attributes
-            if facts.cost is None and not (facts.input or facts.output):
+            if facts.cost is None and not (facts.input or facts.output or facts.cost_unknown):
                 continue
             if dawn is None or dusk is None or not dawn <= span.start_time < dusk:
                 day, dawn, dusk = _local_day(span.start_time)
@@ -144,30 +146,28 @@ def _part(path: Path, start: int, end: int, repo_id: str, window: Window) -> Tal
     return tally
 
 
-def _in_parallel(jobs: list[tuple[Path, int, int, str, Window]]) -> Iterator[Tally]:
+def _in_parallel(jobs: list[Callable[[], Tally]]) -> list[Tally]:
     """No pool: its idle workers would outlive a killed parent. These end with their one job."""
-    import multiprocessing
+    import pickle
 
-    context, workers = multiprocessing.get_context("fork"), []
-
-    def work(job: tuple[Path, int, int, str, Window], results: Any, sender: Any) -> None:
-        results.close()
-        with suppress(KeyboardInterrupt, BrokenPipeError):
-            sender.send(_part(*job))
-
-    for job in jobs[1:]:
-        results, sender = context.Pipe(duplex=False)
-        worker = context.Process(target=work, args=(job, results, sender), daemon=True)
-        worker.start()
-        sender.close()
-        workers.append((worker, results))
-    yield _part(*jobs[0])
-    for worker, results in workers:
+    with ExitStack() as workers:
+        pipes = []
+        for job in jobs[1:]:
+            receiver, sender = os.pipe()
+            if not (worker := os.fork()):
+                try:
+                    os.close(receiver)
+                    with open(sender, "wb") as pipe:
+                        pickle.dump(job(), pipe)
+                finally:
+                    os._exit(0)
+            os.close(sender)
+            workers.callback(os.waitpid, worker, 0)
+            pipes.append(workers.enter_context(open(receiver, "rb")))
         try:
-            yield results.recv()
-        except EOFError:
+            return [jobs[0](), *map(pickle.load, pipes)]
+        except (EOFError, pickle.UnpicklingError):
             raise QQError("A process reading the spans died. Try again.", Outcome.FAILED) from None
-        worker.join()
 
 
 def _count_parts(size: int) -> int:
@@ -185,10 +185,9 @@ def scan(path: Path, repo_id: str, window: Window) -> list[Tally]:
     _days.clear()  # the local zone may have changed
     size = reading.size(path)
     parts = _count_parts(size)
-    jobs = [
-        (path, size * n // parts, size * (n + 1) // parts, repo_id, window) for n in range(parts)
-    ]
-    tallies = list(_in_parallel(jobs)) if parts > 1 else [_part(*jobs[0])]
+    edges = pairwise(size * n // parts for n in range(parts + 1))
+    jobs: list[Callable[[], Tally]] = [partial(_part, path, *e, repo_id, window) for e in edges]
+    tallies = _in_parallel(jobs) if parts > 1 else [jobs[0]()]
     revisions = [span for tally in tallies for span in tally.revisions]
     revisions.sort(key=lambda span: span.attributes.revision)
     tallies[-1].add(list({(span.trace_id, span.span_id): span for span in revisions}.values()))

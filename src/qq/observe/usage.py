@@ -48,6 +48,8 @@ class Usage(Struct, frozen=True):
             "gen_ai.usage.cache_read.input_tokens": self.cache_read,
             "gen_ai.usage.cache_creation.input_tokens": self.cache_write,
             "cost.usd": self.cost_usd,
+            # Otherwise a call that reports neither tokens nor a price would look free.
+            "cost.unknown": bool(self.unpriced_calls and not self.tokens) or None,
         }
 
 
