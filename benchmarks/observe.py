@@ -1,6 +1,7 @@
 """`qq observe` beside DuckDB on a large store, and beside importing Typer on a small one.
 
-`--spans N` sets the large store's size. `--flat` fills it with one-span traces, not whole runs.
+The large store holds runs of about 40 calls, at 400 bytes a span. `--full` gives each span all the
+attributes that dispatch writes (600 bytes), and `--flat` makes each span a trace of its own.
 """
 
 import argparse
@@ -35,25 +36,26 @@ for query in (
 ROLES = {"implementer": "implementation", "reviewer": "review", "researcher": "research"}
 
 
-def traces(repo_id, flat):
-    """Endless traces, each a list of spans as dispatch writes them."""
+def traces(repo_id, full, flat):
+    """Endless traces, each a list of spans."""
     chance, clock = random.Random(4), datetime(2026, 1, 1, tzinfo=UTC)
 
     def span(ids, name, start, role, attributes):
         status = "error" if chance.random() < 0.03 else "ok"
-        attributes["repo.id"] = repo_id
-        return ids.span(name, start, clock, phase=ROLES[role], actor=role, status=status, source="qq-dispatch", attributes=attributes)  # fmt: skip
+        return ids.span(name, start, clock, phase=ROLES[role], actor=role, status=status, source="qq-dispatch" if full else "qq", attributes=attributes)  # fmt: skip
 
     for number in range(sys.maxsize):
         run, role, began, spans = Context.start(), chance.choice(list(ROLES)), clock, []
-        shared = {"gen_ai.agent.name": role, "run.id": f"{clock:%Y%m%d-%H%M%S}-3f9c", "task.id": f"T-{number // 20}"}  # fmt: skip
+        shared = {"gen_ai.agent.name": role, "run.id": f"{clock:%Y%m%d-%H%M%S}-3f9c", "task.id": f"T-{number // 20}"} if full else {}  # fmt: skip
+        shared["repo.id"] = repo_id
         for call in range(0 if flat else chance.randrange(4, 80)):
             start, clock = clock, clock + timedelta(seconds=chance.expovariate(1 / 8))
-            if call % 2:
-                name, more = "execute_tool", {"gen_ai.tool.name": "bash"}
-            else:
+            name, more = "execute_tool" if call % 2 else "chat", {}
+            if name == "chat" and (full or not call):
                 used = Usage(call * 900, 300, 20_000, 0, round(chance.random() / 20, 6))
-                name, more = "chat", {"gen_ai.request.model": f"a/m{number % 3}"} | used.attributes()  # fmt: skip
+                more = {"gen_ai.request.model": f"a/m{number % 3}"} | used.attributes()
+            elif full:
+                more = {"gen_ai.tool.name": "bash"}
             spans.append(span(run.child(), name, start, role, shared | more))
         clock += timedelta(seconds=chance.expovariate(1 / 8))
         yield [*spans, span(run, "invoke_agent", began, role, shared)]
@@ -80,12 +82,13 @@ def peak_memory(argv, **options):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--spans", type=int, default=1_000_000)
+    parser.add_argument("--full", action="store_true")
     parser.add_argument("--flat", action="store_true")
     options = parser.parse_args()
     with scratch_world() as world:
         here = {"cwd": world.repo, "env": world.env}
         path = world.write(world.state / "spans" / "shop" / "spans.jsonl", "")
-        source = traces(Repository(world.repo / ".git").id, options.flat)
+        source = traces(Repository(world.repo / ".git").id, options.full, options.flat)
         summarize = [QQ, "observe", "summarize"]
         record = [QQ, "observe", "record", "--name", "plan", "--phase", "alignment", "--actor", "operator", "--start", "5m", "--end", "now"]  # fmt: skip
 
@@ -96,10 +99,10 @@ def main():
             "qq observe summarize --json": timed([*summarize, "--json"], **here),
             "qq observe record": timed(record, **here),
         }
-        race("100 spans", contenders, rounds=15)
+        start_up = race("100 spans", contenders, rounds=11)["qq observe summarize"]
 
         path.write_bytes(b"")
-        stored = 0
+        stored, per_span = 0, []
         for size in (options.spans // 4, options.spans):
             fill(path, source, size - stored)
             stored = size
@@ -109,8 +112,10 @@ def main():
                 "qq observe summarize": timed(summarize, **here),
                 "qq observe summarize --json": timed([*summarize, "--json"], **here),
             }
-            race(f"{size:,} spans, {path.stat().st_size / 1e6:.0f} MB", contenders, rounds=5)
-            print(f"  qq's peak memory, all processes: {peak_memory([*summarize, '--json'], **here):.0f} MB")  # fmt: skip
+            medians = race(f"{size:,} spans, {path.stat().st_size / 1e6:.0f} MB", contenders, rounds=3)  # fmt: skip
+            per_span.append((medians["qq observe summarize"] - start_up) / size)
+        print(f"Peak memory, all processes: {peak_memory([*summarize, '--json'], **here):.0f} MB")
+        print(f"Time a span after start-up, at four times the size: {per_span[1] / per_span[0]:.2f}x (1 is linear)")  # fmt: skip
 
 
 if __name__ == "__main__":
