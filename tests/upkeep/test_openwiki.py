@@ -133,3 +133,9 @@ def test_update_refuses_when_the_fetch_fails(linked):
     linked.git("remote", "add", "origin", linked.root / "missing")
     done = linked.qq("openwiki", "--update")
     assert done.code == 2 and "git fetch origin main" in done.err
+
+
+def test_what_it_stages_or_commits_is_reported(linked):
+    then = "git add openwiki && git commit -qm Wiki"
+    done = linked.qq("openwiki", "--init", "--json", env={"THEN": then})
+    assert done.result["other_changes"] == ["HEAD", "git's index"]

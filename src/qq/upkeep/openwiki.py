@@ -43,7 +43,7 @@ def run(repo: Repository, checkout: Git, mode: Mode, extra: list[str], note: Not
         if not (program := programs.find("openwiki")):
             raise QQError("OpenWiki is not installed. Run:\n  npm install -g openwiki")
         _admit(repo, checkout, mode)
-        before, head = _survey(tree), checkout.resolve("HEAD")
+        before = _survey(checkout)
         with stop.deferred_signals():
             try:
                 guarded_files.protect(repo, checkout)
@@ -51,14 +51,14 @@ def run(repo: Repository, checkout: Git, mode: Mode, extra: list[str], note: Not
                 outcome, reason = _launch(argv, tree, note)
             finally:
                 notes = guarded_files.restore(repo)
-        after = _survey(tree)
+        after = _survey(checkout)
     for text in notes:
         note(text)
     paths = (before.keys() | after.keys()) - set(guarded_files.GUARDED)
     changed = sorted(path for path in paths if before.get(path) != after.get(path))
     inside = [path for path in changed if path.startswith(f"{WIKI}/")]
     outside = [path for path in changed if not path.startswith(f"{WIKI}/")]
-    return Result(outcome, reason, inside, outside + ["HEAD"] * (checkout.resolve("HEAD") != head))
+    return Result(outcome, reason, inside, outside)
 
 
 def _admit(repo: Repository, checkout: Git, mode: Mode) -> None:
@@ -112,9 +112,12 @@ def _update_faults(repo: Repository, checkout: Git) -> tuple[list[str], list[lis
     return faults, fixes
 
 
-def _survey(tree: Path) -> dict[str, tuple[int, ...]]:
+def _survey(checkout: Git) -> dict[str, object]:
     """Enough about every file, ignored ones included, to notice that it changed."""
-    found: dict[str, tuple[int, ...]] = {}
+    tree = checkout.tree
+    assert tree
+    staged = checkout.run("ls-files", "--stage", "-z").stdout
+    found: dict[str, object] = {"HEAD": checkout.resolve("HEAD"), "git's index": staged}
     for parent, folders, names in os.walk(tree):
         links = [name for name in folders if os.path.islink(f"{parent}/{name}")]
         folders[:] = (name for name in folders if name != ".git")
