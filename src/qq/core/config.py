@@ -11,41 +11,28 @@ from qq.core.errors import QQError, suggestion
 from qq.core.repository import Repository
 
 GATE_FILE = "qq.yaml"
+
+
+def _like(pattern: str, what: str) -> Meta:
+    """`what` ends the error "'VALUE' is not ..."."""
+    return Meta(pattern=pattern, description=what)
+
+
+_HOST = r"(\*\.)?[\w.-]+(:\d{1,5})?"
 Port = Annotated[int, Meta(ge=1, le=65535)]
-# Each description ends the error "'VALUE' is not ...".
-Host = Annotated[
-    str,
-    Meta(
-        pattern=r"^(\*|(\*\.)?[\w.-]+(:\d{1,5})?)$",
-        description="a host: name, name:port, *.domain or *",
-    ),
-]
-Endpoint = Annotated[
-    str,
-    Meta(pattern=r"^(\*\.)?[\w.-]+(:\d{1,5})?$", description="a host: name, name:port or *.domain"),
-]
-InHome = Annotated[str, Meta(pattern=r"^~(/\.?[\w-][\w. -]*)+/?$", description="a folder under ~/")]
-InCheckout = Annotated[
-    str,
-    Meta(pattern=r"^(?!\.+(/|$))[\w.-]+(/[\w.-]+)*/?$", description="a path inside the repository"),
-]
+Host = Annotated[str, _like(rf"^(\*|{_HOST})$", "a host: name, name:port, *.domain or *")]
+Endpoint = Annotated[str, _like(rf"^{_HOST}$", "a host: name, name:port or *.domain")]
+InHome = Annotated[str, _like(r"^~(/\.?[\w-][\w. -]*)+/?$", "a folder under ~/")]
+InCheckout = Annotated[str, _like(r"^(?!\.+(/|$))[\w.-]+(/[\w.-]+)*/?$", "a relative path")]
 Glob = Annotated[
-    str,
-    Meta(
-        pattern=r"^(?![/~]|[./]*$|.*([^/]\*\*|\*\*[^/]))",
-        description="a pattern inside the repository, such as .env or **/*.pem",
-    ),
+    str, _like(r"^(?![/~]|[./]*$|.*([^/]\*\*|\*\*[^/]))", "a pattern inside the repository")
 ]
-Variable = Annotated[str, Meta(pattern=r"^[A-Za-z_]\w*$", description="a variable's name")]
+Variable = Annotated[str, _like(r"^[A-Za-z_]\w*$", "a variable's name")]
 AgentName = Annotated[
-    str,
-    Meta(
-        pattern=r"^(?!(pi|codex|claude)$)[a-z][a-z0-9_-]*$",
-        description="a lower-case name other than pi, codex and claude",
-    ),
+    str, _like(r"^(?!(pi|codex|claude)$)[a-z][a-z0-9_-]*$", "a new agent's name, in lower case")
 ]
-HostPath = Annotated[str, Meta(pattern=r"^(/|~/|~$)", description="a path from / or ~/")]
-ShellCommand = Annotated[str, Meta(pattern=r"\S", description="a command")]
+HostPath = Annotated[str, _like(r"^(/|~/|~$)", "a path from / or ~/")]
+ShellCommand = Annotated[str, _like(r"\S", "a command")]
 
 
 class Grants(Struct, forbid_unknown_fields=True, kw_only=True):
