@@ -117,7 +117,8 @@ def test_the_commands_of_a_page_succeed_in_the_order_shown(world, page):
     furnish(world, "\n".join(runnable(page)))
     for line in runnable(page):
         serves = line.startswith("qq studio")
-        argv = ["bash", "-ec", "exec " * serves + line.removeprefix("bin/")]
+        typed = line.removeprefix("bin/").replace("REPORT", "latest")
+        argv = ["bash", "-ec", "exec " * serves + typed]
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
         process = subprocess.Popen(argv, cwd=world.repo, env=world.env, text=True, **pipes)
         world.started.append(process)

@@ -31,6 +31,7 @@ def test_the_most_urgent_comes_first_and_finished_work_is_left_out(repo):
     store_change(repo, "T-6", "ready", "succeeded", worktree="/reaped")
     expected = [("T-3", "ready"), ("T-2", "blocked"), ("T-1", "exhausted"), ("reap", "report")]
     assert waiting(repo) == expected
+    assert overview.gather([repo]).waiting[-1].next == "qq reap apply report"
     latest.save(repo, latest.Summary(report="report.md", time=now(), nominations=3, applied=True))
     assert waiting(repo) == expected[:-1]
 
@@ -67,7 +68,7 @@ def test_the_week_counts_only_this_weeks_part_of_an_old_run(repo):
 def test_a_damaged_or_newer_record_is_named_and_hides_nothing_else(repo):
     good, damaged = store_run(repo, "blocked"), store_run(repo)
     store_run(repo, version=99)
-    (runs.folder(repo, damaged.run_id) / "run.json").write_text("{")
+    (runs.folder(repo, damaged.run_id) / "run.json").write_text("{\n")  # not merely cut short
     (repo.state / "runs" / ".DS_Store").touch()
     found = overview.gather([repo])
     assert [item.name for item in found.waiting] == [good.run_id]

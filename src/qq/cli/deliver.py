@@ -28,9 +28,7 @@ New = Annotated[
 ]
 Jobs = Annotated[
     int | None,
-    typer.Option(
-        metavar="N", min=1, help="Tasks at work at once, across all qq; 2 for a batch."
-    ),
+    typer.Option(metavar="N", min=1, help="Tasks at work at once, across all qq; 2 for a batch."),
 ]
 MaxTime = Annotated[str | None, typer.Option(metavar="8h", help="Stop after this long.")]
 TaskDollars = Annotated[

@@ -56,11 +56,7 @@ class Diff(Struct):
 
 @lru_cache(maxsize=2)
 def _patch(repo: Repository, old: str, new: str) -> tuple[bytes, list[File]]:
-    # With no work tree and no index, git finds no `.gitattributes` that could hide a file.
-    env = {"GIT_INDEX_FILE": str(repo.common / "qq-no-index")}
-    flags = ("--patch", "-r", "-M", "--no-ext-diff", "--no-textconv", "--no-prefix")
-    settings = {"core.quotePath": "false", "core.bigFileThreshold": "32m"}
-    patch = repo.git.run("diff-tree", *flags, old, new, "--", settings=settings, env=env).stdout
+    patch = repo.git.patch(old, new, "--no-prefix")
     # The code comes before the Task's own files, which would often fill the first screen.
     ordered = sorted(_files(patch), key=lambda file: is_bookkeeping(file.name))
     patch = b"".join(memoryview(patch)[file.start : file.end] for file in ordered)

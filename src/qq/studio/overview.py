@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from datetime import datetime, timedelta
+from pathlib import Path
 from typing import Literal
 
 from msgspec import Struct
@@ -118,7 +119,8 @@ def _items(
         return
     if scan and not scan.applied and (scan.nominations or scan.failed):
         title = count(scan.nominations, "nomination") + ", and the scan failed" * scan.failed
-        step = "qq reap apply latest" if scan.nominations else "qq reap scan"
+        # By name: after another scan, `latest` would be a report without the operator's vetoes.
+        step = f"qq reap apply {Path(scan.report).stem}" if scan.nominations else "qq reap scan"
         yield Item(
             kind="reap", repository=where, name="reap", title=title, state="report",
             detail=f"Read {scan.report}", next=step, since=scan.time,
