@@ -37,8 +37,11 @@ def run(wheel, command, *arguments):
     module, function = entry_points["console_scripts"][command].split(":")
     script = site.with_name(command)
     script.write_text(f"import sys, {module}\nsys.exit({module}.{function}())\n")
+    return output(site, sys.executable, script, *arguments)
+
+
+def output(site, *argv):
     env = {"HOME": str(site.with_name("home")), "PATH": os.defpath, "PYTHONPATH": str(site)}
-    argv = [sys.executable, script, *arguments]
     return subprocess.check_output(argv, env=env, cwd=site.parent, text=True)
 
 
@@ -61,3 +64,11 @@ def test_install_mounts_the_wheels_own_files(wheel):
     for mounted in ("skills", "extensions/operator", "cockpit/shell/qq.sh"):
         assert f"/site/qq/data/{mounted}" in plan
     assert str(ROOT / "skills") not in plan
+
+
+def test_installed_outside_pythons_own_folders_it_still_starts_its_own_modules(wheel):
+    """As after `pip install --user`."""
+    site = Path(wheel.filename).with_name("site")
+    code = "import os, sys; from qq.core import paths; os.execv(sys.executable, paths.python_module('qq') + sys.argv[1:])"
+    plan = output(site, sys.executable, "-c", code, "install", "--dry-run")
+    assert "/site/qq/data/skills" in plan

@@ -2,7 +2,6 @@
 
 import os
 import shlex
-import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -65,7 +64,7 @@ def _skill_names(folder: Path) -> Iterator[str]:
 def launchers() -> Iterator[Want]:
     folder = install_launcher.folder()
     for name in install_launcher.PROGRAMS:
-        command = shlex.join([sys.executable, "-I", "-m", install_launcher.__name__, name])
+        command = shlex.join([*paths.python_module(install_launcher.__name__), name])
         script = f'#!/bin/sh\nexec {command} "$@"\n'
         yield Want(Edit("launcher", str(folder / name), script), f"starts the pinned {name}")
     if not (paths.INSTALL / "bin").is_dir():

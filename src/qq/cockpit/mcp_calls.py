@@ -3,7 +3,6 @@
 import asyncio
 import json
 import os
-import sys
 import tempfile
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -11,21 +10,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any
 
-from qq.core import process
+from qq.core import paths, process
 from qq.core.errors import Outcome, QQError
 from qq.core.files import MB
 
 Line = dict[str, Any]
-# qq, sending itself TERM when the server's end of a pipe closes. A cancelled call closes it, and
-# so does any death of the server, `kill -9` included.
-_TETHERED = """
-import os, runpy, signal, sys, threading
-def watch(tether):
-    os.read(tether, 1)
-    os.kill(os.getpid(), signal.SIGTERM)
-threading.Thread(target=watch, args=[int(sys.argv.pop(1))], daemon=True).start()
-runpy.run_module("qq", run_name="__main__")
-"""
 _workers = ThreadPoolExecutor(max_workers=64)
 
 
@@ -59,7 +48,7 @@ async def call(
 def _run(
     arguments: list[str], stdin: str, cwd: Path, tell: Callable[[Line], None], tether: IO[str]
 ) -> Line:
-    argv = [sys.executable, "-I", "-c", _TETHERED, str(end := tether.fileno()), *arguments]
+    argv = [*paths.python_module("qq.cockpit.mcp_tether"), str(end := tether.fileno()), *arguments]
     result = None
     with tether, tempfile.TemporaryFile() as feed, tempfile.TemporaryFile() as notes:
         feed.write(stdin.encode())

@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import sys
 import time
 import unicodedata
 from contextlib import suppress
@@ -77,7 +76,7 @@ def stage(command: str, danger: Literal["low", "high"] = "low", note: str = "") 
         command=command, folder=str(folder), danger=danger, note=one_line(note, 400), mark=f"[{id}]"
     )
     files.save(record, staged)
-    argv = [sys.executable, "-I", "-m", "qq.cockpit.stage_pane", str(record)]
+    argv = [*paths.python_module("qq.cockpit.stage_pane"), str(record)]
     pane = terminal.split(beside, folder, argv)
     process = Process.of(next((p.pid for p in terminal.panes() if p.id == pane), 0))
     if not process:

@@ -1,12 +1,25 @@
 """Where qq's own files live."""
 
 import os
+import site
+import sys
 from pathlib import Path
 
 _PACKAGE = Path(__file__).resolve().parent.parent
 
 # Holds delegation/, extensions/ and the other data folders: a wheel's copy, or the checkout.
 INSTALL = _PACKAGE / "data" if (_PACKAGE / "data").is_dir() else _PACKAGE.parent.parent
+
+
+def python_module(name: str) -> list[str]:
+    """Runs a module of qq's environment, deaf to the current folder, HOME and PYTHON variables."""
+    packages = str(_PACKAGE.parent)
+    if INSTALL.parent != _PACKAGE or packages in map(os.path.realpath, site.getsitepackages()):
+        return [sys.executable, "-I", "-m", name]
+    # After `pip install --user`, qq is in a folder that -I hides. It goes before the system's.
+    find = f"import runpy, site; site.addsitedir({packages!r}); site.main()"
+    run = f"runpy.run_module({name!r}, run_name='__main__', alter_sys=True)"
+    return [sys.executable, "-I", "-S", "-c", f"{find}; {run}"]
 
 
 def _xdg(variable: str, default: str) -> Path:

@@ -5,14 +5,13 @@ import re
 import shlex
 import shutil
 import socket
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 import msgspec
 
-from qq.core import files, process, programs
+from qq.core import files, paths, process, programs
 from qq.core.errors import QQError
 from qq.dispatch.sandbox.base import Command, Policy, copy_home, proxy_variables
 from qq.dispatch.sandbox.proxy import Proxy
@@ -46,7 +45,7 @@ class Landstrip:
         env |= {"TMPDIR": str(policy.tmp), "PATH": f"{own}/bin:{env.get('PATH', os.defpath)}"}
         ours, theirs = socket.socketpair()
         argv: process.Argv = [
-            sys.executable, "-I", "-m", "qq.dispatch.sandbox.warden", str(theirs.fileno()),
+            *paths.python_module("qq.dispatch.sandbox.warden"), str(theirs.fileno()),
             self.program, own / "policy.json", *command.argv,
         ]  # fmt: skip
         with ours, theirs, process.spawn(
