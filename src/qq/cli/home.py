@@ -18,10 +18,7 @@ app = output.new_app()
 
 @app.command()
 def main(
-    folder: Annotated[
-        Path | None,
-        typer.Argument(metavar="[FOLDER]", exists=True, file_okay=False, help="By default, here."),
-    ] = None,
+    folder: output.Folder = None,
     agent: Annotated[
         bool, typer.Option("--agent", help="Go to its accountable agent; from one, to the next.")
     ] = False,

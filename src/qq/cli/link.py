@@ -1,6 +1,5 @@
 """`qq link`"""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -15,10 +14,7 @@ app = output.new_app()
 
 @app.command()
 def main(
-    folder: Annotated[
-        Path | None,
-        typer.Argument(metavar="[FOLDER]", exists=True, file_okay=False, help="By default, here."),
-    ] = None,
+    folder: output.Folder = None,
     actions: Annotated[
         bool, typer.Option("--actions", help="Also add qq's GitHub Actions workflow.")
     ] = False,

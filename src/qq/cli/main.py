@@ -54,7 +54,7 @@ def usage() -> str:
     lines = [
         "Usage: qq COMMAND [ARGUMENTS]",
         "",
-        "Hand over a task, and get a pull request whose claims qq has checked itself.",
+        "Confined coding agents do the work, qq checks it, and you merge.",
     ]
     for title, group in GROUPS.items():
         lines += ["", f"{title}:", *(f"  {name:<11}{summary}" for name, summary in group.items())]

@@ -2,10 +2,6 @@
 
 import os
 import signal
-from pathlib import Path
-from typing import Annotated
-
-import typer
 
 from qq.cli import output
 
@@ -13,19 +9,14 @@ app = output.new_app()
 
 
 @app.command()
-def main(
-    folder: Annotated[
-        Path,
-        typer.Argument(metavar="[FOLDER]", exists=True, file_okay=False, help="By default, here."),
-    ] = Path(),
-) -> None:
+def main(folder: output.Folder = None) -> None:
     """Serve dispatch, deliver, Tasks and runs to an MCP client, over stdin and stdout.
 
     Example: qq mcp ~/src/shop
     """
     from qq.cli.mcp_tools import server
 
-    os.chdir(folder)
+    os.chdir(folder or ".")
     # KeyboardInterrupt would wait for the SDK's thread, which is blocked reading stdin.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     server.run("stdio")

@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
+from pathlib import Path
 from typing import Annotated, Any, NoReturn
 
 import msgspec
@@ -15,6 +16,10 @@ from qq.core.text import one_line, printable
 
 Json = Annotated[bool, typer.Option("--json", help="Print JSON lines; the last is the result.")]
 TaskId = Annotated[str, typer.Argument(metavar="TASK", help="A Task's id, or just its number.")]
+Folder = Annotated[
+    Path | None,
+    typer.Argument(metavar="[FOLDER]", exists=True, file_okay=False, help="By default, here."),
+]
 _COLOURS = {Outcome.SUCCEEDED: "green", Outcome.FAILED: "red", Outcome.RUNNING: "cyan"}
 
 
