@@ -115,7 +115,7 @@ def _transfer(rails: Rails, result: Result) -> None:
     span = trace.span(
         "handoff", started, spans.now(), phase=None, actor="accountable", source="qq",
         status="ok" if result.agent else "error",
-        attributes={"qq.task": task.id, "qq.outcome": result.outcome},
+        attributes={"task.id": task.id, "outcome": result.outcome},
     )  # fmt: skip
     store.record(repo, span)
 
