@@ -1,1 +1,1 @@
-"""An operator's harness for developing a monorepo with coding agents."""
+"""Confined coding agents, and checks on what they claim."""

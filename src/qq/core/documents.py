@@ -108,7 +108,7 @@ def split_front_matter(text: str, source: object) -> tuple[Any, str]:
 
 
 def convert(value: Any, kind: type[T], source: object) -> T:
-    """`value` as a `kind`. An unknown key is an error that suggests the nearest one."""
+    """`value` as a `kind`. A misspelt key is refused, with the likely spelling."""
     import msgspec.inspect
 
     try:
