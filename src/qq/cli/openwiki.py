@@ -20,7 +20,7 @@ def main(
         bool, typer.Option("--update", help="Refresh it, on openwiki/update.")
     ] = False,
     extra: Annotated[
-        list[str] | None, typer.Argument(metavar="-- ARGUMENTS", help="Passed to OpenWiki.")
+        list[str] | None, typer.Argument(metavar="[-- ARGUMENTS]", help="Passed to OpenWiki.")
     ] = None,
     as_json: output.Json = False,
 ) -> None:

@@ -96,7 +96,7 @@ def undo_command(
     reference: Annotated[
         str | None,
         typer.Argument(
-            metavar="REPORT", help="A report or a batch; by default the last not undone."
+            metavar="[REPORT]", help="A report or a batch; by default the last not undone."
         ),
     ] = None,
     as_json: output.Json = False,
