@@ -7,7 +7,7 @@ import pytest
 import typer
 
 from qq.cli.main import COMMANDS
-from support import ROOT
+from support import QQ, ROOT
 
 
 def refusal(done):
@@ -81,3 +81,11 @@ def test_progress_shows_the_tool_time_tokens_and_cost(world):
     done = world.qq("dispatch", "researcher", "Look")
     assert re.search(r"\d\.\ds +structured_output +\[[\d,]+ tokens, \$0\.\d+\]", done.err)
     assert done.out.startswith("succeeded: ")
+
+
+def test_a_character_that_the_locale_lacks_is_escaped(world):
+    world.write("backlog/tasks/t-1 - x.md", "---\nid: T-1\ntitle: Café\n---\n")
+    # Python takes C for UTF-8 unless it is told not to, and -I ignores the variable for that.
+    command = [QQ[0], "-X", "utf8=0", *QQ[1:], "task", "list"]
+    env = world.env | {"LC_ALL": "C"}
+    assert rb"Caf\xe9" in subprocess.check_output(command, cwd=world.repo, env=env)

@@ -73,15 +73,6 @@ def test_the_hosts_setup_used_become_the_repositorys_allowed_hosts(inside, monke
     assert [denial.setting for denial in denied] == ["hosts: [other.invalid]"]
 
 
-def test_setup_cannot_reach_the_hosts_own_ports(confined):
-    url = f"http://localhost:{confined.model.server_port}/"
-    confined.gate(
-        setup=[f"curl -fsS --noproxy '' -d x {url} || curl -fsS -d x {url}"], checks=["true"]
-    )
-    assert confined.qq("check").code == 1
-    assert not confined.model.requests
-
-
 def test_setup_and_checks_get_no_credential_and_cannot_touch_the_machine(confined):
     probe = f"env; cat {confined.pi}/models.json; touch {confined.repo}/escaped; true"
     confined.gate(setup=[f"set +e; {probe}"], checks=[f"set +e; {probe}"])

@@ -1,6 +1,7 @@
 """The `qq` entry point. It imports only the command that was asked for."""
 
 import gc
+import io
 import os
 import sys
 from importlib import import_module
@@ -81,6 +82,8 @@ def run(arguments: list[str]) -> None:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # the locale may not be UTF-8
     alias = os.path.basename(sys.argv[0]).partition("qq-")[2]
     arguments = [alias, *sys.argv[1:]] if alias else sys.argv[1:]
     try:
