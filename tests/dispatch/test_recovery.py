@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from qq.dispatch.scripted import Reply, bash, envelope
-from support import commit, sleeper, survivors, wait_for
+from support import commit, need, sleeper, survivors, wait_for
 
 
 def busy(world):
@@ -112,6 +112,21 @@ def test_a_run_stopped_before_the_model_answered_still_gets_its_order(world):
 
 def test_a_damaged_record_does_not_hide_the_others(world):
     first, second = (world.dispatch(role="researcher")["run_id"] for _ in range(2))
-    next(world.state.glob(f"repos/*/runs/{first}/run.json")).write_text('{"run_id": "2')
+    next(world.state.glob(f"repos/*/runs/{first}/run.json")).write_text('{"run_id": 2}\n')
     listed = world.qq("runs", "list")
     assert second in listed.out and "is damaged" in listed.err
+
+
+def test_commits_that_find_the_repositorys_disk_full_come_home_once_there_is_room(world):
+    full = world.write(world.root / "full", "")
+    refuse = "echo 'fatal: write error: No space left on device' >&2; exit 128"
+    git = world.program(
+        "git",
+        f'case "$*" in *index-pack*) [ -e {full} ] && {{ {refuse}; }};; esac; exec {need("git")} "$@"',
+    )
+    world.env["PATH"] = f"{git.parent}:{world.env['PATH']}"
+    result = world.dispatch(commit(), envelope())
+    assert result["outcome"] == "failed" and "No space left" in result["reason"]
+    full.unlink()
+    assert world.qq("runs", "resume", result["run_id"]).code == 0
+    assert world.git("show", f"{result['branch']}:feature.txt") == "done"

@@ -74,7 +74,7 @@ def folder(repo: Repository, run_id: str) -> Path:
 
 
 def save(repo: Repository, run: Run) -> None:
-    files.save(folder(repo, run.run_id) / "run.json", run)
+    files.save(folder(repo, run.run_id) / "run.json", run, spare=True)
 
 
 def load(repo: Repository, run_id: str) -> Run:
