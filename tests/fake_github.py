@@ -56,6 +56,7 @@ class GitHub:
         self.repositories, self.logs, self.mismatches = {}, {}, []
         self.requests, self.quota_used, self.graphql_used = [], 0, 0
         self.lock = threading.Lock()
+        self.outage = lambda: None  # "before" or "after": a 500, with the request undone or done
 
     def host(self, world):
         """Gives `world.repo` a new remote here, and the world the means to use it."""
@@ -79,11 +80,14 @@ class GitHub:
         headers = {"Content-Type": "application/json", "X-GitHub-Enterprise-Version": "3.18.0"}
         with self.lock:
             self.requests.append(f"{request.command} {request.path}")
+            outage = self.outage()
             try:
-                status, reply = self._route(request, headers)
+                status, reply = (500, None) if outage == "before" else self._route(request, headers)
             except Exception as error:
                 self.mismatches.append(f"{self.requests[-1]}: {error!r}")
                 status, reply = 400, {"message": self.mismatches[-1]}
+            if outage:
+                return 500, {}, b""
             body = b"" if reply is None else json.dumps(reply).encode()
             if status == 200 and request.command == "GET":
                 headers["ETag"] = f'W/"{zlib.crc32(body)}"'
