@@ -72,3 +72,8 @@ def test_installed_outside_pythons_own_folders_it_still_starts_its_own_modules(w
     code = "import os, sys; from qq.core import paths; os.execv(sys.executable, paths.python_module('qq') + sys.argv[1:])"
     plan = output(site, sys.executable, "-c", code, "install", "--dry-run")
     assert "/site/qq/data/skills" in plan
+
+
+def test_one_function_starts_qqs_own_python():
+    sources = (ROOT / "src").rglob("*.py")
+    assert [path.name for path in sources if 'executable, "-I"' in path.read_text()] == ["paths.py"]

@@ -1,9 +1,8 @@
 """Resuming a run from the page. The run must outlive the page, so the command does it."""
 
 import json
-import sys
 
-from qq.core import process
+from qq.core import paths, process
 from qq.core.errors import Outcome, QQError
 from qq.core.repository import Repository
 from qq.delivery import changes
@@ -35,7 +34,7 @@ def resume(repo: Repository, run: Run, text: str) -> None:
         run.run_id,
         *["-"] * bool(text.strip()),
     ]
-    argv = [sys.executable, "-I", "-m", "qq", *command]
+    argv = [*paths.python_module("qq"), *command]
     done = process.run(argv, cwd=repo.primary, stdin=text.encode(), check=False, name="qq")
     if done.returncode:
         said = done.stdout.strip().rpartition(b"\n")[2]

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import msgspec
 
-from qq.core import process
+from qq.core import paths, process
 from qq.core.repository import Repository
 from qq.observe import reading, store
 from qq.observe.summary import Share, Summary, summarize
@@ -30,7 +30,7 @@ def summary(repo: Repository, days: int) -> Summary:
 
 @lru_cache(maxsize=16)
 def _summary(repo: Repository, first: date | None, _size: int) -> Summary:
-    argv = [sys.executable, "-I", "-m", __name__, str(repo.common), str(first or "")]
+    argv = [*paths.python_module(__name__), str(repo.common), str(first or "")]
     return msgspec.json.decode(process.run(argv, name="The summary").stdout, type=Summary)
 
 
