@@ -71,6 +71,7 @@ def test_a_fresh_pi_gets_the_brief_and_the_trace_and_the_focus_stays(ready):
     span = next(span for span in world.spans() if span["name"] == "handoff")
     assert (span["trace_id"], span["parent_span_id"]) == ("a" * 32, "b" * 16)
     assert (span["attributes"]["task.id"], span["attributes"]["outcome"]) == ("T-1", "succeeded")
+    assert span["duration_ms"] == 0
     assert echoed.split() == ["a" * 32, "b" * 16, span["span_id"], str(world.tree)]
     assert server.watched() == server.pane and server.show("shop:", "pane_id") != result["pane"]
     assert server.show(result["pane"], "session_name") == "shop" and files_of(world.tree) == before

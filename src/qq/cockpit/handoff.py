@@ -112,8 +112,9 @@ def _transfer(rails: Rails, result: Result) -> None:
         result.reason = f"Agent {name}, in a new tab of the home, is now accountable for {task.id}."
         result.agent, result.pane, result.brief = name, pane, brief
     result.trace_id = trace.trace_id
+    # A marker of no length: the receiver's session hangs beneath it, and must count in full.
     span = trace.span(
-        "handoff", started, spans.now(), phase=None, actor="accountable", source="qq",
+        "handoff", started, started, phase=None, actor="accountable", source="qq",
         status="ok" if result.agent else "error",
         attributes={"task.id": task.id, "outcome": result.outcome},
     )  # fmt: skip
