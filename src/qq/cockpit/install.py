@@ -98,9 +98,9 @@ def apply(wants: list[Want]) -> list[Step]:
                 edits.undo(earlier)
                 record.made.remove(earlier)
             record.made.append(made := edits.describe_before(want.edit))
-            files.save(_record_file(), record)
+            files.save(_record_file(), record, spare=True)
             edits.make(made)
-        files.save(_record_file(), record)
+        files.save(_record_file(), record, spare=True)
     return steps
 
 
@@ -126,6 +126,7 @@ def remove() -> None:
         record = _recorded()
         for made in reversed(record.made):
             edits.undo(made)
+        files.spare_of(_record_file()).unlink(missing_ok=True)
         _record_file().unlink(missing_ok=True)
         lock.unlink(missing_ok=True)
     for folder in [*map(str, paths.state_dir().iterdir()), *reversed(record.folders)]:

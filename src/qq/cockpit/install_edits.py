@@ -79,13 +79,22 @@ def make(made: Made) -> None:
         case "link":
             path.symlink_to(edit.content)
         case "launcher":
-            files.write_atomic(path, edit.content)
-            path.chmod(0o700)
+            files.write_atomic(path, edit.content, 0o700)
         case "herdr":
             _herdr("install", path)
         case _:
-            with files.open_private(path, "ab") as file:
-                file.write(b"\n" * made.closed_line + os.fsencode(edit.content))
+            _append(path, b"\n" * made.closed_line + os.fsencode(edit.content))
+
+
+def _append(path: Path, content: bytes) -> None:
+    """All or nothing: half a line, left by a full disk, would break the operator's shell."""
+    size = len(_read(path))
+    try:
+        with files.open_private(path, "ab") as file:
+            file.write(content)
+    except OSError:
+        os.truncate(path, size)
+        raise
 
 
 def undo(made: Made) -> None:

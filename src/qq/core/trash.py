@@ -78,7 +78,7 @@ def batches(repo: Repository) -> list[Batch]:
 
 
 def save(repo: Repository, batch: Batch) -> None:
-    files.save(folder(repo, batch.id) / "batch.json", batch)
+    files.save(folder(repo, batch.id) / "batch.json", batch, spare=True)
 
 
 @contextmanager

@@ -39,7 +39,7 @@ def remember(repo: Repository, hosts: Sequence[str] = (), commands: Sequence[str
     with files.lock(repo.state / "setup.lock"):
         known = setup_memory(repo)
         merged = SetupMemory(sorted({*known.hosts, *hosts}), sorted({*known.commands, *commands}))
-        files.save(repo.state / "setup.json", merged)
+        files.save(repo.state / "setup.json", merged, spare=True)
 
 
 def shared_home(repo: Repository) -> Path:

@@ -25,4 +25,4 @@ def summary(repo: Repository) -> Summary | None:
 
 
 def save(repo: Repository, latest: Summary) -> None:
-    files.save(folder(repo) / "summary.json", latest)
+    files.save(folder(repo) / "summary.json", latest, spare=True)

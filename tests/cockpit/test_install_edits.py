@@ -1,0 +1,9 @@
+# ruff: noqa: F811
+from install_support import machine  # noqa: F401
+
+
+def test_a_write_that_fails_halfway_leaves_no_half_line_in_the_rc(machine):
+    rc = machine.write(machine.home / ".bashrc", own := "#" * 8150 + "\n")
+    at_most_8192_bytes = ["sh", "-c", 'ulimit -f 16; exec "$@"', "sh"]
+    assert machine.qq("install", "--yes", prefix=at_most_8192_bytes).code == 1
+    assert rc.read_text() == own
