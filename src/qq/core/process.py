@@ -1,6 +1,7 @@
 """The one place that starts programs. Always an argv, a new session and a deadline."""
 
 import os
+import re
 import select
 import subprocess
 import sys
@@ -65,7 +66,9 @@ def run(
             message = f"{name} did not finish in {format_duration(timeout)}."
             raise QQError(message, Outcome.FAILED) from None
     if check and child.returncode:
-        said = clip((err or out).decode(errors="replace").strip(), 1500)
+        # Git quotes a remote's URL with the user name in it, which may be a token.
+        said = re.sub(r"(https?://)[^/\s]+@", r"\1", (err or out).decode(errors="replace"))
+        said = clip(said.strip(), 1500)
         raise QQError(f"{name} failed: {said or f'exit {child.returncode}'}", Outcome.FAILED)
     return subprocess.CompletedProcess(argv, child.returncode, out, err)
 

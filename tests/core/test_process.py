@@ -1,0 +1,10 @@
+import pytest
+
+from qq.core import process
+from qq.core.errors import QQError
+
+
+def test_an_error_never_quotes_the_credential_in_a_url():
+    complaint = "could not read Password for 'https://dummy-token@forge.test': no terminal"
+    with pytest.raises(QQError, match=r"Password for 'https://forge\.test': no terminal"):
+        process.run(["sh", "-c", 'echo "$0" >&2; exit 1', complaint])
