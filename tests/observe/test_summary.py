@@ -13,6 +13,7 @@ from qq.observe import reading, store, tally, waterfall
 from qq.observe.summary import PhaseTime, summarize
 from qq.observe.times import Window
 from qq.observe.usage import Usage
+from support import sleeper, wait_for
 
 
 def chat(id, used, start=0, model="a/big", task="T-1", **fields):
@@ -165,3 +166,16 @@ def test_a_reader_that_dies_fails_the_summary(inside, monkeypatch):
     monkeypatch.setattr(tally, "_part", lambda *job: os._exit(1) if job[1] else part(*job))
     with pytest.raises(QQError, match="died"):
         summarize(repo)
+
+
+def test_a_killed_delivery_counts_once_it_is_resumed(inside):
+    prepare(inside)
+    agents(inside, scripted.bash(f"touch began; {sleeper()}"), scripted.envelope(status="blocked"))
+    running = inside.start("deliver", "T-1")
+    wait_for(lambda: list(inside.state.glob("repos/*/worktrees/*/began")))
+    running.kill()
+    running.wait()
+    agents(inside, scripted.envelope(status="blocked"))
+    assert deliver(inside)["outcome"] == "blocked"
+    found = summarize(stored(inside))
+    assert {row.phase: row.spans for row in found.phases} == {"delivery": 2, "implementation": 2}

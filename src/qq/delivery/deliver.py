@@ -23,6 +23,8 @@ from qq.observe.spans import now
 def deliver(work: Delivery) -> None:
     """However it ends, the Change's record says the truth."""
     change, started = work.change, now()
+    if change.outcome is Outcome.RUNNING:
+        _record_killed_attempt(work)
     if change.outcome is Outcome.EXHAUSTED and change.attempts > work.settings.attempts:
         change.attempts = 1  # the operator has asked for another round
     change.outcome, change.reason, change.ended = Outcome.RUNNING, "", None
@@ -38,6 +40,17 @@ def deliver(work: Delivery) -> None:
     work.save()
     ok = change.outcome is Outcome.SUCCEEDED
     work.record_span(work.trace, "invoke_workflow", started, ok, outcome=change.outcome.value)
+
+
+def _record_killed_attempt(work: Delivery) -> None:
+    """It could not write its own span. Its runs tell how long it lasted, at least."""
+    if not (trace := work.change.trace):
+        return
+    found = filter(None, map(work.run, work.change.runs))
+    if own := [run for run in found if run.trace.parent_span_id == trace.span_id]:
+        start = min(run.resumed or run.started for run in own)
+        end = max(run.ended or start for run in own)
+        work.record_span(trace, "invoke_workflow", start, False, end, outcome=Outcome.FAILED.value)
 
 
 def _repeat_until_green(work: Delivery) -> str:

@@ -84,11 +84,12 @@ class Delivery:
         return run
 
     def record_span(
-        self, context: Context, name: str, start: datetime, ok: bool, **more: Any
-    ) -> None:
+        self, context: Context, name: str, start: datetime, ok: bool,
+        end: datetime | None = None, **more: Any,
+    ) -> None:  # fmt: skip
         attributes = {"task.id": self.task.id, "branch": self.change.branch, **more}
         span = context.span(
-            name, start, now(), phase="delivery", actor="qq", source="qq-deliver",
+            name, start, end or now(), phase="delivery", actor="qq", source="qq-deliver",
             status="ok" if ok else "error", attributes=attributes,
         )  # fmt: skip
         store.record(self.repo, span)
