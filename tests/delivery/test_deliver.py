@@ -79,7 +79,7 @@ def test_one_count_covers_repairs_and_review_and_a_rerun_goes_on(world):
     agents(prepare(world, attempts=3), *steps, reviews=[OBJECT, OBJECT, APPROVE])
     result = deliver(world)
     assert (result["outcome"], result["exit"], len(prompts(world))) == ("exhausted", 2, 3)
-    assert "Off by one" in result["reason"]
+    assert "Off by one" in result["reason"] and result["attempts"] == 3
     assert world.git("show", f"{result['branch']}:feature.txt") == "done"
     assert deliver(world)["outcome"] == "succeeded"
     assert "Off by one" in prompts(world)[3]

@@ -106,3 +106,10 @@ def test_retiring_first_brings_a_killed_runs_commits_home(world):
     assert world.qq("change", "retire", "T-1", "--unmerged").code == 0
     assert world.qq("reap", "undo").code == 0
     assert world.git("show", "qq/t-1-add-a-feature:feature.txt") == "done"
+
+
+def test_status_does_not_advise_merging_a_commit_that_was_never_checked(world):
+    result = deliver(prepare(world))
+    world.commit({"by-hand.txt": "x"}, cwd=Path(result["worktree"]))
+    shown = world.qq("change", "status", "T-1", "--json").result
+    assert (shown["outcome"], shown["next"]) == ("paused", "qq deliver T-1")

@@ -106,3 +106,9 @@ def test_a_delegate_can_read_the_whole_log_that_it_got_an_excerpt_of(confined):
 
     confined.dispatch(commit(), envelope(), read_log, envelope(status="failed"))
     assert confined.model.requests[3].last.strip() == "200000"
+
+
+def test_the_checks_checkout_is_gone_when_qq_exits(world):
+    world.gate(checks=["mkdir -p built/deep && touch built/deep/artifact && chmod 500 built/deep"])
+    assert world.dispatch(commit(), envelope())["gate"] == "green"
+    assert not list(world.state.rglob("artifact"))

@@ -46,7 +46,8 @@ def status(
     """
     repo, _ = repository.locate()
     if task:
-        change_view.verdict(_named(repo, task), as_json)
+        changes.notice_new_commits(repo, [change := _named(repo, task)])
+        change_view.verdict(change, as_json)
         return
     found = []
     for task_id in changes.task_ids(repo):
@@ -55,6 +56,7 @@ def status(
         except QQError as error:
             output.note(f"qq: {error}")
     found = sorted((c for c in found if c.stage != "retired"), key=lambda change: change.started)
+    changes.notice_new_commits(repo, found)
     if as_json:
         output.json_line({"changes": list(map(change_view.result, found))})
     elif not found:

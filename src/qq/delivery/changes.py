@@ -17,6 +17,7 @@ from qq.delivery.forges.base import Check, PullRequest
 from qq.observe.spans import Context
 from qq.observe.usage import Usage
 
+UNCHECKED_COMMITS = "It has commits that qq has not checked."
 Stage = Literal[
     "starting", "started", "implementing", "reviewing", "publishing", "waiting for CI", "ready",
     "merged", "landed", "retired",
@@ -54,6 +55,7 @@ class Change(files.Record, kw_only=True):
     runs: list[str] = []
     # Each step writes down what it has done, so that a delivery can be killed anywhere.
     attempts: int = 1
+    out_of_attempts: bool = False
     terms: str = ""  # a digest of what the Task asked for when the implementer was last told
     implementer: str | None = None
     feedback: Feedback | None = None
@@ -123,6 +125,15 @@ def get(repo: Repository, task_id: str) -> Change:
     if change := find(repo, task_id):
         return change
     raise QQError(f"{task_id} has no Change. See `qq change status`.")
+
+
+def notice_new_commits(repo: Repository, found: list[Change]) -> None:
+    """A Change is ready only while its branch is at the commit that was checked."""
+    ready = [c for c in found if c.checked and (c.stage, c.outcome) == ("ready", Outcome.SUCCEEDED)]
+    tips = repo.git.refs("refs/heads/qq") if ready else {}
+    for change in ready:
+        if tips.get(f"refs/heads/{change.branch}", change.checked) != change.checked:
+            change.outcome, change.reason = Outcome.PAUSED, UNCHECKED_COMMITS
 
 
 def task_ids(repo: Repository) -> list[str]:

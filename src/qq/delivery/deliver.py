@@ -25,8 +25,8 @@ def deliver(work: Delivery) -> None:
     change, started = work.change, now()
     if change.outcome is Outcome.RUNNING:
         _record_killed_attempt(work)
-    if change.outcome is Outcome.EXHAUSTED and change.attempts > work.settings.attempts:
-        change.attempts = 1  # the operator has asked for another round
+    if change.out_of_attempts:  # the operator has asked for another round
+        change.attempts, change.out_of_attempts = 1, False
     change.outcome, change.reason, change.ended = Outcome.RUNNING, "", None
     change.trace = work.trace
     work.save()
@@ -152,10 +152,10 @@ def _send_back(work: Delivery, feedback: Feedback) -> None:
     change, run = work.change, work.run(work.change.implementer)
     feedback.head, feedback.turn = work.head, run.turns if run else 0
     change.feedback = feedback
-    change.attempts += 1
-    if change.attempts > work.settings.attempts:
-        tries = count(work.settings.attempts, "attempt")
+    if change.attempts >= work.settings.attempts:
+        change.out_of_attempts, tries = True, count(change.attempts, "attempt")
         raise QQError(f"Stopped after {tries}. {feedback.headline}", Outcome.EXHAUSTED)
+    change.attempts += 1
     work.save()
     if not (run and run.problems):  # a run announces its own
         work.tell(f"back to the implementer: {feedback.headline}")

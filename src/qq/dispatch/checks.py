@@ -165,7 +165,7 @@ class Runner:
             )
             yield cell, extra, None if made.passed else made
         finally:
-            files.remove_tree(scratch)
+            files.discard_tree(scratch, like.repo.state / "discarded")
 
     def _run(
         self,

@@ -21,7 +21,6 @@ from qq.upkeep import latest
 
 WEEK = timedelta(days=7)
 REMOVE_DEMO = "qq demo --remove"
-UNCHECKED_COMMITS = "It has commits that qq has not checked."
 _URGENCY = ("ready", "blocked", "exhausted", "failed", "refused", "paused", "canceled", "merged")
 
 
@@ -103,7 +102,10 @@ def _items(
 ) -> Iterator[Item]:
     shown: set[str] = set()
     found = records.open_changes(repo, problems)
-    _notice_new_commits(repo, found, problems)
+    try:
+        changes.notice_new_commits(repo, found)
+    except QQError as error:
+        problems.append(str(error))
     for change in found:
         # Without its worktree, a finished Change has been merged and reaped.
         if change.stage not in ("ready", "merged", "landed") or os.path.isdir(change.worktree):
@@ -125,19 +127,6 @@ def _items(
             kind="reap", repository=where, name="reap", title=title, state="report",
             detail=f"Read {scan.report}", next=step, since=scan.time,
         )  # fmt: skip
-
-
-def _notice_new_commits(repo: Repository, found: list[Change], problems: list[str]) -> None:
-    """A Change is ready only while its branch is at the commit that was checked."""
-    ready = [c for c in found if c.checked and (c.stage, c.outcome) == ("ready", Outcome.SUCCEEDED)]
-    try:
-        tips = repo.git.refs("refs/heads/qq") if ready else {}
-    except QQError as error:
-        problems.append(str(error))
-        return
-    for change in ready:
-        if tips.get(f"refs/heads/{change.branch}", change.checked) != change.checked:
-            change.outcome, change.reason = Outcome.PAUSED, UNCHECKED_COMMITS
 
 
 def _open(run: Brief, since: datetime) -> bool:

@@ -6,7 +6,7 @@ from qq.core.repository import Repository
 from qq.delivery import changes, forges
 from qq.delivery.changes import Change
 from qq.delivery.forges.base import Forge
-from qq.studio import overview, records
+from qq.studio import records
 
 
 def refresh(repo: Repository) -> list[str]:
@@ -47,6 +47,6 @@ def _update(repo: Repository, change: Change, forge: Forge | None) -> None:
         remedy = f"Reopen it, or run `qq change retire {change.task} --unmerged`."
         change.outcome, change.reason = Outcome.BLOCKED, f"{pull.url} is closed. {remedy}"
     elif was_ready and {tip, pull.head if pull else tip} != {change.checked}:
-        change.outcome, change.reason = Outcome.PAUSED, overview.UNCHECKED_COMMITS
+        change.outcome, change.reason = Outcome.PAUSED, changes.UNCHECKED_COMMITS
     elif was_ready and pull and pull.mergeable is False:
         change.outcome, change.reason = Outcome.PAUSED, "It conflicts with its base."
