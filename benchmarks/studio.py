@@ -16,20 +16,20 @@ from qq.dispatch.envelope import Envelope
 from qq.dispatch.events import Event
 from studio_support import repository, start_studio, store_change, store_run
 
-RUNS, OPEN_CHANGES, ROUNDS = 2000, 30, 9
+OPEN_CHANGES, ROUNDS = 30, 9
 SOURCE = Path(argparse.__file__).read_text().splitlines(keepends=True)
 
 
-def store_history(world, repo, days):
+def store_history(world, repo, runs, days):
     """A Change for each two runs. The open ones have long transcripts and a diff of their own."""
     base = world.git("rev-parse", "HEAD")
     names = [f"src/package/module_{n}.py" for n in range(12)]
     said = Envelope("complete", "What was done, and why. " * 30, files_changed=names)
     common = {"envelope": said, "files_changed": names, "commits": [Commit(base, "A step")] * 5}
     talk = [Event("tool_start", "bash", "pytest -q"), Event("tool_end", "bash", "a line\n" * 300)]
-    for number in range(RUNS // 2):
+    for number in range(runs // 2):
         task, is_open = f"T-{number}", number < OPEN_CHANGES
-        more = common | {"task": task, "days": number * days / (RUNS // 2)}
+        more = common | {"task": task, "days": number * days / (runs // 2)}
         pair = [store_run(repo, events=talk * (200 if is_open else 2), **more) for _ in range(2)]
         store_change(repo, task, "ready" if is_open else "retired", "succeeded", *pair, base=base)
         if is_open:
@@ -41,13 +41,14 @@ def store_history(world, repo, days):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--days", type=float, default=60)
+    parser.add_argument("--runs", type=int, default=2000)
     parser.add_argument("--spans", type=int, default=1_000_000)
     options = parser.parse_args()
     with scratch_world() as world:
         paths.state_dir = lambda: world.state
         here, repo = {"cwd": world.repo, "env": world.env}, repository(world.repo)
-        store_history(world, repo, options.days)
-        spans, source = world.write(world.state / "spans/shop/spans.jsonl", ""), traces(repo.id, False)  # fmt: skip
+        store_history(world, repo, options.runs, options.days)
+        spans, source = world.write(world.state / "spans/shop/spans.jsonl", ""), traces(repo.id, full=False, flat=False)  # fmt: skip
         fill(spans, source, options.spans)
 
         contenders = {
@@ -55,7 +56,7 @@ def main():
             "qq status": timed([QQ, "status"], **here),
             "qq status --all --json": timed([QQ, "status", "--all", "--json"], **here),
         }
-        race(f"{RUNS:,} runs, {RUNS // 2:,} Changes, {options.spans:,} spans", contenders, 21)
+        race(f"{options.runs:,} runs, {options.spans:,} spans", contenders, 21)
 
         _, client = start_studio(world)
 
