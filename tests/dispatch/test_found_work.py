@@ -65,3 +65,11 @@ def test_a_program_in_a_worktree_is_never_run_on_the_host(world):
     world.write(side / ".venv/bin/git", f"#!/bin/sh\ntouch {marker}").chmod(0o755)
     assert world.qq("runs", "list", env={"PATH": f"{side}/.venv/bin:{world.env['PATH']}"}).code == 0
     assert not marker.exists()
+
+
+def test_a_granted_token_cannot_be_committed_but_a_granted_address_can(world):
+    env = {"NPM_TOKEN": "npm-dummy-0123456789abcdef", "DB_URL": "postgres://localhost/shop_test"}
+    world.configure(roles={"implementer": {"env": list(env)}})
+    for name, outcome in (("DB_URL", "succeeded"), ("NPM_TOKEN", "exhausted")):
+        result = world.dispatch(bash(f"echo ${name} > settings"), commit(), envelope(), env=env)
+        assert result["outcome"] == outcome

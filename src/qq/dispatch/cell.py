@@ -1,6 +1,7 @@
 """A place to run confined commands: one tree, one scratch folder, and what they may reach."""
 
 import os
+import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -20,6 +21,7 @@ from qq.dispatch.sandbox.denials import Denial
 from qq.dispatch.sandbox.landstrip import Landstrip, unshare_links
 from qq.dispatch.sandbox.proxy import LOOPBACK, Address, Proxy, Reach
 
+_CREDENTIAL = re.compile(r"(?i)token|key|secret|passw|credential")
 _UNATTENDED = {"GIT_EDITOR": "true", "GIT_PAGER": "cat", "GIT_TERMINAL_PROMPT": "0", "TERM": "dumb"}
 
 
@@ -94,6 +96,12 @@ class Cell:
     @property
     def secrets(self) -> list[str]:
         return [os.environ[name] for name in self.grants.env if name in os.environ]
+
+    @property
+    def credentials(self) -> list[str]:
+        """Granted values that may never be committed. Others, such as a URL, honestly can be."""
+        named = (name for name in self.grants.env if _CREDENTIAL.search(name))
+        return [os.environ[name] for name in named if name in os.environ]
 
     @contextmanager
     def start(self, command: Command, extra: Extra) -> Iterator[process.Child]:

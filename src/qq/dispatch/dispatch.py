@@ -120,8 +120,8 @@ def _take_turn(job: Job, prompt: str) -> list[str]:
 
 
 def _look_for_leaks(job: Job, also: list[str]) -> None:
-    if workspace.leaks(job.checkout, job.run, [*job.agent.secrets, *also]):
-        job.run.warnings.append("A commit holds the model's credential. Rewrite it without.")
+    if workspace.leaks(job.checkout, job.run, [*job.agent.secrets, *job.cell.credentials, *also]):
+        job.run.warnings.append("A commit holds a credential. Rewrite it without.")
 
 
 def _read_envelope(run: Run, ending: turn.Ending) -> list[str]:
