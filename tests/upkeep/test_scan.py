@@ -206,3 +206,10 @@ def test_main_stays_where_develop_is_the_default_branch(inside):
     with_remote(inside)
     inside.git("remote", "set-head", "origin", "develop")
     assert verdicts() == (set(), {"main": "it is a long-lived branch"})
+
+
+def test_a_trunk_with_an_unusual_name_is_not_judged_by_the_branch_that_is_checked_out(inside):
+    inside.git("branch", "-m", "prod")
+    inside.git("switch", "-qc", "topic")
+    inside.commit({"next": "1"})
+    assert verdicts() == (set(), {"topic": "it has work not in prod"})

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -81,7 +82,7 @@ class Repository:
 
     @cached_property
     def default_branch(self) -> str:
-        """The remote's own word; else a usual name that exists; else the primary checkout's."""
+        """The remote's own word; else a usual name that exists; else the first one worked on."""
         tracking = f"refs/remotes/{self.remote}/"
         if self.remote:
             named = self.git.run("symbolic-ref", "-q", f"{tracking}HEAD", check=False).stdout
@@ -92,9 +93,17 @@ class Repository:
         usual.sort(key=lambda name: name != current)
         candidates = [(at + name, name) for at in (tracking, "refs/heads/") for name in usual]
         existing = self.git.refs(*(ref for ref, _ in candidates))
-        if found := next((name for ref, name in candidates if ref in existing), current):
+        found = next((name for ref, name in candidates if ref in existing), None)
+        if found := found or self._first_branch() or current:
             return found
         raise QQError("Cannot tell the default branch. Check it out in the primary checkout.")
+
+    def _first_branch(self) -> str | None:
+        """The earliest that the primary checkout was on, of the branches that still exist."""
+        moves = os.fsdecode(self.git.run("reflog", "--format=%gs", "HEAD", check=False).stdout)
+        left = re.findall(r"^checkout: moving from (\S+) to ", moves, re.M)
+        existing = self.git.refs("refs/heads")
+        return next((name for name in reversed(left) if f"refs/heads/{name}" in existing), None)
 
     def fetch(self, *also: str) -> None:
         """Updates the remote's copy of the default branch, and of the patterns in `also`."""
