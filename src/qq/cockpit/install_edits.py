@@ -72,7 +72,6 @@ def make(made: Made) -> None:
     files.private_dir(path.parent)
     match edit.kind:
         case "pin":
-            os.environ["PIP_NO_CACHE_DIR"] = "1"  # or Node's wheel would outlast an uninstall
             pins.install(edit.content)
             if edit.content == "pi":
                 pi_install.warmed()

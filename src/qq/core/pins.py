@@ -128,6 +128,7 @@ def _run_installer(name: str, target: Path, command: process.Argv) -> None:
 def _pip_install(name: str, target: Path) -> None:
     pip = [*paths.python_module("pip"), "install", "--quiet", "--disable-pip-version-check"]
     strict = ["--require-hashes", "--only-binary=:all:", "--no-deps", "--no-compile", "--no-user"]
+    strict.append("--no-cache-dir")  # or the wheel would outlast `qq uninstall`
     where = [f"--target={target}", f"--requirement={source(name) / 'requirements.txt'}"]
     _run_installer(name, target, [*pip, *strict, *where])
 
