@@ -12,7 +12,7 @@ from qq.core.text import clip, count, elapsed, listing, one_line
 from qq.dispatch.checks import Result
 from qq.dispatch.events import Event
 from qq.dispatch.journal import Watcher
-from qq.dispatch.runs import Run, describe_finding
+from qq.dispatch.runs import Run
 from qq.dispatch.sandbox.denials import Denial
 
 _BOOKKEEPING = (
@@ -87,7 +87,7 @@ def verdict(run: Run, as_json: bool) -> None:
     if said := run.envelope:
         rows += [
             ("it says", "" if said.summary == run.reason else clip(said.summary, 20_000)),
-            ("findings", "\n".join(map(describe_finding, said.findings))),
+            ("findings", "\n".join(finding.describe() for finding in said.findings)),
             ("questions", "\n".join(said.open_questions)),
             ("decisions", "\n".join(said.contestable_decisions)),
             ("risks", "\n".join(said.unresolved_risks)),

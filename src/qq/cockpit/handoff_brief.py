@@ -92,6 +92,6 @@ def _questions(run: Run) -> list[str]:
         "asks": said.open_questions,
         "risk": said.unresolved_risks,
         "decided": said.contestable_decisions,
-        "found": [runs.describe_finding(f) for f in said.findings if f.severity == "blocking"],
+        "found": [f.describe() for f in said.findings if f.severity == "blocking"],
     }
     return [f"{run.run_id} {kind}: {text}" for kind, texts in kinds.items() for text in texts]

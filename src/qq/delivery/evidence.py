@@ -8,7 +8,7 @@ from qq.core.config import GATE_FILE
 from qq.core.text import clip, count, format_duration, listing, printable
 from qq.delivery import review
 from qq.delivery.delivery import Delivery
-from qq.dispatch.runs import Run, describe_finding
+from qq.dispatch.runs import Run
 from qq.observe.spans import now
 
 FORGE_FOLDERS = (".github", ".gitea", ".forgejo")
@@ -102,5 +102,5 @@ def _review(reviews: list[Run]) -> str:
         for run in reviews
         if run.envelope
     ]
-    advice = _bullets(inert(describe_finding(finding)) for finding in review.findings(reviews))
+    advice = _bullets(inert(finding.describe()) for finding in review.findings(reviews))
     return "\n\n".join(filter(None, [*verdicts, advice]))

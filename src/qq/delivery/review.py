@@ -7,7 +7,7 @@ from qq.delivery.changes import Feedback
 from qq.delivery.delivery import Delivery, stopped_by
 from qq.dispatch import admission
 from qq.dispatch.envelope import Finding
-from qq.dispatch.runs import Run, describe_finding
+from qq.dispatch.runs import Run
 
 
 def review(work: Delivery) -> Feedback | None:
@@ -15,7 +15,7 @@ def review(work: Delivery) -> Feedback | None:
     found = findings([_review_by(work, role) for role in work.settings.reviewers])
     if not (blocking := [finding for finding in found if finding.severity == "blocking"]):
         return None
-    work.change.earlier_findings = [describe_finding(finding) for finding in blocking]
+    work.change.earlier_findings = [finding.describe() for finding in blocking]
     titles = listing((one_line(finding.title) for finding in blocking), 3)
     headline = f"The review has {count(len(blocking), 'blocking finding')}: {titles}"
     return orders.sent_back(headline, work.change.earlier_findings)

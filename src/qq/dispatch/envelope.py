@@ -23,6 +23,11 @@ class Finding(msgspec.Struct, omit_defaults=True):
     line: int | None = None
     detail: str | None = None
 
+    def describe(self) -> str:
+        place = ":".join(str(part) for part in (self.file, self.line) if part)
+        head = f"{self.severity}: {self.title}" + (f" ({place})" if place else "")
+        return f"{head}\n{self.detail}" if self.detail else head
+
 
 class ClaimedCheck(msgspec.Struct):
     name: str

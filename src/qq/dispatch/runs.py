@@ -14,7 +14,7 @@ from qq.core.errors import Outcome, QQError
 from qq.core.git import Commit
 from qq.core.repository import Registration, Repository
 from qq.dispatch.checks import Result
-from qq.dispatch.envelope import Envelope, Finding
+from qq.dispatch.envelope import Envelope
 from qq.dispatch.events import Event
 from qq.dispatch.private_git import Loan
 from qq.dispatch.sandbox.denials import Denial
@@ -118,9 +118,3 @@ def events(repo: Repository, run_id: str, offset: int = 0) -> Iterator[tuple[Eve
                 yield msgspec.json.decode(line, type=Event), offset
             except msgspec.DecodeError:
                 continue  # torn by a crash
-
-
-def describe_finding(finding: Finding) -> str:
-    place = ":".join(str(part) for part in (finding.file, finding.line) if part)
-    head = f"{finding.severity}: {finding.title}" + (f" ({place})" if place else "")
-    return f"{head}\n{finding.detail}" if finding.detail else head
