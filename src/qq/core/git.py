@@ -1,6 +1,7 @@
 """The one way qq runs git on the host: with nothing a work tree's files could make it execute."""
 
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,6 +11,7 @@ from typing import IO
 from msgspec import Struct
 
 from qq.core import process, programs
+from qq.core.errors import Outcome, QQError
 from qq.core.programs import safe_search
 
 # A hook path, fsmonitor or filter may name a script in the work tree, and a submodule brings a
@@ -36,6 +38,7 @@ _KEPT = (
     "GIT_PYTHON",
 )  # fmt: skip
 _OWN_IDENTITY = {"user.name": "qq", "user.email": "qq@localhost"}
+_LOCK = re.compile(r"(?i)(?:unable to create(?: file)?|lock config file) '?(/.+?)'?: File exists")
 
 
 class Commit(Struct):
@@ -54,6 +57,13 @@ def environment(settings: Mapping[str, str]) -> dict[str, str]:
     for index, (key, value) in enumerate(settings.items()):
         env |= {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": value}
     return env
+
+
+def _lock_in_the_way(complaint: str) -> str | None:
+    if not (found := _LOCK.search(complaint)):
+        return None
+    lock = found[1] if found[1].endswith((".lock", ".new")) else f"{found[1]}.lock"
+    return os.path.normpath(lock) if os.path.exists(lock) else None  # else it is the remote's
 
 
 def split_nul(output: bytes) -> list[str]:
@@ -81,15 +91,25 @@ class Git:
         where = [f"--git-dir={self.folder}", *([f"--work-tree={self.tree}"] if self.tree else [])]
         chosen = _INERT | ({} if filters else self._drivers_off) | dict(settings or {})
         name, *rest = args
-        return process.run(
-            [programs.require("git"), *where, name, *_INERT_FLAGS.get(str(name), ()), *rest],
-            cwd=self.tree or self.folder,
-            env=environment(chosen) | dict(env or {}),
-            stdin=stdin,
-            check=check,
-            timeout=timeout,
-            name=f"git {name}",
-        )
+        try:
+            return process.run(
+                [programs.require("git"), *where, name, *_INERT_FLAGS.get(str(name), ()), *rest],
+                cwd=self.tree or self.folder,
+                env=environment(chosen) | dict(env or {}),
+                stdin=stdin,
+                check=check,
+                timeout=timeout,
+                name=f"git {name}",
+            )
+        except QQError as error:
+            if not (lock := _lock_in_the_way(str(error))):
+                raise
+            # A lock does not say whose it is, so only the operator can know that it is stale.
+            raise QQError(
+                f"git {name} is locked out by {lock}. If no git is running there, a killed one "
+                "left it: delete that file, and run the command again.",
+                Outcome.FAILED,
+            ) from None
 
     def text(self, *args: str | Path, stdin: bytes = b"") -> str:
         return os.fsdecode(self.run(*args, stdin=stdin).stdout).removesuffix("\n")
@@ -178,28 +198,30 @@ class Git:
         for name in _misleading():
             os.environ.pop(name, None)  # GitPython reads this process's own environment
         os.environ["GIT_PYTHON_GIT_EXECUTABLE"] = str(programs.require("git"))
-        # Imported here: it costs more to load than all of qq's start-up git calls together.
-        from git import Repo
+        try:
+            # Imported here: it costs more to load than all of qq's start-up git calls together.
+            from git import Repo
 
-        with Repo(self.folder) as repo:
-            repo.git.update_environment(**environment(_INERT), GIT_DIR=str(self.folder))
-            history = repo.iter_commits(f"{old}..{new}", reverse=True, topo_order=True)
-            return [Commit(commit.hexsha, str(commit.summary)) for commit in history]
+            with Repo(self.folder) as repo:
+                repo.git.update_environment(**environment(_INERT), GIT_DIR=str(self.folder))
+                history = repo.iter_commits(f"{old}..{new}", reverse=True, topo_order=True)
+                return [Commit(commit.hexsha, str(commit.summary)) for commit in history]
+        except Exception as error:  # a killed git shows as anything up to an ImportError
+            raise ChildProcessError(f"git did not list the commits: {error}") from None
 
     def snapshot(self, paths: list[str], message: str) -> str:
         """A commit of HEAD plus the work tree's `paths`. The index and the files are untouched."""
+        import tempfile
+
         assert self.tree
-        scratch = self.folder / f"qq-index-{os.urandom(4).hex()}"
-        env = {"GIT_INDEX_FILE": str(scratch)}
         plain = [p for p in paths if not (self.tree / p).is_dir() or (self.tree / p).is_symlink()]
-        try:
+        with tempfile.TemporaryDirectory() as scratch:
+            env = {"GIT_INDEX_FILE": f"{scratch}/index"}
             self.run("read-tree", "HEAD", env=env)
             listed = b"".join(os.fsencode(path) + b"\0" for path in plain)
             update = ("update-index", "--add", "--remove", "--replace", "-z", "--stdin")
             self.run(*update, stdin=listed, env=env)
             tree = self.run("write-tree", env=env).stdout.decode().strip()
-        finally:
-            scratch.unlink(missing_ok=True)
         commit = ("commit-tree", "--no-gpg-sign", "-p", "HEAD", "-m", message, tree)
         return self.run(*commit, settings=self.identity).stdout.decode().strip()
 

@@ -3,6 +3,7 @@
 import os
 import re
 import select
+import signal
 import subprocess
 import sys
 import time
@@ -20,6 +21,17 @@ Child: TypeAlias = subprocess.Popen[bytes]
 Finished: TypeAlias = subprocess.CompletedProcess[bytes]
 Stream: TypeAlias = IO[bytes] | int
 PIPE, STDOUT, DEVNULL = subprocess.PIPE, subprocess.STDOUT, subprocess.DEVNULL
+
+
+def refuse_if_killed(name: str, code: int) -> None:
+    """A killed program has given no answer, whatever it printed.
+
+    The error is no QQError, which many callers take for a "no".
+    """
+    # A shell or a sandbox passes the signal on as 128 + N.
+    if code < 0 or code - 128 in (signal.SIGKILL, signal.SIGTERM):
+        number = -code if code < 0 else code - 128
+        raise ChildProcessError(f"{name} was killed by signal {number}. Run the command again.")
 
 
 @contextmanager
@@ -44,6 +56,9 @@ def spawn(
             if child.poll() is None:
                 kill_descendants(child.pid)
                 child.kill()
+            elif child.returncode < 0:  # killed from outside, so its children are orphans
+                with suppress(OSError):
+                    os.killpg(child.pid, signal.SIGKILL)
 
 
 def run(
@@ -56,7 +71,10 @@ def run(
     check: bool = True,
     name: str | None = None,
 ) -> Finished:
-    """Runs a program to its end. With `check`, a failure becomes an error quoting its stderr."""
+    """Runs a program to its end. With `check`, a failure becomes an error quoting its stderr.
+
+    Being killed or running out of time is an error even without.
+    """
     name = name or Path(argv[0]).name
     feed, source = (stdin, PIPE) if isinstance(stdin, bytes) else (None, stdin)
     with spawn(argv, cwd=cwd, env=env, stdin=source, stderr=PIPE) as child:
@@ -65,6 +83,7 @@ def run(
         except subprocess.TimeoutExpired:
             message = f"{name} did not finish in {format_duration(timeout)}."
             raise QQError(message, Outcome.FAILED) from None
+    refuse_if_killed(name, child.returncode)
     if check and child.returncode:
         # Git quotes a remote's URL with the user name in it, which may be a token.
         said = re.sub(r"(https?://)[^/\s]+@", r"\1", (err or out).decode(errors="replace"))

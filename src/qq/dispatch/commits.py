@@ -7,7 +7,7 @@ import shutil
 from dataclasses import replace
 from pathlib import Path
 
-from qq.core import files, process
+from qq.core import files, process, programs
 from qq.core.config import Grants
 from qq.core.errors import Outcome, QQError
 from qq.core.git import Git
@@ -22,12 +22,15 @@ from qq.dispatch.sandbox.base import Command
 # lent branch come first; where one of them names no commit, the other stands in.
 _EXPORT = """
 export GIT_DIR="$1" GIT_NO_REPLACE_OBJECTS=1
+ask() { git "$@"; code=$?; [ $code -le 128 ] || return $code; }  # fails only if git is killed
 cd "$GIT_DIR" && git rev-parse --git-dir >/dev/null || exit
-head=$(git rev-parse -q --verify 'HEAD^{commit}')
-own=$(git rev-parse -q --verify "$2^{commit}")
-others=$(git rev-list -g refs/stash 2>/dev/null; git rev-list --no-walk --branches --tags)
-tips="${head:-$own} ${own:-$head} $others"
+head=$(ask rev-parse -q --verify 'HEAD^{commit}') || exit
+own=$(ask rev-parse -q --verify "$2^{commit}") || exit
+stashes=$(ask rev-list -g refs/stash 2>/dev/null) || exit
+others=$(ask rev-list --no-walk --branches --tags) || exit
+tips="${head:-$own} ${own:-$head} $stashes $others"
 [ -n "$head$own" ] && echo $tips || exit
+set -o pipefail
 { printf '%s\\n' $tips --not; cat; } | git pack-objects --revs --local --stdout -q
 """
 _ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
@@ -38,7 +41,7 @@ def bring_home(cell: Cell, loan: Loan, floor: str | None, keep_under: str) -> st
     """Moves the real branch to the delegate's HEAD, or returns why it could not.
 
     Stashes, side branches, tags and a HEAD that is turned down are kept as refs under `keep_under`.
-    History at and below `floor` may not be rewritten.
+    History at and below `floor` may not be rewritten. If this raises, it can be called again.
     """
     real = loan.real
     try:
@@ -88,11 +91,12 @@ def _import_objects(cell: Cell, loan: Loan) -> tuple[str, str, set[str]]:
         given.write("".join(f"{tip}\n" for tip in known).encode())
         given.seek(0)
         own = f"refs/heads/{loan.branch}" if loan.branch else "HEAD"
-        argv: process.Argv = ["/bin/sh", "-c", _EXPORT, "export", private, own]
+        argv: process.Argv = [programs.require("bash"), "-c", _EXPORT, "export", private, own]
         command = Command(argv, private, {}, stdin=given, stdout=output, stderr=process.PIPE)
         with cell.start(command, extra) as child:
             child.stdout = child.stderr
             said = b"".join(process.lines(child, cell.stop.check))
+    process.refuse_if_killed("The export of the commits", child.returncode)
     with pack.open("rb", buffering=0) as exported:
         tips = exported.readline(16 * files.MB).decode(errors="replace").split()
         if child.returncode or len(tips) < 2 or not all(map(_ID.fullmatch, tips)):

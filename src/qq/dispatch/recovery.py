@@ -31,7 +31,8 @@ def settle_writer(repo: Repository, checkout: Git) -> None:
     """Brings home what a killed writer left, before anything relies on the checkout's branch."""
     if previous := workspace.last_writer(checkout):
         with suppress(FileNotFoundError):  # its record has been reaped
-            current(repo, previous)
+            if (run := current(repo, previous)).loans and not runs.is_alive(repo, previous):
+                raise QQError(f"Run {previous} wrote here last. {' '.join(run.warnings)}")
 
 
 def _abandoned(repo: Repository, run: Run) -> bool:
@@ -40,14 +41,17 @@ def _abandoned(repo: Repository, run: Run) -> bool:
 
 
 def _recover(repo: Repository, run: Run, folder: Path) -> None:
-    journal = Journal(repo, run)
-    if run.loans:
-        try:
-            cell = Cell(sandbox.choose(), repo, Path(run.worktree), folder / "work", False)
+    journal, lent = Journal(repo, run), bool(run.loans)
+    try:
+        cell = Cell(sandbox.choose(), repo, Path(run.worktree), folder / "work", False)
+        if lent:
             workspace.collect(cell, run)
-        except (QQError, OSError) as error:
+        with suppress(OSError):
+            cell.drop_cache()
+    except (QQError, OSError) as error:
+        if lent:
             run.warnings = [f"Its commits are still in {folder / 'work'}: {error}"]
-    for leftover in ("agent", "gate", "home", "home-overlay"):
+    for leftover in ("agent", "gate"):
         with suppress(OSError):
             files.remove_tree(folder / "work" / leftover)
     with suppress(QQError, OSError):  # the credential may have changed since
