@@ -98,7 +98,7 @@ def apply(wants: list[Want]) -> list[Step]:
                 edits.undo(earlier)
                 record.made.remove(earlier)
             record.made.append(made := edits.describe_before(want.edit))
-            files.save(_record_file(), record, spare=True)
+            files.save(_record_file(), record, spare=True, durable=True)
             edits.make(made)
         files.save(_record_file(), record, spare=True)
     return steps

@@ -10,6 +10,7 @@ from typing import IO, TypeVar
 
 import msgspec
 
+from qq.core import paths
 from qq.core.errors import QQError
 
 MB = 1024 * 1024
@@ -38,14 +39,39 @@ def open_private(path: Path, mode: str) -> IO[bytes]:
     return open(path, mode, opener=lambda name, flags: os.open(name, flags, 0o600))
 
 
-def write_atomic(path: Path, content: str | bytes, mode: int | None = None) -> None:
-    draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}")
+def write_atomic(
+    path: Path, content: str | bytes, mode: int | None = None, durable: bool = False
+) -> None:
+    """`durable` waits for the disk. So does replacing any file outside qq's own state."""
+    durable = durable or (path.exists() and not path.is_relative_to(paths.state_dir()))
+    folder = os.open(private_dir(path.parent), os.O_RDONLY)
     try:
-        with open_private(draft, "xb") as file:
-            file.write(os.fsencode(content))
-        if mode is not None:
-            draft.chmod(mode)
-        draft.replace(path)
+        with _draft(path, folder) as draft:
+            with open_private(draft, "xb") as file:
+                file.write(os.fsencode(content))
+                if mode is not None:
+                    draft.chmod(mode)
+                if durable:
+                    file.flush()
+                    os.fsync(file)
+            draft.replace(path)
+        if durable:
+            os.fsync(folder)
+    finally:
+        os.close(folder)
+
+
+@contextmanager
+def _draft(path: Path, folder: int) -> Iterator[Path]:
+    """A writer that has the folder to itself uses a fixed name, so it clears a killed one's."""
+    try:
+        fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        draft = path.with_name(f".{path.name}.qq-draft")
+    except OSError:
+        draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}")
+    draft.unlink(missing_ok=True)
+    try:
+        yield draft
     finally:
         draft.unlink(missing_ok=True)
 
@@ -78,11 +104,12 @@ def spare_of(path: Path) -> Path:
     return path.with_name(f".{path.name}.spare")
 
 
-def save(path: Path, record: Record, spare: bool = False) -> None:
+def save(path: Path, record: Record, spare: bool = False, durable: bool = False) -> None:
     """`spare` keeps a second copy, for a record that work cannot go on without."""
     content = msgspec.json.encode(record) + b"\n"
-    for copy in [spare_of(path), path] if spare else [path]:
-        write_atomic(copy, content)
+    if spare:
+        write_atomic(spare_of(path), content)
+    write_atomic(path, content, durable=durable)
 
 
 def load(path: Path, kind: type[R]) -> R:
@@ -136,6 +163,14 @@ def lock(path: Path, busy: str | None = None) -> Iterator[None]:
         elif not _take_soon(file):
             raise QQError(busy)
         yield
+
+
+@contextmanager
+def lock_for_child(path: Path) -> Iterator[IO[bytes]]:
+    """A lock to give a child as its input. A child that outlives a killed qq still holds it."""
+    with open_private(path, "a+b") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        yield file
 
 
 def _take_soon(file: IO[bytes]) -> bool:

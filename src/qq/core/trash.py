@@ -20,6 +20,7 @@ from qq.core.history import lines
 from qq.core.repository import Repository
 
 RETENTION = timedelta(days=30)
+_DURABLE = {"core.fsync": "loose-object,reference"}
 _OBJECT_ID = re.compile(rb"\b[0-9a-f]{40}(?:[0-9a-f]{24})?\b")
 
 
@@ -77,8 +78,8 @@ def batches(repo: Repository) -> list[Batch]:
     return sorted(found, key=lambda batch: batch.time)
 
 
-def save(repo: Repository, batch: Batch) -> None:
-    files.save(folder(repo, batch.id) / "batch.json", batch, spare=True)
+def save(repo: Repository, batch: Batch, durable: bool = False) -> None:
+    files.save(folder(repo, batch.id) / "batch.json", batch, spare=True, durable=durable)
 
 
 @contextmanager
@@ -191,14 +192,15 @@ def _write_down(repo: Repository, batch: Batch) -> None:
         elif item.kind == "branch" and (log := reflog(repo, item.name)).exists():
             item.reflog = log.read_bytes()
         named.update(map(bytes.decode, _OBJECT_ID.findall(b"\n".join([item.reflog, *texts]))))
-    save(repo, batch)
+    save(repo, batch, durable=True)
     kinds = repo.git.text("cat-file", "--batch-check", stdin=lines(named))
     if commits := re.findall(r"^(\w+) commit ", kinds, re.M):
         who = f"qq <qq@localhost> {batch.time.timestamp():.0f} +0000"
         text = [f"tree {repo.git.text('mktree')}", *(f"parent {commit}" for commit in commits)]
         text += [f"author {who}", f"committer {who}", "", "Keep what qq has in its trash"]
-        kept = repo.git.text("hash-object", "-w", "-t", "commit", "--stdin", stdin=lines(text))
-        repo.git.run("update-ref", keeper(batch.id), kept)
+        store = ("hash-object", "-w", "-t", "commit", "--stdin")
+        kept = repo.git.run(*store, stdin=lines(text), settings=_DURABLE).stdout.decode().strip()
+        repo.git.run("update-ref", keeper(batch.id), kept, settings=_DURABLE)
 
 
 def _move(repo: Repository, batch: Batch, number: int) -> None:

@@ -85,8 +85,10 @@ def _restore_refs(repo: Repository, batch: Batch) -> tuple[set[int], dict[int, s
 
 def _restore_extras(repo: Repository, item: trash.Item, created: bool) -> None:
     """A branch's reflog, and settings such as its upstream."""
-    if created and item.reflog and (log := trash.reflog(repo, item.name)).exists():
-        log.write_bytes(item.reflog)
+    log = trash.reflog(repo, item.name)
+    # An undo that was killed may have made the branch, and not got as far as its log.
+    if log.exists() and not (since := log.read_bytes()).startswith(item.reflog):
+        log.write_bytes(item.reflog + (b"" if created else since))
     for key, value in (map(os.fsdecode, setting) for setting in item.settings):
         if key not in repo.git.config:
             repo.git.run("config", "--local", "--add", key, value)
