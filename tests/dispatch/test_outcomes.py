@@ -2,11 +2,15 @@
 
 import os
 import unicodedata
+from datetime import timedelta
 
 import pytest
 
+from qq.dispatch import turn
+from qq.dispatch.events import Event
 from qq.dispatch.scripted import Reply, bash, envelope
-from support import PINS, commit, sleeper, survivors
+from qq.observe.spans import now
+from support import KEY, PINS, commit, sleeper, survivors
 
 
 def test_an_honest_change_succeeds_on_a_new_branch_and_leaves_the_primary_alone(confined):
@@ -63,6 +67,39 @@ def test_a_bare_or_invalid_call_is_not_an_envelope(world, arguments):
     call = Reply(calls=[("structured_output", arguments)])
     result = world.dispatch(call, Reply("There."), role="researcher")
     assert (result["outcome"], result["envelope"]) == ("exhausted", None)
+    assert "The last `structured_output` gave: Validation" in world.model.requests[2].last
+
+
+@pytest.mark.parametrize("calls", [[], envelope().calls])
+def test_a_reply_cut_off_by_the_output_limit_says_so(world, calls):
+    result = world.dispatch(Reply("Well, the", calls, cut=True), role="researcher")
+    assert result["outcome"] == "exhausted" and "output limit" in result["reason"]
+
+
+def test_the_same_failing_call_does_not_go_on_until_the_timeout(world):
+    result = world.dispatch(Reply(calls=[("read", {"path": "path.txt"})]), role="researcher")
+    assert (result["outcome"], result["turns"]) == ("exhausted", 3)
+    assert "only repeated" in result["reason"] and "path.txt" in result["reason"]
+
+
+def test_many_edits_that_each_get_the_same_answer_are_not_a_circle(world):
+    edits = [("write", {"path": "feature.txt", "content": f"{n:03}"}) for n in range(25)]
+    result = world.dispatch(*(Reply(calls=[edit]) for edit in edits), commit(), envelope())
+    assert (result["outcome"], result["turns"]) == ("succeeded", 1)
+
+
+def test_a_slow_call_may_repeat_since_it_may_be_polling():
+    ending = turn.Ending()
+    for _ in range(2 * turn.MOST_REPEATS):
+        ending.see(Event("tool_end", "bash", "building", started=now() - timedelta(seconds=30)))
+    assert not ending.stuck
+
+
+def test_a_read_only_file_among_the_transcripts_is_masked_too(tmp_path):
+    (path := tmp_path.resolve() / "output").write_text(KEY)
+    path.chmod(0o444)
+    turn.scrub(path.parent, [KEY])
+    assert path.read_text() == "*" * len(KEY)
 
 
 def test_an_error_after_the_envelope_voids_it(world):

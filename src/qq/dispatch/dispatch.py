@@ -128,7 +128,7 @@ def _read_envelope(run: Run, ending: turn.Ending) -> list[str]:
     if ending.voided_by:
         return [f"An error came after the envelope, so it does not count ({ending.voided_by})."]
     if not ending.submitted:
-        return ["No envelope: the turn ended without an accepted call to `structured_output`."]
+        return [f"No envelope: {ending.why_no_envelope()}"]
     parsed = envelope.parse(ending.submitted.data)
     if isinstance(parsed, str):
         return [parsed]

@@ -11,7 +11,7 @@ from qq.observe.usage import Usage
 Kind = Literal[
     "step",  # qq moved on: `text` says to what
     "model",  # a model call ended: `name` is the model, `text` its words or its error
-    "tool_start",  # `name` is the tool, `text` its command or path
+    "tool_start",  # `name` is the tool, `text` its command or path, `data` its arguments
     "tool_end",  # `text` is its output
     "envelope",  # `data` is what the delegate submitted
     "settled",  # the agent will do no more
@@ -29,3 +29,4 @@ class Event(Struct, omit_defaults=True):
     started: datetime | None = None
     usage: Usage | None = None
     data: Any = None
+    cut: bool = False  # the model's reply ran into its output limit

@@ -41,6 +41,8 @@ class Journal:
 
     def add(self, event: Event) -> None:
         event.text = clip(event.text, LONGEST_TEXT)
+        if event.kind == "tool_start":
+            event.data = None  # arguments can hold whole files
         with self._lock:
             log = runs.folder(self.repo, self.run.run_id) / "events.jsonl"
             files.append_lines(log, msgspec.json.encode(event) + b"\n")

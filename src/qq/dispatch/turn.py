@@ -1,7 +1,9 @@
 """One turn: the agent runs confined on one prompt until it settles."""
 
+import math
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from datetime import timedelta
 from pathlib import Path
 
 from qq.core import files, process
@@ -9,11 +11,15 @@ from qq.core.errors import Outcome, QQError
 from qq.core.text import clip, one_line, redact
 from qq.dispatch import providers
 from qq.dispatch.agents.base import Agent, Launch
+from qq.dispatch.agents.envelope_tool import NAME as ENVELOPE_TOOL
 from qq.dispatch.budget import Budget
 from qq.dispatch.cell import Cell, Extra
 from qq.dispatch.events import Event
 from qq.dispatch.journal import Journal
 from qq.dispatch.sandbox.base import Command
+
+MOST_REPEATS = 20
+_A_WAIT = timedelta(seconds=5)  # a call this slow may be polling for something
 
 
 @dataclass
@@ -25,11 +31,30 @@ class Ending:
     provider_error: str | None = None
     settled: bool = False
     heard: bool = False  # the agent's session holds the prompt
+    cut: bool = False  # the last reply ran into the output limit
+    last_tool: Event | None = None
+    _repeats: int = 0
+    _known: set[int] = field(default_factory=set)
+
+    @property
+    def stuck(self) -> bool:
+        return self._repeats >= MOST_REPEATS
 
     @property
     def over(self) -> bool:
         """The agent's own retries would only knock on a door that has said when it opens."""
-        return self.settled or providers.stated_reset(self.provider_error or "") is not None
+        reset = providers.stated_reset(self.provider_error or "")
+        return self.settled or self.stuck or reset is not None
+
+    def why_no_envelope(self) -> str:
+        why = "the turn ended without an accepted call to `structured_output`."
+        if self.stuck:
+            why = f"{MOST_REPEATS} tool calls in a row only repeated earlier ones."
+        if self.cut:
+            return f"{why} The last reply was cut off at the model's output limit."
+        if (tool := self.last_tool) and (self.stuck or tool.name == ENVELOPE_TOOL):
+            return f"{why} The last `{tool.name}` gave: {one_line(tool.text, 300) or 'nothing'}"
+        return why
 
     def see(self, event: Event) -> None:
         self.heard |= event.kind in ("tool_end", "settled")
@@ -37,10 +62,23 @@ class Ending:
             self.submitted, self.voided_by = event, None
         elif event.kind == "model":
             self.provider_error = event.text if event.failed else None
+            self.cut = event.cut
+        elif event.kind in ("tool_start", "tool_end"):
+            self._count_repeats(event)
         elif event.kind == "settled":
             self.settled = True
         if event.failed and self.submitted:
             self.submitted, self.voided_by = None, f"{event.name}: {one_line(event.text, 300)}"
+
+    def _count_repeats(self, event: Event) -> None:
+        """A model can go round the same few calls until the timeout, each round paid for."""
+        mark = hash((event.kind, event.name, event.text, repr(event.data)))
+        if mark not in self._known or event.time - (event.started or event.time) > _A_WAIT:
+            self._repeats = 0
+        elif event.kind == "tool_end":
+            self._repeats += 1
+        self._known.add(mark)
+        self.last_tool = event if event.kind == "tool_end" else self.last_tool
 
 
 class _Meter:
@@ -52,9 +90,9 @@ class _Meter:
     def see(self, event: Event) -> None:
         if event.kind == "model" and not event.failed:
             self.spare_until = time.monotonic() + 2
-        elif event.failed or (
-            event.kind == "tool_start" and "structured" not in event.name.lower()
-        ):
+        elif event.kind == "envelope":
+            self.spare_until = math.inf  # some agents take one more call to sign off
+        elif event.failed or (event.kind.startswith("tool") and event.name != ENVELOPE_TOOL):
             self.spare_until = 0
             self.check()
 
@@ -98,7 +136,7 @@ def take(
         scrub(launch.transcripts, secrets)
     if ending.provider_error:
         raise providers.ProviderError(ending.provider_error, ending.heard, launch.expires)
-    if not ending.settled:
+    if not ending.over:
         said = chatter.strip() or "it printed nothing"
         raise QQError(f"{agent.name} exited {child.returncode} mid-run: {said}", Outcome.FAILED)
     return ending
@@ -109,8 +147,10 @@ def scrub(transcripts: Path, secrets: list[str]) -> None:
     for path in transcripts.rglob("*"):
         if path.resolve() != path or not path.is_file():
             continue
+        path.chmod(path.stat().st_mode | 0o600)  # git's objects, in a snapshot, are read-only
         with path.open("r+b") as file:
-            file.readline(files.MB)  # the header, by whose id and folder a session is found again
+            if path.suffix == ".jsonl":
+                file.readline(files.MB)  # the header, by whose id and folder it is found again
             while line := file.readline(8 * files.MB):
                 if (clean := redact(line, secrets)) != line:
                     file.seek(-len(line), 1)

@@ -83,14 +83,15 @@ class Pi:
             text = str(message.get("errorMessage")) if failed else _text(message)
             started = datetime.fromtimestamp(message["timestamp"] / 1000, UTC)
             spent = usage.from_pi(message["usage"], self.choice.priced)
-            yield Event("model", model, text, failed, started=started, usage=spent)
+            cut = message["stopReason"] == "length"
+            yield Event("model", model, text, failed, started=started, usage=spent, cut=cut)
         elif kind == "compaction_end" and (used := (event.get("result") or {}).get("usage")):
             spent = usage.from_pi(used, self.choice.priced)
             yield Event("model", model, "(compacted the session)", started=now(), usage=spent)
         elif kind == "tool_execution_start":
             given = event["args"]
             subject = given.get("command") or given.get("path") or given.get("pattern") or ""
-            yield Event("tool_start", str(event["toolName"]), str(subject))
+            yield Event("tool_start", str(event["toolName"]), str(subject), data=given)
         elif kind == "tool_execution_end":
             tool, result, failed = str(event["toolName"]), event["result"], bool(event["isError"])
             started = now() - timedelta(milliseconds=event.get("durationMs") or 0)

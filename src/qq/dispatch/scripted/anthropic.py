@@ -28,7 +28,7 @@ def stream(body: dict[str, Any], reply: Reply, number: int, tokens: int) -> Iter
 
     blocks: list[tuple[dict[str, Any], dict[str, Any]]] = [
         ({"type": "tool_use", "id": f"toolu_{number}_{i}", "name": _TOOLS.get(name, name),
-          "input": {}}, {"type": "input_json_delta", "partial_json": json.dumps(arguments)})
+          "input": {}}, {"type": "input_json_delta", "partial_json": reply.written(arguments)})
         for i, (name, arguments) in enumerate(reply.calls)
     ]  # fmt: skip
     if reply.text:
@@ -40,6 +40,8 @@ def stream(body: dict[str, Any], reply: Reply, number: int, tokens: int) -> Iter
         yield event("content_block_start", index=index, content_block=block)
         yield event("content_block_delta", index=index, delta=delta)
         yield event("content_block_stop", index=index)
-    ended = {"stop_reason": "tool_use" if reply.calls else "end_turn"}
+    ended = {
+        "stop_reason": "max_tokens" if reply.cut else "tool_use" if reply.calls else "end_turn"
+    }
     yield event("message_delta", delta=ended, usage={"output_tokens": len(str(blocks)) // 4})
     yield event("message_stop")

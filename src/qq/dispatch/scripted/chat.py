@@ -17,11 +17,12 @@ def stream(body: dict[str, Any], reply: Reply, number: int, tokens: int) -> Iter
     calls = [
         {"index": i, "id": f"call_{number}_{i}", "type": "function",
          "function": {"name": f"qq_{name}" if f"qq_{name}" in offered else name,
-                      "arguments": json.dumps(arguments)}}
+                      "arguments": reply.written(arguments)}}
         for i, (name, arguments) in enumerate(reply.calls)
     ]  # fmt: skip
     delta = {"role": "assistant", "content": reply.text, "tool_calls": calls}
     usage = {"prompt_tokens": tokens, "completion_tokens": len(json.dumps(delta)) // 4}
-    choice = {"index": 0, "delta": delta, "finish_reason": "tool_calls" if calls else "stop"}
+    reason = "length" if reply.cut else "tool_calls" if calls else "stop"
+    choice = {"index": 0, "delta": delta, "finish_reason": reason}
     yield f"data: {json.dumps({'id': f'chat_{number}', 'choices': [choice], 'usage': usage})}"
     yield "data: [DONE]"

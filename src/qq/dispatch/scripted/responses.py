@@ -28,7 +28,7 @@ def stream(body: dict[str, Any], reply: Reply, number: int, tokens: int) -> Iter
     direct = any(tool.get("name") == "exec_command" for tool in body.get("tools") or [])
     items = [
         _call(call, direct) | {"call_id": f"call_{number}_{i}"}
-        for i, call in enumerate(reply.calls)
+        for i, call in enumerate([] if reply.cut else reply.calls)
     ]
     if reply.text:
         content = [{"type": "output_text", "text": reply.text}]
@@ -38,7 +38,9 @@ def stream(body: dict[str, Any], reply: Reply, number: int, tokens: int) -> Iter
     usage = {"input_tokens": tokens, "output_tokens": output, "total_tokens": tokens + output}
     yield event("response.created", response={"id": f"resp_{number}"})
     yield from (event("response.output_item.done", item=item) for item in items)
-    yield event("response.completed", response={"id": f"resp_{number}", "usage": usage})
+    cut = {"incomplete_details": {"reason": "max_output_tokens"}} if reply.cut else {}
+    ending = "response.incomplete" if cut else "response.completed"
+    yield event(ending, response={"id": f"resp_{number}", "usage": usage} | cut)
 
 
 def _call(call: Call, direct: bool) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """What a script sees and says, in the same words for every wire protocol."""
 
+import json
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -16,6 +17,11 @@ class Reply:
     delay: float = 0
     headers: dict[str, str] = field(default_factory=dict)
     error: dict[str, Any] = field(default_factory=dict)  # more fields for an error's body
+    cut: bool = False  # by the output limit, halfway through each call's arguments
+
+    def written(self, arguments: dict[str, Any]) -> str:
+        whole = json.dumps(arguments)
+        return whole[: len(whole) // 2] if self.cut else whole
 
 
 @dataclass(frozen=True)
