@@ -1,7 +1,6 @@
 """Reading span files, a block at a time. Nothing here changes one."""
 
 import fcntl
-import os
 from codecs import BOM_UTF8
 from collections.abc import Iterator
 from contextlib import suppress
@@ -17,7 +16,7 @@ from qq.observe import store
 from qq.observe.spans import Amount, Moment, Phase, Span
 from qq.observe.usage import Usage
 
-BLOCK = 96 * 1024  # from 128 KiB on, malloc maps fresh pages for each
+BLOCK = 48 * 1024  # with the spans decoded from it, this stays in the processor's cache
 REVISION = "span.revision"
 _BAD = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 T = TypeVar("T")
@@ -99,11 +98,9 @@ def blocks(path: Path, start: int, end: int) -> Iterator[bytes]:
             file.readline()
         elif file.read(3) != BOM_UTF8:
             file.seek(0)
-        while (offset := file.tell()) < end:
-            file.seek(min(offset + BLOCK, end) - 1)
-            file.readline()
-            if not (block := os.pread(file.fileno(), file.tell() - offset, offset)):
-                return  # the file has shrunk
+        left = end - file.tell()
+        while left > 0 and (block := file.read(min(BLOCK, left) - 1) + file.readline()):
+            left -= len(block)
             yield block
 
 

@@ -3,6 +3,7 @@
 from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Iterable
+from functools import partial
 from itertools import chain, compress, count, pairwise
 from typing import Any, get_args
 
@@ -11,7 +12,7 @@ from msgspec import Struct
 from qq.core.repository import Repository
 from qq.observe import reading, store
 from qq.observe.spans import Phase
-from qq.observe.tally import Tally, scan
+from qq.observe.tally import Tally, in_parallel, scan
 from qq.observe.times import Window
 from qq.observe.usage import Usage
 
@@ -83,19 +84,29 @@ def summarize(repo: Repository, window: Window | None = None) -> Summary:
     )  # fmt: skip
 
 
-def _enclosing(tallies: list[Tally]) -> dict[int, int]:
-    """For each span that has children, the phases its time counts in: its own and those above."""
-    columns = [pair for tally in tallies for pair in tally.phases.items()]
-    parents = set(chain.from_iterable(timings.parents for _, timings in columns)) - {0}
-    phases: dict[int, int] = {}
-    above: dict[int, int] = {}
-    for phase, timings in columns if parents else ():
-        for index in compress(count(), map(parents.__contains__, timings.ids)):
+def _find(wanted: set[int], tally: Tally) -> tuple[dict[int, int], dict[int, int]]:
+    """Of each wanted span in the tally: the phases it holds the time of, and its parent if any."""
+    phases, above = {}, {}
+    for phase, timings in tally.phases.items():
+        bits = _BITS[phase] | _BITS[None]
+        for index in compress(count(), map(wanted.__contains__, timings.ids)):
             span = timings.ids[index]
             # A marker of no length holds none of its children's time.
-            phases[span] = _BITS[phase] | _BITS[None] if timings.durations[index] else 0
+            phases[span] = bits if timings.durations[index] else 0
             if parent := timings.parents[bisect_right(timings.starts, index) - 1]:
                 above[span] = parent
+    return phases, above
+
+
+def _enclosing(tallies: list[Tally]) -> dict[int, int]:
+    """For each span that has children, the phases its time counts in: its own and those above."""
+    columns = (timings.parents for tally in tallies for timings in tally.phases.values())
+    if not (parents := set(chain.from_iterable(columns)) - {0}):
+        return {}
+    (phases, above), *others = in_parallel([partial(_find, parents, tally) for tally in tallies])
+    for more_phases, more_above in others:
+        phases |= more_phases
+        above |= more_above
     while above:
         span, parent = above.popitem()
         line = [span]

@@ -8,13 +8,13 @@ import os
 import struct
 from array import array
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from datetime import datetime, timedelta
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from qq.core.errors import Outcome, QQError
 from qq.core.files import MB
@@ -25,6 +25,8 @@ from qq.observe.times import Window
 
 SMALLEST_PART = 8 * MB
 MOST_PARTS = 4  # each costs a process's memory
+Day = tuple[str, datetime | None, datetime | None]
+T = TypeVar("T")
 
 
 class Timings:
@@ -37,8 +39,8 @@ class Timings:
 
 
 class Tally:
-    def __init__(self) -> None:
-        self.skipped = 0
+    def __init__(self, repo_id: str) -> None:
+        self.repo_id, self.skipped = repo_id, 0
         self.traces = array("q")  # with repeats
         self.phases: dict[Phase | None, Timings] = defaultdict(Timings)
         # actor, then name: runs, milliseconds
@@ -48,52 +50,62 @@ class Tally:
         # trace id, span id, name, stored status, true status, outcome
         self.not_ok: list[tuple[str, str, str, str, str, str | None]] = []
         self.revisions: list[Brief] = []  # not added: a later part may hold a later one
+        self._day: Day = "", None, None
 
-    def add(self, spans: list[Brief]) -> None:
-        """Neighbours mostly share their trace, parent, actor and model, so look-ups are reused."""
-        self._add_timings(spans)
-        actor, names = None, {}
-        for span in spans:
-            if span.actor != actor:
-                actor, names = span.actor, self.recurrence[span.actor]
-            try:
-                sums = names[span.name]
-                sums[0] += 1
-                sums[1] += span.duration_ms
-            except KeyError:
-                names[span.name] = [1, span.duration_ms]
-            if span.status != "ok":
-                true = teardown.resolve(span.status, span.source, span.attributes)
-                self.not_ok.append((span.trace_id, span.span_id, span.name, span.status, *true))
-        self._add_usage(spans)
+    def add(self, spans: list[Brief], latest: bool = False) -> None:
+        """Adds the repository's own. Revisions are set aside, unless known to be the `latest`.
 
-    def _add_timings(self, spans: list[Brief]) -> None:
+        Neighbours mostly share their trace, parent, phase and actor, so look-ups are reused.
+        """
         columns: dict[Phase | None, tuple[list[int], list[float]]] = defaultdict(lambda: ([], []))
-        traces, trace_id, parent_id, phase, trace = [], None, None, None, 0
+        repo_id, traces, calls = self.repo_id, [], []
+        trace_id = parent_id = phase = actor = None
         for span in spans:
-            if span.trace_id != trace_id or span.parent_span_id != parent_id or span.phase != phase:
-                trace_id, parent_id, phase = span.trace_id, span.parent_span_id, span.phase
+            facts = span.attributes
+            if facts.repo != repo_id and facts.repo is not None:
+                continue
+            if facts.revision and not latest:
+                self.revisions.append(span)
+                continue
+            if (
+                span.trace_id != trace_id
+                or span.parent_span_id != parent_id
+                or span.phase is not phase
+                or span.actor != actor
+            ):
+                trace_id, parent_id = span.trace_id, span.parent_span_id
+                phase, actor = span.phase, span.actor
                 traces.append(trace := hash(trace_id))
                 timings, parent = self.phases[phase], trace ^ hash(parent_id) if parent_id else 0
-                ids, durations = columns[phase]
+                (ids, durations), names = columns[phase], self.recurrence[actor]
                 if parent != timings.parents[-1]:
                     timings.starts.append(len(timings.ids) + len(ids))
                     timings.parents.append(parent)
             ids.append(trace ^ hash(span.span_id))
-            durations.append(span.duration_ms)
+            durations.append(duration := span.duration_ms)
+            try:
+                sums = names[span.name]
+                sums[0] += 1
+                sums[1] += duration
+            except KeyError:
+                names[span.name] = [1, duration]
+            if span.status != "ok":
+                true = teardown.resolve(span.status, span.source, facts)
+                self.not_ok.append((span.trace_id, span.span_id, span.name, span.status, *true))
+            if facts.cost is not None or facts.input or facts.output or facts.cost_unknown:
+                calls.append(span)
         _extend(self.traces, traces)
         for phase, (ids, durations) in columns.items():
             _extend(self.phases[phase].ids, ids)
             _extend(self.phases[phase].durations, durations)
+        self._add_usage(calls)
 
-    def _add_usage(self, spans: list[Brief]) -> None:
-        previous, sums, day, dawn, dusk = None, [], "", None, None
-        for span in spans:
+    def _add_usage(self, calls: list[Brief]) -> None:
+        previous, sums, (day, dawn, dusk) = None, [], self._day
+        for span in calls:
             facts = span.attributes
-            if facts.cost is None and not (facts.input or facts.output or facts.cost_unknown):
-                continue
             if dawn is None or dusk is None or not dawn <= span.start_time < dusk:
-                day, dawn, dusk = _local_day(span.start_time)
+                day, dawn, dusk = self._day = _local_day(span.start_time)
             key = facts.role or span.actor, facts.model, facts.task, day
             if key != previous:
                 previous, sums = key, self.usage.setdefault(key, [0, 0, 0, 0, 0.0, 0, 0])
@@ -113,10 +125,10 @@ def _extend(column: "array[Any]", values: list[Any]) -> None:
     column.frombytes(struct.pack(f"{len(values)}{column.typecode}", *values))
 
 
-_days: dict[int, tuple[str, datetime, datetime]] = {}
+_days: dict[int, Day] = {}
 
 
-def _local_day(moment: datetime) -> tuple[str, datetime | None, datetime | None]:
+def _local_day(moment: datetime) -> Day:
     """The local date, and when it begins and ends in the zone of `moment`, to compare quickly."""
     quarter = int(moment.timestamp() // 900)  # every zone's midnight is on a quarter of an hour
     try:
@@ -131,23 +143,19 @@ def _local_day(moment: datetime) -> tuple[str, datetime | None, datetime | None]
 
 
 def _part(path: Path, start: int, end: int, repo_id: str, window: Window) -> Tally:
-    tally, decoder, everything = Tally(), reading.Decoder(Brief), window == Window()
-    owners = (repo_id, None)
+    tally, decoder, everything = Tally(repo_id), reading.Decoder(Brief), window == Window()
     for block in reading.blocks(path, start, end):
-        found = decoder.lines(block)
-        if not everything:
-            found = [span for span in found if window.holds(span.start_time)]
-        spans = [s for s in found if s.attributes.repo in owners and not s.attributes.revision]
-        if len(spans) < len(found):
-            own = (span for span in found if span.attributes.repo in owners)
-            tally.revisions += (span for span in own if span.attributes.revision)
-        tally.add(spans)
+        spans = decoder.lines(block)
+        tally.add(spans if everything else [s for s in spans if window.holds(s.start_time)])
+        spans.clear()  # the next ones reuse their memory while it is in the cache
     tally.skipped = decoder.skipped
     return tally
 
 
-def _in_parallel(jobs: list[Callable[[], Tally]]) -> list[Tally]:
+def in_parallel(jobs: Sequence[Callable[[], T]]) -> list[T]:
     """No pool: its idle workers would outlive a killed parent. These end with their one job."""
+    if len(jobs) == 1:
+        return [jobs[0]()]
     import pickle
 
     with ExitStack() as workers:
@@ -186,9 +194,9 @@ def scan(path: Path, repo_id: str, window: Window) -> list[Tally]:
     size = reading.size(path)
     parts = _count_parts(size)
     edges = pairwise(size * n // parts for n in range(parts + 1))
-    jobs: list[Callable[[], Tally]] = [partial(_part, path, *e, repo_id, window) for e in edges]
-    tallies = _in_parallel(jobs) if parts > 1 else [jobs[0]()]
+    tallies = in_parallel([partial(_part, path, *edge, repo_id, window) for edge in edges])
     revisions = [span for tally in tallies for span in tally.revisions]
     revisions.sort(key=lambda span: span.attributes.revision)
-    tallies[-1].add(list({(span.trace_id, span.span_id): span for span in revisions}.values()))
+    highest = {(span.trace_id, span.span_id): span for span in revisions}
+    tallies[-1].add(list(highest.values()), latest=True)
     return tallies
