@@ -1,8 +1,10 @@
 """A repository: its checkouts, its default branch, and where qq keeps its state."""
 
 import hashlib
+import itertools
 import os
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -12,12 +14,37 @@ from qq.core.errors import QQError
 from qq.core.git import Git
 
 _USUAL_DEFAULTS = ("main", "master", "trunk")
+_WORK = ("runs", "changes", "trash")
+_MARK = "qq-state"  # in the git folder: the name of its state folder
 
 
 class Registration(files.Record):
     """Lets a command started elsewhere find the repository that a state folder belongs to."""
 
     common: str
+    # Of that folder, once it is marked. A copy has the mark too, but not these.
+    device: int = 0
+    inode: int = 0
+
+
+def digest(path: Path | str) -> str:
+    return hashlib.sha256(os.fsencode(path)).hexdigest()[:12]
+
+
+def _state(name: str) -> Path:
+    return paths.state_dir() / "repos" / name
+
+
+def _registration(name: str) -> Registration | None:
+    path = _state(name) / "repository.json"
+    return files.load(path, Registration) if os.path.exists(path) else None
+
+
+def _mark(common: Path) -> str:
+    with suppress(OSError):
+        name = os.fsdecode((common / _MARK).read_bytes())
+        return name if re.fullmatch(r"[^/\0]+-[0-9a-f]{12}", name) else ""
+    return ""
 
 
 @dataclass(frozen=True)
@@ -41,16 +68,53 @@ class Repository:
         return self.primary.name.removesuffix(".git") or "repository"
 
     @cached_property
+    def _state_name(self) -> str:
+        """The one in its mark, or else one made from its path that no other repository has."""
+        if (marked := _mark(self.common)) and self._may_use(marked):
+            return marked
+        seeds = (f"{self.common}{number or ''}" for number in itertools.count())
+        return next(filter(self._may_use, (f"{self.name}-{digest(seed)}" for seed in seeds)))
+
+    def _may_use(self, name: str) -> bool:
+        if not (known := _registration(name)):
+            return True
+        was = Path(known.common)
+        if _mark(self.common) != name:
+            return was == self.common and not (known.inode and was.exists())
+        # A rename keeps the inode. A move to another drive is a copy whose original is gone.
+        now = self.common.stat()
+        gone = now.st_dev != known.device and _mark(was) != name
+        return was == self.common or now.st_ino == known.inode or gone
+
+    @property
     def id(self) -> str:
-        return hashlib.sha256(os.fsencode(self.common)).hexdigest()[:12]
+        return self._state_name[-12:]
 
     @property
     def state(self) -> Path:
-        return paths.state_dir() / "repos" / f"{self.name}-{self.id}"
+        return _state(self._state_name)
+
+    def list_by_path(self) -> None:
+        """Enough for `known` to find it, and writes nothing in the repository."""
+        if not _registration(self._state_name):
+            files.save(self.state / "repository.json", Registration(str(self.common)), spare=True)
 
     def register(self) -> None:
-        if not (self.state / "repository.json").exists():
-            files.save(self.state / "repository.json", Registration(str(self.common)), spare=True)
+        """Ties the repository and its state to each other, afresh if it has moved."""
+        name, folder = self._state_name, self.common.stat()
+        current = Registration(str(self.common), folder.st_dev, folder.st_ino)
+        if _registration(name) == current:
+            return
+        with files.lock(self.state / "repository.lock"):
+            if (known := _registration(name)) and known.common != current.common:
+                from qq.core import relocation
+
+                relocation.follow(self, Path(known.common))
+            try:
+                files.write_atomic(self.common / _MARK, name, durable=True)
+            except OSError:  # a repository that cannot be written is known by its path alone
+                current = Registration(current.common)
+            files.save(self.state / "repository.json", current, spare=True)
 
     def linked(self) -> list[Git]:
         """The linked worktrees on record, present on disk or not."""
@@ -159,11 +223,14 @@ def locate(start: Path | None = None) -> tuple[Repository, Git]:
     # A delegate can leave a nested repository, with a config of its own, anywhere in its tree.
     if common.is_relative_to(paths.state_dir() / "repos"):
         raise QQError(f"{tree} is a repository inside a delegate's worktree. Run qq outside it.")
+    known = _registration(repo.state.name)
+    if known and (known.inode or any((repo.state / name).exists() for name in _WORK)):
+        repo.register()
     return repo, Git(folder, tree)
 
 
 def known() -> list[Repository]:
     """Every repository that qq has state for and that still exists."""
     records = sorted(paths.state_dir().glob("repos/*/repository.json"))
-    folders = [Path(files.load(record, Registration).common) for record in records]
-    return [Repository(folder) for folder in folders if folder.is_dir()]
+    found = {r.parent: Repository(Path(files.load(r, Registration).common)) for r in records}
+    return [repo for state, repo in found.items() if repo.common.is_dir() and repo.state == state]

@@ -16,7 +16,7 @@ from pathlib import Path
 from qq.core import config, files, paths, process, programs
 from qq.core.errors import Outcome, QQError
 from qq.core.git import Git
-from qq.core.repository import Repository
+from qq.core.repository import Repository, digest
 from qq.core.stop import Stop
 from qq.core.text import clip, one_line, printable
 from qq.delivery import backlog_layout, task_file, tasks
@@ -105,7 +105,7 @@ def writing(repo: Repository) -> Iterator[Layout]:
     """The sole right to write the primary checkout's backlog, which is initialised if need be."""
     folder = (repo.primary / backlog_layout.in_tree(repo.primary).folder).resolve()
     # Named after the folder, which several repositories may share through symlinks.
-    name = f"backlog-{Repository(folder).id}.lock"
+    name = f"backlog-{digest(folder)}.lock"
     with files.lock(paths.state_dir() / "locks" / name):
         layout = tasks.layout_of(repo, tasks.default_tip(repo))
         yield layout if layout.config else _initialise(repo, layout)

@@ -97,7 +97,7 @@ def _write(repo: Repository, verb: str, now: datetime, body: Iterable[str]) -> P
     name = f"{verb}-{now:%Y-%m-%d-%H%M%S}-{os.urandom(2).hex()}"
     header = f"Report `{name}` of repository `{shown(str(repo.primary))}` ({repo.id})"
     path = latest.folder(repo) / f"{name}.md"
-    repo.register()
+    repo.list_by_path()
     title = f"# qq reap {verb}, {now:%Y-%m-%d %H:%M}"
     files.write_atomic(path, "\n".join([title, "", header, "", *body]))
     return path
