@@ -59,12 +59,23 @@ def test_a_commit_made_after_the_merge_saves_its_branch(world, gitea):
 def test_with_no_forge_the_printed_command_merges_a_task_that_was_never_committed(world):
     agents(world)
     result = deliver(world, "--new", "Add a feature")
-    merge = result["next"].partition(" && qq ")[0]
-    subprocess.run(merge, shell=True, cwd=world.repo, env=world.env, check=True)
+    shell(world, result["next"].partition(" && qq ")[0])
+    shell(world, "echo mine >> README.md && git stash push -m Mine")
     assert world.qq("change", "land", "T-1").code == 0
+    assert world.git("stash", "list") == "stash@{0}: On main: Mine"
     assert world.qq("change", "retire", "T-1").code == 0
     assert (world.repo / "feature.txt").exists() and world.git("status", "--porcelain") == ""
     assert world.git("for-each-ref", "refs/qq/carried") == ""
+
+
+def test_a_task_edited_after_its_delivery_stays_in_the_stash(world):
+    agents(world)
+    result = deliver(world, "--new", "Add a feature")
+    file = next(world.repo.glob("backlog/tasks/*"))
+    file.write_text(file.read_text() + "An afterthought\n")
+    shell(world, result["next"].partition(" && qq ")[0])
+    advice = world.qq("change", "land", "T-1").out.split("`")[1]
+    assert "+An afterthought" in world.git(*advice.split()[1:]) and world.git("stash", "list")
 
 
 def test_work_can_be_given_up_and_started_afresh(world):
@@ -89,12 +100,51 @@ def test_landing_in_another_checkout_leaves_the_primary_one_alone(world):
     assert (world.root / "main/feature.txt").exists() and file.exists()
 
 
-def test_a_change_with_no_commits_is_not_taken_for_merged(world):
-    prepare(world).qq("change", "start", "T-1")
+def shell(world, command, cwd=None):
+    subprocess.run(command, shell=True, cwd=cwd or world.repo, env=world.env, check=True)
+
+
+@pytest.mark.parametrize(
+    "by_hand",
+    [
+        "true",
+        "git merge main",
+        "git rebase main",
+        "git merge --no-ff --no-edit main",
+        "touch x && git add x && git commit -m Dropped && git reset --hard main",
+    ],
+)
+def test_a_change_with_no_commits_is_not_taken_for_merged(world, by_hand):
+    started = prepare(world).qq("change", "start", "T-1", "--json").result
     world.commit({"other.txt": "x"})
+    shell(world, by_hand, started["worktree"])
     for command in ("land", "retire"):
         assert "not merged" in world.qq("change", command, "T-1").err
     assert world.qq("change", "retire", "T-1", "--unmerged").code == 0
+
+
+def test_committing_the_task_that_a_change_carries_does_not_merge_the_change(world):
+    write_task(world, "T-1", "Add a feature")
+    branch = world.qq("change", "start", "T-1", "--json").result["branch"]
+    world.commit({}, "Add the Task")
+    assert "not merged" in world.qq("change", "land", "T-1").err
+    assert world.qq("reap", "scan", "--json").result["nominations"] == []
+    assert world.git("branch", "--list", branch)
+
+
+@pytest.mark.parametrize(
+    "catch_up", ["git merge -X theirs --no-edit main", "git rebase -X ours main"]
+)
+@pytest.mark.parametrize("reflog", [True, False])
+def test_work_by_hand_that_caught_up_with_main_lands(world, catch_up, reflog):
+    started = prepare(world).qq("change", "start", "T-1", "--json").result
+    world.commit({"feature.txt": "x", "README.md": "Mine"}, cwd=Path(started["worktree"]))
+    world.commit({"README.md": "Theirs"})
+    shell(world, catch_up, started["worktree"])
+    world.git("merge", "--no-edit", "--ff-only" if reflog else "--no-ff", started["branch"])
+    if not reflog:
+        world.git("reflog", "expire", "--expire=all", "--all")
+    assert world.qq("change", "land", "T-1").code == 0
 
 
 def test_retiring_first_brings_a_killed_runs_commits_home(world):

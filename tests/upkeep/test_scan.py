@@ -8,6 +8,7 @@ from qq.dispatch import runs
 from qq.dispatch.private_git import Loan
 from qq.observe.spans import Context, now
 from qq.upkeep import latest
+from qq.upkeep.scan import scan
 from reap_support import apply_report, finished_branch, finished_tree, repo, undo_last, verdicts
 
 LONG_AGO = time.time() - 40 * 86400
@@ -213,3 +214,12 @@ def test_a_trunk_with_an_unusual_name_is_not_judged_by_the_branch_that_is_checke
     inside.git("switch", "-qc", "topic")
     inside.commit({"next": "1"})
     assert verdicts() == (set(), {"topic": "it has work not in prod"})
+
+
+def test_an_idle_empty_branch_is_not_called_merged(inside):
+    inside.env["GIT_COMMITTER_DATE"] = f"{LONG_AGO:.0f} +0000"
+    tree = inside.worktree("idle")
+    inside.commit({"newer": "x"})
+    inside.git("merge", "main", cwd=tree)
+    [evidence] = [n.evidence for n in scan(repo()).nominations if n.kind == "branch"]
+    assert evidence.startswith("no commits of its own")

@@ -81,7 +81,9 @@ def land(task: output.TaskId, as_json: output.Json = False) -> None:
     with changes.lock(repo, found.id):
         change = changes.get(repo, found.id)
         tip = lifecycle.land(repo, change, found, forges.connect(repo))
-    change_view.verdict(change, as_json, f"{repo.default_branch} is at {tip[:12]}.")
+        kept = lifecycle.drop_stashed_copies(repo, change)
+    edits = "".join(f" Your later edits to the Task: `git stash show -p -u {s}`." for s in kept)
+    change_view.verdict(change, as_json, f"{repo.default_branch} is at {tip[:12]}.{edits}")
 
 
 @app.command()

@@ -82,6 +82,11 @@ class Change(files.Record, kw_only=True):
             return self.pull_request.state == "open" and self.stage != "retired"
         return self.stage == "ready"
 
+    def relies_on(self, run_id: str) -> bool:
+        """Whether its delivery would go on from that run."""
+        over = self.stage in ("merged", "landed", "retired")
+        return not over and run_id in (self.implementer, *self.reviews.values())
+
 
 def folder(repo: Repository, task_id: str) -> Path:
     return repo.state / "changes" / re.sub(r"[^\w.-]|^\.", "_", task_id.lower())
@@ -152,6 +157,7 @@ def next_command(change: Change) -> str:
         land = f"qq change land {change.task}"
         if change.pull_request:
             return f"merge {change.pull_request.url}, then: {land}"
-        stash = f"git stash push -qu -- {shlex.join(change.copies)} && " if change.copies else ""
-        return f"{stash}git merge {change.branch} && {land}"
+        merge = f"git merge {change.branch} && {land}"
+        stash = ["git", "stash", "push", "-qum", change.branch, "--", *change.copies]
+        return f"{shlex.join(stash)} && {merge}" if change.copies else merge
     return f"qq deliver {change.task}"

@@ -4,7 +4,7 @@ import itertools
 from contextlib import nullcontext
 from pathlib import Path
 
-from qq.core import config, merged, trash, worktrees
+from qq.core import config, merged, reflogs, trash, worktrees
 from qq.core.errors import Outcome, QQError
 from qq.core.git import Git
 from qq.core.repository import Repository
@@ -107,15 +107,22 @@ def _is_merged(repo: Repository, change: Change, forge: Forge | None, whole: boo
             not whole or not tip or repo.git.is_ancestor(tip, pull.head)
         ):
             return True
-    if not tip:
-        return change.stage in ("merged", "landed") or bool(
-            change.checked
-            and merged.finished(repo, {change.branch: change.checked}, repo.default_tip())
-        )
-    if repo.git.is_ancestor(tip, change.base):
-        return False  # every branch holds its base, so git would call this merged
+    return (not tip and change.stage in ("merged", "landed")) or git_shows_merged(repo, change, tip)
+
+
+def git_shows_merged(repo: Repository, change: Change, tip: str | None) -> bool:
+    """The default branch holds all of an empty branch too, so work of its own must be there."""
+    if not (tip := tip or change.checked):
+        return False
     targets = {repo.default_tip(), repo.remote_tip(repo.default_branch) or repo.default_tip()}
-    return any(merged.finished(repo, {change.branch: tip}, target) for target in targets)
+    if tip == change.checked:
+        own = {tip}
+    elif log := reflogs.read(repo.git, [change.branch]).get(change.branch):
+        own = reflogs.work(log)
+    else:
+        own = {tip} - set(repo.git.text("rev-list", "--first-parent", *targets, "--").split())
+    found = (merged.finished(repo, {c: c for c in (tip, *own)}, target) for target in targets)
+    return any(tip in landed and not own.isdisjoint(landed) for landed in found)
 
 
 def land(repo: Repository, change: Change, task: Task, forge: Forge | None) -> str:
@@ -145,6 +152,26 @@ def land(repo: Repository, change: Change, task: Task, forge: Forge | None) -> s
         change.stage, change.outcome, change.reason = "landed", Outcome.SUCCEEDED, "Merged."
     changes.save(repo, change)
     return tip
+
+
+def drop_stashed_copies(repo: Repository, change: Change) -> list[str]:
+    """Drops what the printed merge command stashed. Returns the stashes that hold later edits."""
+    if not (change.copies and change.checked):
+        return []
+    git, kept = repo.remote_git, list[str]()
+    listing = ("--format=", "--raw", "--no-abbrev", "--no-renames", "-m")
+    delivered = git.text("log", *listing, f"{change.base}..{change.checked}", "--", *change.copies)
+    stashes = git.text("stash", "list", "--format=%H %gs").split("\n")
+    for number, entry in reversed(list(enumerate(stashes))):
+        if entry.endswith(f": {change.branch}"):
+            # The work tree's version, the index's, and an untracked one.
+            parts = [f"{entry.split()[0]}{part}" for part in ("", "^2", "^3")]
+            held = (git.resolve(f"{part}:{path}") for part in parts for path in change.copies)
+            if all(blob in delivered for blob in held if blob):
+                git.run("stash", "drop", "-q", f"stash@{{{number}}}")
+            else:
+                kept.append(entry[:12])
+    return kept
 
 
 def retire(repo: Repository, change: Change, forge: Forge | None, unmerged: bool) -> str | None:

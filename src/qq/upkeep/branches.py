@@ -1,13 +1,11 @@
 """Nominating finished branches, their worktrees, and records of worktrees that are gone."""
 
 import os
-import re
 import time
-from collections import defaultdict
 from fnmatch import fnmatchcase
 from functools import partial
 
-from qq.core import config, in_use, merged, trash
+from qq.core import config, in_use, merged, reflogs, trash
 from qq.core.errors import QQError
 from qq.core.git import Git
 from qq.core.history import History, lines
@@ -19,11 +17,6 @@ WIKI_BRANCH = "openwiki/update"
 LONG_LIVED = (WIKI_BRANCH, "main", "master", "trunk", "develop")
 NEW_FOR_DAYS = 14
 _FORGE_SECONDS = 60
-_REFLOGS_AT_ONCE = 400  # git's time grows with the square of their number
-# Reflog entries that move a branch without adding work to it.
-_IDLE = re.compile(
-    r"(?i)(branch|reset|clone): |(merge|pull).*: fast-forward|.*\(finish\): |fetch|push|qq reap|$"
-)
 
 
 def nominate(repo: Repository, found: Findings, claimed: dict[str, str]) -> None:
@@ -92,8 +85,9 @@ def _finished(
             landed = merged.evidence(graph, set(rest.values()))
             done = {name: tip for name, tip in rest.items() if tip in landed}
             evidence |= {name: landed[tip] for name, tip in done.items()}
-            new = _just_created(repo, done, graph)
-            held |= dict.fromkeys(new, "it is new, and has no commits of its own")
+            for name, is_new in _empty(repo, done, graph).items():
+                evidence[name] = f"no commits of its own, and idle for {NEW_FOR_DAYS} days"
+                held |= {name: "it is new, and has no commits of its own"} if is_new else {}
     if repo.remote and (rest := {n: tip for n, tip in tips.items() if n not in evidence}):
         try:
             evidence |= _merged_pull_requests(repo, rest)
@@ -102,31 +96,22 @@ def _finished(
     return evidence
 
 
-def _just_created(repo: Repository, tips: dict[str, str], graph: History) -> list[str]:
-    """An empty branch looks just like one that was fast-forwarded, except in its reflog."""
-    query = ("log", "--walk-reflogs", "--date=unix", "--format=%gD %gs", "--stdin")
-    refs = [f"refs/heads/{name}" for name in tips]
-    batches = (refs[at : at + _REFLOGS_AT_ONCE] for at in range(0, len(refs), _REFLOGS_AT_ONCE))
-    listed = "\n".join(repo.git.text(*query, stdin=lines(batch)) for batch in batches)
-    logs = defaultdict(list)
-    for name, when, message in re.findall(r"^refs/heads/([^ ]+)@\{(\d+)\} (.*)", listed, re.M):
-        logs[name].append((int(when), message))
-    recent, new = time.time() - NEW_FOR_DAYS * 86400, []
-    for name, tip in tips.items():
-        if not (log := logs[name]):
-            if tip in graph.mainline:  # nothing tells whether it was ever worked on
-                new.append(name)
-            continue
+def _empty(repo: Repository, tips: dict[str, str], graph: History) -> dict[str, bool]:
+    """Those of the finished `tips` that were never worked on, and whether each is still new."""
+    logs, recent = reflogs.read(repo.git, tips), time.time() - NEW_FOR_DAYS * 86400
+    empty = {}
+    for name, log in logs.items():
         # A checkout of the remote's branch of the same name did have work, done elsewhere.
-        forked = log[-1][1].startswith("branch: Created") and not log[-1][1].endswith(f"/{name}")
-        borrowed = forked or tip in graph.mainline
-        if borrowed and log[0][0] > recent and all(_IDLE.match(message) for _, message in log):
-            new.append(name)
-    # Reflogs expire, so without one the commit's own age has to do.
-    unlogged = lines(tips[name] for name in new if not logs[name])
-    query = ("rev-list", "--no-walk", f"--min-age={recent:.0f}", "--stdin", "--")
-    old = set(repo.git.text(*query, stdin=unlogged).split()) if unlogged else set()
-    return [name for name in new if logs[name] or tips[name] not in old]
+        first = log[-1].message
+        forked = first.startswith("branch: Created") and not first.endswith(f"/{name}")
+        if (forked or tips[name] in graph.mainline) and not reflogs.work(log):
+            empty[name] = log[0].time > recent
+    # Reflogs expire. Without one, a young commit of the default branch may be a new branch's start.
+    if unlogged := {n: tip for n, tip in tips.items() if n not in logs and tip in graph.mainline}:
+        query = ("rev-list", "--no-walk", f"--min-age={recent:.0f}", "--stdin", "--")
+        old = set(repo.git.text(*query, stdin=lines(unlogged.values())).split())
+        empty |= {name: True for name, tip in unlogged.items() if tip not in old}
+    return empty
 
 
 def _merged_pull_requests(repo: Repository, tips: dict[str, str]) -> dict[str, str]:
