@@ -1,9 +1,12 @@
 """From a Task to a checked, reviewed branch. `test_publish.py` goes on to the forge."""
 
+import json
+
 import pytest
 
 from backlog_support import write_task
 from delivery_support import APPROVE, agents, deliver, prepare, prompts, review_orders
+from qq.delivery.delivery import reviewer_model
 from qq.dispatch.scripted import bash, envelope
 from support import commit
 
@@ -129,6 +132,38 @@ def test_a_panel_reviews_independently_and_any_blocker_blocks(world):
     assert deliver(world)["outcome"] == "exhausted"
     first, second = review_orders(world)
     assert first == second
+
+
+@pytest.mark.parametrize(
+    ("pinned", "expected"),
+    [
+        ({}, ["asked", "asked"]),
+        ({"implementer": "model", "reviewer": "model", "researcher": "model"}, ["asked", "asked"]),
+        ({"researcher": "other"}, ["asked", "other"]),
+        ({"implementer": "model", "reviewer": "model", "researcher": "other"}, ["model", "other"]),
+    ],
+)
+def test_the_model_flag_leaves_a_mixed_panel_its_models(world, pinned, expected):
+    catalog = json.loads((world.pi / "models.json").read_text())
+    [(provider, entry)] = catalog["providers"].items()
+    entry["models"] += [{"id": "asked"}, {"id": "other"}]
+    world.write(world.pi / "models.json", json.dumps(catalog))
+    prepare(world, reviewers=["reviewer", "researcher"])
+    world.configure(roles={role: {"model": f"{provider}/{id}"} for role, id in pinned.items()})
+    assert deliver(world, "T-1", "--model", f"{provider}/asked")["outcome"] == "succeeded"
+    assert [r.body["model"] for r in world.model.requests] == ["asked", "asked", *expected]
+
+
+def test_the_model_flag_does_not_reach_a_reviewer_on_another_agent(inside):
+    inside.configure(roles={"reviewer": {"agent": "codex"}})
+    assert reviewer_model("reviewer", "scripted/model") is None
+
+
+def test_resuming_a_run_can_continue_its_delivery(world):
+    agents(prepare(world), envelope("Stuck.", "blocked"), commit(), envelope())
+    run = deliver(world)["runs"][0]
+    done = world.qq("runs", "resume", run, "Go on", "--deliver", "--json")
+    assert (done.code, done.result["stage"], len(review_orders(world))) == (0, "ready", 1)
 
 
 def test_no_gitattributes_can_hide_a_file_from_the_review(world):

@@ -75,21 +75,21 @@ def test_a_transcript_follows_its_run_and_is_found_by_search(inside, page):
     expect(page.locator(":target pre")).to_be_visible()
 
 
-def test_an_answer_resumes_a_real_run_which_outlives_the_page(inside, page):
+def test_an_answer_resumes_a_real_run_and_its_delivery_which_outlive_the_page(inside, page):
     asks = envelope("Stuck.", "blocked", openQuestions=["Which name?"])
     agents(prepare(inside), asks, bash("until [ -e go ]; do sleep 0.1; done; rm go"), commit(), envelope())  # fmt: skip
     blocked = deliver(inside)
     page.get_by_role("link", name="Answer").click()
     expect(page.locator(".question")).to_contain_text("Which name?")
+    expect(page.locator(".question")).to_contain_text("the delivery of T-1 goes on")
     page.get_by_label("Your answer").fill("--größe & $(id)\nplease")
     page.get_by_role("button", name="Resume").click()
     expect(page.locator(".transcript")).to_contain_text("until [ -e go ]")
-    expect(page.locator("#standing")).to_contain_text("qq deliver T-1")
     assert "--größe & $(id)\nplease" in inside.model.requests[1].last
     page.server.terminate()
     page.server.wait()
     inside.write(f"{blocked['worktree']}/go", "")
-    assert inside.qq("runs", "log", "-f", "--json").result["outcome"] == "succeeded"
+    wait_for(lambda: inside.qq("change", "status", "T-1", "--json").result["stage"] == "ready")
 
 
 def test_cancel_stops_a_real_run(inside, page):

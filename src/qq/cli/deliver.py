@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from qq.cli import change_view, output, run_view
-from qq.cli.dispatch import Dollars, Model, Timeout, Tokens, dollars, read_order, seconds
+from qq.cli.dispatch import Dollars, Timeout, Tokens, dollars, read_order, seconds
 from qq.core import repository, stop
 from qq.core.errors import QQError
 from qq.core.repository import Repository
@@ -25,6 +25,13 @@ Tasks = Annotated[
 ]
 New = Annotated[
     str | None, typer.Option(metavar="TEXT", help="Create the Task first; - for stdin.")
+]
+Model = Annotated[
+    str | None,
+    typer.Option(
+        metavar="PROVIDER/ID[:THINKING]",
+        help="For the implementer, and reviewers that you have not set apart from it.",
+    ),
 ]
 Jobs = Annotated[
     int | None,

@@ -1,6 +1,8 @@
 """`qq runs`"""
 
 import time
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Annotated
 
 import typer
@@ -21,6 +23,7 @@ from qq.core.errors import Outcome, QQError
 from qq.core.repository import Repository
 from qq.core.text import elapsed, one_line
 from qq.dispatch import admission, recovery, runs
+from qq.dispatch.admission import Job
 from qq.dispatch.events import Event
 
 app = output.new_app("List, show, follow, cancel or resume runs.\n\nExample: qq runs log -f")
@@ -30,7 +33,13 @@ RunOrLatest = Annotated[str | None, typer.Argument(metavar="[RUN]", help="By def
 
 def _find(reference: str | None) -> tuple[Repository, str]:
     if reference:
-        return runs.find(reference)
+        with suppress(QQError):
+            repository.locate()  # it may have moved here
+        repo, run_id = runs.find(reference)
+        if not runs.folder(repo, run_id).exists():
+            gone = f"The repository of run {run_id} is no longer at {repo.common}."
+            raise QQError(f"{gone} Run qq where it is now.")
+        return repo, run_id
     repo, _ = repository.locate()
     if not (known := runs.ids(repo)):
         raise QQError("This repository has no runs yet. Start one with `qq dispatch`.")
@@ -121,7 +130,7 @@ def cancel(run: RunId, as_json: output.Json = False) -> None:
 
     Example: qq runs cancel 3f9c
     """
-    ended = recovery.cancel(*runs.find(run))
+    ended = recovery.cancel(*_find(run))
     if ended.outcome is not Outcome.CANCELED:
         output.note("qq: the run had already ended.")
     run_view.verdict(ended, as_json)
@@ -137,6 +146,9 @@ def resume(
     timeout: Timeout = None,
     budget: Dollars = None,
     max_tokens: Tokens = None,
+    deliver: Annotated[
+        bool, typer.Option("--deliver", help="Then continue its delivery, if it has one.")
+    ] = False,
     detach: Detach = False,
     as_json: output.Json = False,
 ) -> None:
@@ -146,4 +158,22 @@ def resume(
     """
     options = run_options(model, None, timeout, budget, max_tokens)
     message = read_order(text) if text else None
-    carry_out(admission.readmit(*runs.find(run), message, options), detach, as_json)
+    admitted = admission.readmit(*_find(run), message, options)
+    carry_out(_then_deliver(admitted, as_json) if deliver else admitted, detach, as_json)
+
+
+@contextmanager
+def _then_deliver(admitted: AbstractContextManager[Job], as_json: bool) -> Iterator[Job]:
+    """Detached, only the copy that did the work sees the run succeed."""
+    from qq.cli import change_view, deliver
+    from qq.delivery import changes
+
+    with admitted as job:
+        yield job
+    repo, run = job.cell.repo, job.run
+    change = changes.find(repo, run.task) if run.task else None
+    if run.outcome is Outcome.SUCCEEDED and change and change.relies_on(run.run_id):
+        options = admission.Options(budgets=job.options.budgets)
+        change = deliver.carry_out(repo, change.task, options, as_json)
+        change_view.verdict(change, as_json)
+        output.finish(change.outcome)

@@ -114,9 +114,21 @@ def preflight(repo: Repository, options: Options) -> DeliverySettings:
     reviewers = [roles.load(name, settings) for name in settings.delivery.reviewers]
     if not implementer.writes or any(role.writes for role in reviewers):
         raise QQError("A delivery needs an implementer that writes, and read-only reviewers.")
-    for role in (implementer, *reviewers):
-        admission.connect(role, options)
+    admission.connect(implementer, options)
+    for role in reviewers:
+        admission.connect(role, replace(options, model=reviewer_model(role.name, options.model)))
     return settings.delivery
+
+
+def reviewer_model(name: str, asked: str | None) -> str | None:
+    """`--model` leaves alone a reviewer that the operator has set apart from the implementer."""
+    if not asked:
+        return None
+    settings = config.operator_config()
+    implementer, role = roles.load(IMPLEMENTER, settings), roles.load(name, settings)
+    panel = (roles.load(other, settings) for other in settings.delivery.reviewers)
+    mixed = any(other.models != implementer.models for other in panel)
+    return None if role.agent != implementer.agent or (role.models and mixed) else asked
 
 
 def refuse_early(repo: Repository, options: Options) -> None:

@@ -4,7 +4,7 @@ from qq.core.errors import Outcome
 from qq.core.text import count, listing, one_line
 from qq.delivery import orders
 from qq.delivery.changes import Feedback
-from qq.delivery.delivery import Delivery, stopped_by
+from qq.delivery.delivery import Delivery, reviewer_model, stopped_by
 from qq.dispatch import admission
 from qq.dispatch.envelope import Finding
 from qq.dispatch.runs import Run
@@ -35,7 +35,7 @@ def _review_by(work: Delivery, role: str) -> Run:
     run = work.run(change.reviews.get(role))
     if not run or run.outcome not in (Outcome.SUCCEEDED, Outcome.BLOCKED):
         work.enter("reviewing", f"review by {role}")
-        options = work.run_options(phase="review")
+        options = work.run_options(phase="review", model=reviewer_model(role, work.options.model))
         admitted = (
             admission.readmit(work.repo, run.run_id, None, options)
             if run

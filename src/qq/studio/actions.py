@@ -25,16 +25,8 @@ def resume(repo: Repository, run: Run, text: str) -> None:
     if run.outcome is Outcome.BLOCKED and not text.strip():
         raise QQError("The run is waiting for an answer. Write one first.")
     # The answer goes by stdin, since every user can read a command line.
-    command = [
-        "runs",
-        "resume",
-        "--detach",
-        "--json",
-        "--",
-        run.run_id,
-        *["-"] * bool(text.strip()),
-    ]
-    argv = [*paths.python_module("qq"), *command]
+    resumed = ["--deliver", "--detach", "--json", "--", run.run_id, *["-"] * bool(text.strip())]
+    argv = [*paths.python_module("qq"), "runs", "resume", *resumed]
     done = process.run(argv, cwd=repo.primary, stdin=text.encode(), check=False, name="qq")
     if done.returncode:
         said = done.stdout.strip().rpartition(b"\n")[2]

@@ -144,7 +144,7 @@ def run_page(request: Request, refusal: str = "", answer: str = "") -> Response:
         item=_standing(repo, change)[0] if change else None, refusal=refusal, answer=answer,
         order=files.read_text(order, 2 * LARGEST_ORDER) if order.exists() else "",
         obstacle=actions.obstacle(repo, run), diff_asked="diff" in request.query_params,
-        logs=transcripts.logs(repo, run.run_id),
+        logs=transcripts.logs(repo, run.run_id), delivering=change and change.relies_on(run.run_id),
         diff=_diff(request, repo, run.base, run.head) if run.writes else None,
     )  # fmt: skip
 
