@@ -49,13 +49,14 @@ def test_a_parent_that_is_not_written_yet_is_shown_unfinished():
 
 @pytest.mark.parametrize(
     ("reference", "rows"),
-    [(None, 8), (hexed("t", 32), 8), (hexed("t", 6).upper(), 8), ("t-1", 7), (RUN["run.id"], 5), ("3f9c", 5)],
+    [(None, 8), (hexed("t", 32), 8), (hexed("t", 6).upper(), 8), ("t-1", 7), (RUN["run.id"], 5), ("3f9c", 5),
+     ("1", 7), ("T-001", 7)],
 )  # fmt: skip
 def test_a_trace_is_found_by_its_id_a_run_or_a_task(inside, reference, rows):
     earlier = span("try", -99, -90, trace="earlier", attributes={"task.id": "T-1"})
     found = find(stored(inside, *DELIVERY, earlier), reference)
     assert (found.trace_id, len(found.rows)) == (hexed("t", 32), rows)
-    assert found.other_traces == ([earlier.trace_id] if reference == "t-1" else [])
+    assert found.other_traces == ([earlier.trace_id] if rows == 7 else [])
 
 
 def test_a_name_that_fits_nothing_or_too_much_is_refused(inside):

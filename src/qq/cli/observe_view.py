@@ -31,7 +31,7 @@ def summary(found: "Summary") -> None:
     window = "".join(f" {word} {at.astimezone():%Y-%m-%d %H:%M}" for word, at in edges if at)
     if found.spans:
         traces = count(found.traces, "trace")
-        output.say(f"{count(found.spans, 'span')} in {traces}{window}: {_spent(found)}")
+        output.say(f"{count(found.spans, 'span')} in {traces}{window}: {found.usage.total}")
     else:
         output.say(f"No spans{window or ' yet. Start a run with `qq dispatch`'}.")
     if found.skipped:
@@ -66,11 +66,6 @@ def summary(found: "Summary") -> None:
     ):
         rows = [_share(share) for share in shares[:MOST_ROWS]]
         _table((heading, "INPUT", "CACHED", "OUTPUT", "COST"), rows, len(shares))
-
-
-def _spent(found: "Summary") -> str:
-    total = found.usage.total
-    return str(total) if total.tokens else total.cost
 
 
 def _failures(found: "Summary") -> None:

@@ -31,14 +31,12 @@ class Usage(Struct, frozen=True):
     @property
     def cost(self) -> str:
         if self.cost_usd is None:
-            return "cost unknown"
+            return "cost unknown" if self.tokens or self.unpriced_calls else "no tokens"
         amount = f"${self.cost_usd:,.{4 if 0 < self.cost_usd < 0.1 else 2}f}"
         return f"{amount} (partial)" if self.unpriced_calls else amount
 
     def __str__(self) -> str:
-        if self.tokens:
-            return f"{self.tokens:,} tokens, {self.cost}"
-        return self.cost if self.cost_usd or self.unpriced_calls else "no tokens"
+        return f"{self.tokens:,} tokens, {self.cost}" if self.tokens else self.cost
 
     def attributes(self) -> dict[str, Any]:
         """As span attributes. OpenTelemetry counts cached tokens as input too."""

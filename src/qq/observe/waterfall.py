@@ -1,8 +1,10 @@
 """One trace as rows in time, with its critical path and what that path was spent on."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from datetime import datetime
+from functools import lru_cache
 from typing import Literal
 
 from msgspec import Struct
@@ -77,7 +79,7 @@ def find(repo: Repository, reference: str | None = None) -> Waterfall:
         )
     rank, name = min(found)
     if (rivals := sum(other == rank for other, _ in found)) > 1:
-        raise QQError(f"'{reference}' could be any of {rivals} runs or traces. Give the whole id.")
+        raise QQError(f"'{reference}' could be any of {rivals} runs, Tasks or traces. Give its id.")
     trace_id, *others = sorted(found[rank, name], key=lambda trace: -found[rank, name][trace])
     spans = [s for s in reading.Reader().spans(repo, trace_id) if s.trace_id == trace_id]
     if not spans:
@@ -94,9 +96,18 @@ def _match(span: Brief, wanted: str) -> tuple[int, str] | None:
     run, task = _names(span.attributes)
     if wanted in (span.trace_id, run, task):
         return 0, wanted
+    if task and _spelled(task, wanted):
+        return 1, task
     if len(wanted) >= 4 and run.endswith(wanted):
         return 1, run
     return (1, span.trace_id) if len(wanted) >= 4 and span.trace_id.startswith(wanted) else None
+
+
+@lru_cache(maxsize=4096)
+def _spelled(task: str, wanted: str) -> bool:
+    """As in every command, `7` and `t-007` name T-7."""
+    task, wanted = (re.sub(r"(?<!\d)0+(?=\d)", "", name) for name in (task, wanted))
+    return wanted in (task, task.rpartition("-")[2])
 
 
 def _names(facts: Facts) -> tuple[str, str]:
