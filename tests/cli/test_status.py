@@ -5,6 +5,7 @@ from contextlib import suppress
 from delivery_support import agents, deliver, prepare
 from forge_support import BRANCH, connected, push
 from qq.dispatch.scripted import envelope
+from qq.observe.usage import Usage
 from studio_support import alive, repository, store_change, store_run
 from support import commit
 
@@ -86,8 +87,33 @@ def test_only_refresh_asks_the_forge(inside, gitea, monkeypatch):
     assert states(inside, "--refresh") == [("merged", "qq change land T-1")]
 
 
+def test_refresh_reads_ci_again(inside, gitea, monkeypatch):
+    hosted, repo = connected(gitea, inside, monkeypatch), repository(inside.repo)
+    head = push(inside)
+    pull = hosted.forge.open(BRANCH, "main", "Title", "Body")
+    store_change(repo, "T-1", "ready", "succeeded", pull_request=pull, checked=head, branch=BRANCH)
+    for status, state, detail in [
+        ("success", "ready", ""),
+        ("failure", "paused", "CI is red"),
+        ("pending", "paused", "CI is running"),
+        ("success", "paused", "CI is green"),
+    ]:
+        hosted.set_status(head, status)
+        [item] = inside.qq("status", "--refresh", "--json").result["waiting"]
+        assert item["state"] == state and detail in item["detail"]
+    assert item["next"] == "qq deliver T-1"
+
+
 def test_a_refresh_that_fails_still_shows_local_state(inside):
     store_change(repository(inside.repo), "T-1", "ready", "succeeded")
     inside.git("remote", "add", "origin", inside.root / "gone")
     done = inside.qq("status", "--refresh")
     assert "was not refreshed" in done.err and "T-1" in done.out
+
+
+def test_a_run_that_called_no_model_has_no_unknown_cost(inside):
+    repo = repository(inside.repo)
+    store_run(repo, "failed", usage=Usage())
+    assert "no tokens" in (listed := inside.qq("runs", "list").out) and "unknown" not in listed
+    store_run(repo, usage=Usage(unpriced_calls=1))
+    assert "cost unknown" in inside.qq("runs", "list").out

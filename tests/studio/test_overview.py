@@ -36,7 +36,8 @@ def test_the_most_urgent_comes_first_and_finished_work_is_left_out(repo):
     assert waiting(repo) == expected[:-1]
 
 
-def test_a_question_outlasts_the_week_and_a_failure_does_not(repo):
+def test_only_a_writers_question_outlasts_the_week(repo):
+    store_run(repo, "blocked", days=8, writes=False)
     asks, fresh = store_run(repo, "blocked", days=20), store_run(repo, "failed")
     for outcome, days in (("failed", 8), ("canceled", 0), ("succeeded", 0)):
         store_run(repo, outcome, days)

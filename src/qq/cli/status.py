@@ -20,7 +20,7 @@ app = output.new_app()
 def main(
     everywhere: Annotated[bool, typer.Option("--all", help="Of every repository.")] = False,
     refresh: Annotated[
-        bool, typer.Option("--refresh", help="First ask the forge what was merged or closed.")
+        bool, typer.Option("--refresh", help="First ask the forge about merges and CI.")
     ] = False,
     as_json: output.Json = False,
 ) -> None:

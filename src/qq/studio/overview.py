@@ -130,13 +130,16 @@ def _items(
 
 
 def _open(run: Brief, since: datetime) -> bool:
-    """Whether a run outside any open Change is worth a line. Only a question never goes stale."""
+    """Whether a run outside any open Change is worth a line."""
     if run.outcome is Outcome.RUNNING:
         return True
     if run.task or run.outcome is Outcome.CANCELED:
         return False
     recent = (run.ended or run.started) >= since
-    return (recent or run.outcome is Outcome.BLOCKED) and os.path.isdir(run.worktree)
+    # A writer's question holds work up, and goes with its worktree. A reader's checkout stays.
+    return (recent or (run.writes and run.outcome is Outcome.BLOCKED)) and os.path.isdir(
+        run.worktree
+    )
 
 
 def of_run(where: Place, run: Brief) -> Item:
@@ -162,7 +165,7 @@ def of_change(where: Place, change: Change, runs: list[Brief]) -> Item:
         gate=change.gate if change.runs else None, usage=sum((r.usage for r in runs), Usage()),
     )  # fmt: skip
     working = next((run for run in runs if run.outcome is Outcome.RUNNING), None)
-    needed = [run for run in runs if run.run_id in (change.implementer, *change.reviews.values())]
+    needed = [run for run in runs if change.relies_on(run.run_id)]
     asking = next((run for run in needed if run.outcome is Outcome.BLOCKED), None)
     resumed = [run for run in runs if run.ended and change.ended and run.ended > change.ended]
     if change.stage in ("merged", "landed", "retired"):

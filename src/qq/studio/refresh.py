@@ -1,11 +1,11 @@
 """Asking the remote and the forge what became of the Changes that were ready."""
 
-from qq.core import merged
 from qq.core.errors import Outcome, QQError
 from qq.core.repository import Repository
-from qq.delivery import changes, forges
+from qq.core.text import listing
+from qq.delivery import changes, forges, lifecycle
 from qq.delivery.changes import Change
-from qq.delivery.forges.base import Forge
+from qq.delivery.forges.base import Check, Forge
 from qq.studio import records
 
 
@@ -33,20 +33,40 @@ def refresh(repo: Repository) -> list[str]:
 
 
 def _update(repo: Repository, change: Change, forge: Forge | None) -> None:
-    tip = repo.git.resolve(f"refs/heads/{change.branch}") or change.checked
+    tip = repo.git.resolve(f"refs/heads/{change.branch}")
     pull = forge.get(change.pull_request.number) if forge and change.pull_request else None
     if pull:
         change.pull_request, is_merged = pull, pull.state == "merged"
     else:
-        is_merged = bool(tip and merged.finished(repo, {change.branch: tip}, repo.default_tip()))
+        is_merged = lifecycle.git_shows_merged(repo, change, tip)
     was_ready = change.outcome is Outcome.SUCCEEDED
+    awaits_ci = change.stage in ("waiting for CI", "ready")
     if is_merged:
         change.stage = "merged"
         change.outcome, change.reason = Outcome.SUCCEEDED, "It has been merged."
     elif pull and pull.state == "closed":
         remedy = f"Reopen it, or run `qq change retire {change.task} --unmerged`."
         change.outcome, change.reason = Outcome.BLOCKED, f"{pull.url} is closed. {remedy}"
-    elif was_ready and {tip, pull.head if pull else tip} != {change.checked}:
+    elif was_ready and {tip, pull and pull.head} - {None, change.checked}:
         change.outcome, change.reason = Outcome.PAUSED, changes.UNCHECKED_COMMITS
     elif was_ready and pull and pull.mergeable is False:
         change.outcome, change.reason = Outcome.PAUSED, "It conflicts with its base."
+    elif forge and pull and pull.head == change.checked and awaits_ci:
+        _take_in_ci(change, forge.checks(pull.head))
+
+
+def _take_in_ci(change: Change, checks: list[Check]) -> None:
+    """Only a delivery makes a Change ready, since it waits for the jobs that start late."""
+    if not checks or checks == change.ci_checks:
+        return
+    change.ci_checks = checks
+    if red := [check.name for check in checks if check.state == "failed"]:
+        change.ci, change.reason = "red", f"CI is red: {listing(red)}."
+    elif running := [check.name for check in checks if check.state == "pending"]:
+        change.ci, change.reason = None, f"CI is running: {listing(running)}."
+    elif change.stage == "ready":
+        change.ci = "green"
+        return
+    else:
+        change.ci, change.reason = None, "CI is green so far."
+    change.stage, change.outcome = "waiting for CI", Outcome.PAUSED
