@@ -139,3 +139,22 @@ def test_what_it_stages_or_commits_is_reported(linked):
     then = "git add openwiki && git commit -qm Wiki"
     done = linked.qq("openwiki", "--init", "--json", env={"THEN": then})
     assert done.result["other_changes"] == ["HEAD", "git's index"]
+
+
+@pytest.mark.parametrize(
+    "then",
+    [
+        "rm CLAUDE.md && mkdir CLAUDE.md && echo left > CLAUDE.md/part",
+        "rm AGENTS.md && mkdir AGENTS.md && echo left > AGENTS.md/part",
+        "rm -r .github && echo left > .github",
+        "rm -r .github/workflows && echo left > .github/workflows",
+    ],
+)
+def test_whatever_stands_in_a_guarded_files_place_is_moved_aside(linked, then):
+    linked.commit({WORKFLOW: "mine", "CLAUDE.md": "Mine"})
+    done = linked.qq("openwiki", "--init", env={"THEN": then})
+    assert done.code == 0, done
+    assert_untouched(linked)
+    (aside,) = linked.state.glob("repos/*/openwiki/*")
+    assert (aside / "part" if aside.is_dir() else aside).read_text() == "left\n"
+    assert str(aside) in done.err

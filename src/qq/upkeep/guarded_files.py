@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import stat
 from contextlib import suppress
 from pathlib import Path
@@ -67,15 +68,20 @@ def restore(repo: Repository, after_crash: bool = False) -> list[str]:
     saved = files.load(_record(repo), Saved)
     tree, notes = Path(saved.tree), []
     for name, original in saved.originals.items() if tree.is_dir() else ():
-        path, now = tree / name, _look(tree / name)
+        path = tree / name
+        if obstacle := _obstacle(path, original):
+            if _committed_since(repo, saved, str(obstacle.relative_to(tree))):
+                continue
+            aside = shutil.move(obstacle, _aside(repo, obstacle))
+            notes.append(f"{name} is as it was before OpenWiki ran. What was in its way: {aside}")
+        now = _look(path)
         if now == original or (now.link and now.link == original.link):
             continue
         generated = name == WORKFLOW and not after_crash
         if now.content and not generated and _own_words(now) != _own_words(original):
             if _committed_since(repo, saved, name):
                 continue
-            copy = _record(repo).with_name(f"{os.urandom(4).hex()}-{path.name}")
-            files.write_atomic(copy, now.content)
+            files.write_atomic(copy := _aside(repo, path), now.content)
             notes.append(f"{name} is as it was before OpenWiki ran. What it held since: {copy}")
         _put(path, original)
     for folder in saved.absent_folders:
@@ -83,6 +89,18 @@ def restore(repo: Repository, after_crash: bool = False) -> list[str]:
             (tree / folder).rmdir()
     _record(repo).unlink()
     return [f"Put {tree} in order after a run that crashed.", *notes] if after_crash else notes
+
+
+def _obstacle(path: Path, original: Original) -> Path | None:
+    """Anything but a readable file in a file's place, or but a folder on the way to it."""
+    if path.exists() and not (path.is_file() and os.access(path, os.R_OK)):
+        return path
+    needed = path.parents if original != Original() else ()
+    return next((up for up in needed if os.path.lexists(up) and not up.is_dir()), None)
+
+
+def _aside(repo: Repository, path: Path) -> Path:
+    return _record(repo).with_name(f"{os.urandom(4).hex()}-{path.name}")
 
 
 def _own_words(file: Original) -> bytes:
@@ -94,10 +112,12 @@ def _committed_since(repo: Repository, saved: Saved, name: str) -> bool:
     checkout = repo.checkout_at(Path(saved.tree))
     head = checkout.resolve("HEAD")
     moved = head and head != saved.head and checkout.resolve(f"{head}:{name}")
-    return bool(moved) and name not in checkout.dirty_files()
+    return bool(moved) and not any(Path(p).is_relative_to(name) for p in checkout.dirty_files())
 
 
 def _put(path: Path, original: Original) -> None:
+    if original != Original():
+        path.parent.mkdir(parents=True, exist_ok=True)
     if original.link:
         path.unlink(missing_ok=True)
         path.symlink_to(os.fsdecode(original.link))
