@@ -25,6 +25,7 @@ const Order = Type.Object({
   model: Type.Optional(Type.String({ description: "PROVIDER/ID[:THINKING], instead of the role's" })),
   timeout: Type.Optional(Type.String({ description: "Such as 10m, instead of the role's" })),
   budget: Type.Optional(Type.Number({ minimum: 0, description: "Stop at this cost, in US dollars" })),
+  max_tokens: Type.Optional(Type.Integer({ minimum: 0, description: "Stop at this many tokens" })),
 });
 
 export default function (pi: ExtensionAPI) {
@@ -44,12 +45,12 @@ export default function (pi: ExtensionAPI) {
     async execute(_id, { orders }, aborted, onUpdate, ctx) {
       const signal = AbortSignal.any([session.signal, ...(aborted ? [aborted] : [])]);
       const states = orders.map(({ role }) => `${role}: starting`);
-      const runs = orders.map(async ({ role, order, checkout, model, timeout, budget }, index) => {
+      const runs = orders.map(async ({ role, order, checkout, model, timeout, budget, max_tokens }, index) => {
         const show = (state: string) => {
           states[index] = `${role}: ${state}`;
           onUpdate?.({ content: text(states.join("\n")), details: undefined });
         };
-        const options = flags({ model, timeout, budget: budget?.toString() });
+        const options = flags({ model, timeout, budget: budget?.toString(), "max-tokens": max_tokens?.toString() });
         const result = await qq(["dispatch", "--json", ...options, "--", role, "-"], {
           cwd: resolve(ctx.cwd, checkout ?? "."),
           stdin: order,

@@ -66,3 +66,11 @@ def test_a_wheels_extensions_call_the_qq_of_its_environment_and_report_a_crash(w
     with operator_pi(world, extensions=data / "extensions/operator") as pi:
         got = pi.use("delegate", orders=[{"role": "researcher", "order": "Look"}])
     assert (got["failed"], got["text"]) == (True, "researcher failed: No result came from qq (3). broken")  # fmt: skip
+
+
+def test_a_token_cap_stops_a_delegate(world):
+    world.script(scripted.bash("true"), scripted.envelope())
+    with operator_pi(world) as pi:
+        got = pi.use("delegate", orders=[{"role": "researcher", "order": "Look", "max_tokens": 1}])
+    [result] = got["details"]["results"]
+    assert result["outcome"] == "exhausted" and "token" in result["reason"]
