@@ -62,6 +62,35 @@ def test_high_danger_asks_once_more(desk, answer, state):
     assert (desk.world.repo / "ran").exists() == (state == "finished")
 
 
+@pytest.mark.parametrize("filler", [" " * 1900, "語" * 450], ids=["blank", "wide"])
+def test_a_command_whose_start_is_out_of_sight_asks_once_more(desk, filler):
+    desk("resize-window", "-t", "work:", "-x", "80", "-y", "24")
+    pane = staged(desk, f"touch ran; : {filler}; echo hello")
+    assert "touch" not in desk("capture-pane", "-p", "-t", pane)
+    desk.press(pane, "Enter")
+    desk.wait_for_text(pane, "Scroll up")
+    desk.press(pane, "Enter")
+    reaches(pane, "abandoned")
+    assert not (desk.world.repo / "ran").exists()
+
+
+def test_an_enter_for_a_synchronized_neighbour_does_not_run_it(desk):
+    desk("set-option", "-w", "-t", desk.pane, "synchronize-panes", "on")
+    pane = staged(desk, "touch ran")
+    desk.press(desk.pane, "Enter")
+    desk.type(pane, "no")
+    wait_for(lambda: stage.read(pane).state in ("abandoned", "finished"))
+    assert not (desk.world.repo / "ran").exists()
+
+
+def test_enter_closes_the_pane_after_a_command_that_left_it_raw(desk):
+    pane = staged(desk, "stty raw -echo")
+    desk.press(pane, "Enter")
+    desk.wait_for_text(pane, "Enter closes")
+    desk.press(pane, "Enter")
+    wait_for(lambda: pane not in desk.panes())
+
+
 @pytest.mark.parametrize("keys", [["C-c"], ["C-d"], ["no", "Enter"], None])
 def test_declining_or_closing_the_pane_abandons_it(desk, keys):
     pane = staged(desk, "touch ran")
@@ -97,12 +126,12 @@ def test_long_output_keeps_its_end(desk):
 
 
 def test_it_runs_in_the_callers_folder_whatever_its_name(desk, monkeypatch):
-    folder = desk.world.root / "a #(touch x) ##[b] $c;"
+    folder = desk.world.root / "a #(touch x) ##[b] $c; caf\udce9"
     folder.mkdir()
     monkeypatch.chdir(folder)
-    pane = staged(desk, "pwd")
+    pane = staged(desk, "touch ran")
     desk.press(pane, "Enter")
-    assert reaches(pane, "finished").output == str(folder)
+    assert reaches(pane, "finished").exit_code == 0 and (folder / "ran").exists()
 
 
 def test_a_program_that_a_delegate_could_have_written_is_not_on_its_path(desk, monkeypatch):

@@ -93,7 +93,7 @@ def _transfer(rails: Rails, result: Result) -> None:
     pane = terminal.open_tab(project_home.space, name, checkout.tree, pi)
     receiver = None
     try:
-        receiver = Process.of(next((p.pid for p in terminal.panes() if p.id == pane), 0))
+        receiver = processes.first_in(terminal, pane)
         # Recorded before the wait, so that a killed qq leaves no working agent unrecorded.
         if receiver:
             _record(checkout, Owner(name=name, process=receiver, trace=trace), before)

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Literal
 
 from qq.cockpit import terminals
+from qq.cockpit.terminals import processes
 from qq.cockpit.terminals.base import Terminal
 from qq.cockpit.terminals.processes import Process
 from qq.core import files, paths
@@ -26,7 +27,6 @@ class Staged(files.Record, kw_only=True):
     """Written once by `stage`, and from then on only by the pane."""
 
     command: str
-    folder: str
     danger: Literal["low", "high"]
     note: str
     mark: str  # in the lines before and after the command's own output
@@ -72,14 +72,11 @@ def stage(command: str, danger: Literal["low", "high"] = "low", note: str = "") 
     beside = terminals.here(terminal, terminal.panes())
     _forget_old()
     record = _folder() / f"{id}.json"
-    staged = Staged(
-        command=command, folder=str(folder), danger=danger, note=one_line(note, 400), mark=f"[{id}]"
-    )
+    staged = Staged(command=command, danger=danger, note=one_line(note, 400), mark=f"[{id}]")
     files.save(record, staged)
-    argv = [*paths.python_module("qq.cockpit.stage_pane"), str(record)]
+    argv = [*paths.python_module("qq.cockpit.stage_pane"), str(record), str(folder)]
     pane = terminal.split(beside, folder, argv)
-    process = Process.of(next((p.pid for p in terminal.panes() if p.id == pane), 0))
-    if not process:
+    if not (process := processes.first_in(terminal, pane)):
         raise QQError("The pane closed as soon as it opened. Nothing ran.", Outcome.FAILED)
     files.save(_placement_file(terminal, pane), Placement(str(record), process))
     return pane

@@ -13,7 +13,7 @@ from qq.cockpit import stage, terminals
 from qq.cockpit.stage import Staged
 from qq.core import files, programs
 from qq.core.errors import QQError
-from qq.core.text import one_line
+from qq.core.text import one_line, printable
 
 
 def _ask(question: str) -> str | None:
@@ -25,17 +25,32 @@ def _ask(question: str) -> str | None:
     return None
 
 
-def _agreed(staged: Staged) -> bool:
+def _fits(text: str) -> bool:
+    """In the pane as it is now. Errs towards no: any character beyond ASCII may be a wide one."""
+    columns, rows = os.get_terminal_size()
+    widths = (sum(1 if c.isascii() else 2 for c in line) for line in printable(text).split("\n"))
+    return sum(width // max(1, columns - 1) + 1 for width in widths) <= rows
+
+
+def _agreed(staged: Staged, folder: str) -> bool:
     title = "\x1b[1;31mHIGH DANGER\x1b[0m  " if staged.danger == "high" else ""
     note = f"{staged.note}\n" if staged.note else ""
-    print(f"{title}Staged for you. It has not run.\n{note}")
-    print(f"In {one_line(staged.folder, 400)}\n\n  \x1b[1m{staged.command}\x1b[0m\n")
-    if _ask("Enter runs it. Ctrl-C abandons it. ") not in ("", "y", "yes"):
+    offer = (
+        f"{title}Staged for you. It has not run.\n{note}\nIn {one_line(folder, 400)}\n\n"
+        f"  \x1b[1m{staged.command}\x1b[0m\n\nEnter runs it. Ctrl-C abandons it. "
+    )
+    if _ask(offer) not in ("", "y", "yes"):
         return False
-    return staged.danger == "low" or _ask("Are you sure? Type yes to run it: ") == "yes"
+    if not _fits(offer):
+        doubt = "Its start is above the top of this pane. Scroll up and read it."
+    elif staged.danger == "high":
+        doubt = "Are you sure?"
+    else:
+        return True
+    return _ask(f"{title}{doubt} Type yes to run it: ") == "yes"
 
 
-def _run(staged: Staged) -> int:
+def _run(staged: Staged, folder: str) -> int:
     # These are meant for the command. Unlike ignoring them, a handler is not inherited.
     for kind in (signal.SIGINT, signal.SIGQUIT):
         signal.signal(kind, lambda *_: None)
@@ -43,7 +58,7 @@ def _run(staged: Staged) -> int:
     shell = programs.find("bash") or "/bin/sh"
     # `git` must be the git that the operator has in mind, not one in a worktree's `.venv`.
     env = programs.safe_search(os.environ)
-    code = subprocess.call([shell, "-c", "--", staged.command], cwd=staged.folder, env=env)
+    code = subprocess.call([shell, "-c", "--", staged.command], cwd=folder, env=env)
     return code if code >= 0 else 128 - code
 
 
@@ -57,23 +72,25 @@ def _output(staged: Staged) -> str:
     return stage.shown(terminal, pane, staged)
 
 
-def main(record: Path) -> None:
+def main(record: Path, folder: str) -> None:
     staged = files.load(record, Staged)
     if staged.state != "staged":
         return  # a terminal that restores its panes must not offer it twice
-    if not _agreed(staged):
+    if not _agreed(staged, folder):
         staged.state = "abandoned"
         files.save(record, staged)
         return
     print(f"\n\x1b[2mRunning {staged.mark}\x1b[0m", flush=True)
     staged.state = "running"
     files.save(record, staged)
+    modes = termios.tcgetattr(sys.stdin)
     try:
-        staged.exit_code = _run(staged)
+        staged.exit_code = _run(staged, folder)
     except OSError as error:
         print(f"qq: it could not start: {error}", flush=True)
         staged.exit_code = 126
-    with suppress(QQError, OSError):
+    with suppress(QQError, OSError, termios.error):
+        termios.tcsetattr(sys.stdin, termios.TCSANOW, modes)  # a killed editor leaves it raw
         staged.output = _output(staged)
     staged.state = "finished"
     files.save(record, staged)
@@ -82,4 +99,4 @@ def main(record: Path) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main(Path(sys.argv[1]), sys.argv[2])

@@ -34,6 +34,25 @@ def test_a_grouped_session_and_a_dead_pane_add_no_panes(desk):
     assert [(p.id, p.focused) for p in terminals.connect().panes()] == [(desk.pane, True)]
 
 
+def test_a_space_outlives_a_server_that_ends_unattached_sessions(desk):
+    desk("set-option", "-t", "work", "destroy-unattached", "off")
+    desk("set-option", "-g", "destroy-unattached", "on")
+    terminal = terminals.connect()
+    space = terminal.open_space("wor", desk.world.repo, "id")
+    assert [(p.space == space, p.home) for p in terminal.panes()] == [(False, ""), (True, "id")]
+
+
+def test_submitting_presses_no_enter_in_a_synchronized_neighbour(desk):
+    pane = desk("split-window", "-d", "-t", desk.pane, "-PF", "#{pane_id}")
+    desk.press(desk.pane, "-l", "echo half")
+    desk("set-option", "-w", "-t", pane, "synchronize-panes", "on")
+    terminals.connect().submit(pane, "echo $((6 * 7))")
+    desk.wait_for_text(pane, "42")
+    desk.type(desk.pane, "-$((1 + 1))")
+    desk.wait_for_text(desk.pane, "-2")
+    assert "half-2" in desk.screen(desk.pane)
+
+
 def test_with_no_server_there_are_no_panes(desk, monkeypatch):
     monkeypatch.setenv("TMUX", f"{desk.folder / 'none'},1,0")
     assert terminals.connect().panes() == []

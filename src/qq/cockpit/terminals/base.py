@@ -25,7 +25,11 @@ class Pane(Struct, frozen=True, kw_only=True):
 
 
 class Terminal(Protocol):
-    """Programs start from an argv; nothing is typed at a shell. Opening never takes the focus."""
+    """Programs start from an argv; nothing is typed at a shell. Opening never takes the focus.
+
+    tmux reads a name as a format and a lone argument as a line of shell, so a name is a slug, and
+    an argv has two words or more.
+    """
 
     name: str
     address: str  # tells two servers apart

@@ -12,6 +12,7 @@ from typing import Self
 import psutil
 from msgspec import Struct
 
+from qq.cockpit.terminals.base import Terminal
 from qq.core.process import kill_descendants, run
 
 AGENTS = ("pi", "claude", "codex", "opencode", "gemini")
@@ -37,6 +38,10 @@ class Process(Struct, frozen=True):
     @property
     def alive(self) -> bool:
         return self == self.of(self.pid)
+
+
+def first_in(terminal: Terminal, pane: str) -> Process | None:
+    return Process.of(next((p.pid for p in terminal.panes() if p.id == pane), 0))
 
 
 def lineage() -> list[Process]:

@@ -42,9 +42,13 @@ class Tmux:
         env = {name: value for name, value in os.environ.items() if name not in _TRACE}
         return process.run(argv[:-1], cwd=folder, env=env, stdin=stdin, check=check, timeout=30)
 
-    def _create(self, command: str, field: str, folder: Path, *rest: str) -> str:
-        made = self._run([command, "-d", "-P", "-F", f"#{{{field}}}", *rest], folder=folder)
+    def _create(self, command: str, folder: Path, argv: Sequence[str], *where: str) -> str:
+        made = self._run([command, "-dPF", "#{pane_id}", *where, "--", *argv], folder=folder)
         return made.stdout.decode().strip()
+
+    def _set(self, pane: str, option: str, value: str) -> None:
+        # The program may have ended already, and the caller is the one to say why.
+        self._run(["set-option", "-p", "-t", pane, option, value], check=False)
 
     def panes(self) -> list[Pane]:
         gap = os.urandom(8).hex()  # a folder's name may hold any other separator
@@ -82,19 +86,23 @@ class Tmux:
         ]
 
     def open_space(self, name: str, folder: Path, home: str) -> str:
-        space = self._create("new-session", "session_id", folder, "-s", name)
-        self._run(["set-option", "-t", space, "@qq_home", home])
-        return space
+        made = self._run(
+            ["new-session", "-dPF", "#{session_id}", "-s", name],
+            ["set-option", "-t", f"={name}:", "@qq_home", home],
+            ["set-option", "-t", f"={name}:", "destroy-unattached", "off"],
+            folder=folder,
+        )
+        return made.stdout.decode().strip()
 
     def open_tab(self, space: str, name: str, folder: Path, argv: Sequence[str]) -> str:
-        where = ("-t", f"{space}:", "-n", name)
-        pane = self._create("new-window", "pane_id", folder, *where, "--", *argv)
-        # The program may have ended already, and the caller is the one to say why.
-        self._run(["set-option", "-p", "-t", pane, "@qq_name", name], check=False)
+        pane = self._create("new-window", folder, argv, "-t", f"{space}:", "-n", name)
+        self._set(pane, "@qq_name", name)
         return pane
 
     def split(self, beside: Pane, folder: Path, argv: Sequence[str]) -> str:
-        return self._create("split-window", "pane_id", folder, "-h", "-t", beside.id, "--", *argv)
+        pane = self._create("split-window", folder, argv, "-h", "-t", beside.id)
+        self._set(pane, "synchronize-panes", "off")  # or keys for its neighbours reach it too
+        return pane
 
     def pull(self, pane: str, beside: Pane) -> str:
         self._run(["join-pane", "-d", "-h", "-s", pane, "-t", beside.id])
@@ -122,7 +130,9 @@ class Tmux:
             ["load-buffer", "-b", buffer, "-"],
             ["copy-mode", "-q", "-t", pane],
             ["paste-buffer", "-d", "-p", "-r", "-b", buffer, "-t", pane],
-            ["send-keys", "-t", pane, "Enter"],
+            # Sent as a key, Enter would also reach every pane that is synchronized with this one.
+            ["set-buffer", "-b", buffer, "\r"],
+            ["paste-buffer", "-d", "-b", buffer, "-t", pane],
             stdin=text.encode(),
         )
 
