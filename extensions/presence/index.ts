@@ -3,7 +3,13 @@
 import { type FSWatcher, mkdirSync, readdirSync, readFileSync, renameSync, rmSync, watch, writeFileSync } from "node:fs";
 import { homedir } from "node:os";
 import { isAbsolute, join } from "node:path";
-import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
+import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
+
+const SHORTEST_SECRET = 8; // a local server's placeholder key may be a plain word
+
+async function loggedIn({ model, modelRegistry: logins }: ExtensionContext) {
+  return model && (logins.hasConfiguredAuth(model) || (await logins.getProviderAuth(model.provider).catch(() => false)));
+}
 
 export default function (pi: ExtensionAPI) {
   const chosen = process.env.XDG_STATE_HOME ?? "";
@@ -21,12 +27,19 @@ export default function (pi: ExtensionAPI) {
     renameSync(join(folder, "draft"), join(folder, "presence.json"));
   }
 
-  function readInbox() {
-    for (const name of readdirSync(folder).filter((name) => name.endsWith(".message")).sort()) {
-      const text = readFileSync(join(folder, name), "utf8");
-      rmSync(join(folder, name));
-      pi.sendUserMessage(text, { deliverAs: "followUp" });
-    }
+  async function readInbox(ctx: ExtensionContext) {
+    try {
+      for (const name of readdirSync(folder).filter((name) => name.endsWith(".message")).sort()) {
+        // Pi drops a message while it has no login, or compacts between turns.
+        if (!(await loggedIn(ctx)) || !(ctx.isIdle() || presence.status === "working")) {
+          setTimeout(readInbox, 250, ctx).unref();
+          return;
+        }
+        const text = readFileSync(join(folder, name), "utf8");
+        renameSync(join(folder, name), join(folder, `${name}.taken`));
+        pi.sendUserMessage(text, { deliverAs: "followUp" });
+      }
+    } catch {} // the message or the session is gone, and an error here would end Pi
   }
 
   pi.on("session_start", async (_event, ctx) => {
@@ -34,20 +47,17 @@ export default function (pi: ExtensionAPI) {
     // What is there was left by an earlier process with this id.
     if (!inbox) rmSync(folder, { recursive: true, force: true });
     mkdirSync(folder, { recursive: true, mode: 0o700 });
-    inbox ??= watch(folder, () => {
-      try {
-        readInbox();
-      } catch {} // the folder is gone, and an error here would end Pi
-    }).unref();
-    const { model, modelRegistry: logins } = ctx;
-    const usable =
-      model && (logins.hasConfiguredAuth(model) || (await logins.getProviderAuth(model.provider).catch(() => false)));
-    report({ status: "idle", error: usable ? "" : "Pi has no model that it is logged in to" });
+    inbox ??= watch(folder, () => readInbox(ctx)).unref();
+    report({ status: "idle", error: (await loggedIn(ctx)) ? "" : "Pi has no model that it is logged in to" });
   });
   pi.on("agent_start", () => report({ status: "working", error: "" }));
   pi.on("message_update", () => void (presence.answered || report({ answered: true })));
-  pi.on("message_end", ({ message }) => {
-    if (message.role === "assistant") presence.error = message.errorMessage ?? "";
+  pi.on("message_end", async ({ message }, ctx) => {
+    if (message.role !== "assistant") return;
+    // A provider may quote the key that it refuses, and qq passes this error on.
+    const error = message.errorMessage ?? "";
+    const key = error && (await ctx.modelRegistry.getApiKeyForProvider(message.provider));
+    presence.error = key && key.length >= SHORTEST_SECRET ? error.replaceAll(key, "***") : error;
   });
   pi.on("agent_settled", () => report({ status: "done" }));
   pi.on("ui_prompt_start", () => {

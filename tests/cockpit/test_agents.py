@@ -1,10 +1,12 @@
 # ruff: noqa: F811
+import json
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from qq.cockpit import home, terminals
-from qq.cockpit.terminals import agents
+from qq.cockpit.terminals import agents, presence
 from qq.core.errors import QQError
 from qq.dispatch import scripted
 from qq.dispatch.agents import pi_install
@@ -13,6 +15,12 @@ from tmux_support import desk, tmux  # noqa: F401
 
 ASKER = """export default (pi) => pi.registerCommand("ask", {
   handler: async (_, ctx) => ctx.ui.notify(`Answer: ${await ctx.ui.confirm("Deploy?", "Really?")}`),
+});"""
+SLOW_COMPACTION = """import fs from "node:fs";
+export default (pi) => pi.on("session_before_compact", async () => {
+  fs.writeFileSync("compacting", "");
+  while (fs.existsSync("compacting")) await new Promise((wake) => setTimeout(wake, 30));
+  return { cancel: true };
 });"""
 
 
@@ -63,6 +71,40 @@ def test_a_question_comes_before_finished_work_and_no_message_answers_it(desk, m
     wait_for(lambda: statuses()["asker"] != "blocked")
     attended = [agents.attend(terminal) for _ in range(3)]
     assert [agent and agent.name for agent in attended] == ["finished", "asker", None]
+
+
+def test_a_message_waits_for_a_compaction_and_is_not_called_sent_before(desk, monkeypatch):
+    world, terminal = desk.world, terminals.connect()
+    world.script(scripted.Reply("Noted."))
+    settings = json.loads((world.pi / "settings.json").read_text())
+    small = {"compaction": {"keepRecentTokens": 1}}
+    world.write(world.pi / "settings.json", json.dumps(settings | small))
+    pane = start_pi(desk, "a", "-e", world.write(world.root / "slow.js", SLOW_COMPACTION))
+    agents.message(terminal, "a", "first")
+    wait_for(lambda: statuses() == {"a": "done"})
+    desk.type(pane, "/compact")
+    wait_for((world.repo / "compacting").exists)
+    with monkeypatch.context() as hurried, pytest.raises(QQError, match="did not take"):
+        hurried.setattr(presence, "PATIENCE", 0.5)
+        agents.message(terminal, "a", "withdrawn")
+    with ThreadPoolExecutor() as pool:
+        sent = pool.submit(agents.message, terminal, "a", "second")
+        wait_for(lambda: list(world.state.glob("agents/*/*.message")))
+        (world.repo / "compacting").unlink()
+        sent.result()
+    wait_for(lambda: world.model.requests[1:])
+    assert [request.last.split()[-1] for request in world.model.requests] == ["first", "second"]
+
+
+def test_a_pi_that_has_no_login_and_then_quits_has_taken_no_message(desk):
+    (desk.world.pi / "models.json").unlink()
+    pane = start_pi(desk, "a")
+    with ThreadPoolExecutor() as pool:
+        sent = pool.submit(agents.message, terminals.connect(), "a", "Hello")
+        wait_for(lambda: list(desk.world.state.glob("agents/*/*.message")))
+        desk.press(pane, "C-d")
+        with pytest.raises(QQError, match="did not take"):
+            sent.result()
 
 
 def test_a_pi_started_by_hand_is_found_and_pasted_to_until_it_is_suspended(desk):

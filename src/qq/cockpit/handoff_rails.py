@@ -127,7 +127,8 @@ class Rails:
             with suppress(QQError, OSError):
                 copy = tasks.read(self.checkout.tree).get(self.task.id)
                 if copy.plan not in ("", self.task.plan):
-                    return Plan(copy.plan, f"{copy.path}, in the checkout", trusted=False)
+                    # Not named by its path, which is a delegate's text too.
+                    return Plan(copy.plan, "the checkout's copy of the Task", trusted=False)
         return None
 
     def no_other_owner(self) -> str:

@@ -50,6 +50,9 @@ def send(pid: int, text: str) -> None:
     deadline = time.monotonic() + PATIENCE
     while letter.exists() and time.monotonic() < deadline:
         time.sleep(0.005)
-    with suppress(FileNotFoundError):
-        letter.unlink()
-        raise QQError("The agent did not take the message. Look at its pane.", Outcome.FAILED)
+    letter.unlink(missing_ok=True)
+    try:  # the letter also goes when the session ends, so only this receipt tells
+        letter.with_suffix(".message.taken").unlink()
+    except FileNotFoundError:
+        reason = "The agent did not take the message. Look at its pane, then send it again."
+        raise QQError(reason, Outcome.FAILED) from None
