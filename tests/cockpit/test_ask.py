@@ -44,11 +44,18 @@ def test_only_shell_blocks_are_numbered_and_a_command_is_what_was_shown():
     assert shown.endswith("```python\nprint(1)\n```\n  [2] a \\\n        b\\x1b[2J")
 
 
+def test_a_block_that_was_cut_short_is_no_command_however_often_it_was_begun():
+    answer = "```sh\nrm -rf build/\n" * 50_000
+    assert ask.numbered(answer) == (answer, [])
+
+
 @pytest.mark.parametrize(
     ("screen", "expected"),
     [
         ("$ env\nKEY=1\n$ make\nzsh: command not found: make\n$ qq ask --last\n", "zsh: command not found: make"),
         ("~ % make\nold\n~ % make      12:00\nnew\n~ %  hidden\nKEY=1\n", "new"),
+        ("[9:59] $ make\nerror\n[10:02] $  hidden\nKEY=1\n", "error"),
+        ("# make\n#1 building\nerror\n#\n", "#1 building\nerror"),
         ("KEY=1\nthe command has scrolled away\n$ qq ask --last\n", ""),
     ],
 )  # fmt: skip

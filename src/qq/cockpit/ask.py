@@ -22,7 +22,10 @@ The operator is waiting at a {shell} prompt on {system}, {place}
 Answer in the summary, in a few lines of plain text. Investigate only what you cannot answer \
 without. Put each command they might run in a ```sh block of its own, best first, with no comment \
 or prompt sign: they will pick one by number."""
-_BLOCK = re.compile(r"^[ \t]*(`{3,})[ \t]*(\w*)[^\n`]*\n(.*?)^[ \t]*\1[ \t]*$", re.M | re.S)
+# A block that is never closed takes the rest, so that no later fence searches it again.
+_BLOCK = re.compile(
+    r"^[ \t]*(`{3,}+)[ \t]*+(\w*+)[^\n`]*\n(.*?)(?:(^[ \t]*\1[ \t]*$)|\Z)", re.M | re.S
+)
 _SHELLS = ("sh", "bash", "zsh", "shell")
 
 
@@ -86,7 +89,9 @@ def output_of(command: str, screen: str) -> str:
     for start in reversed(range(len(lines))):
         if found := echo.fullmatch(lines[start]):
             after = lines[start + 1 :]
-            ends = (n for n, x in enumerate(after) if x.startswith(found[1]) or "qq ask " in x)
+            # A clock or an exit status in the prompt has other digits the next time.
+            prompt = re.compile(r"\d+".join(map(re.escape, re.split(r"\d+", found[1]))) + "( |$)")
+            ends = (n for n, x in enumerate(after) if prompt.match(x) or "qq ask " in x)
             return "\n".join(after[: next(ends, None)]).strip()
     return ""
 
@@ -118,7 +123,7 @@ def numbered(answer: str) -> tuple[str, list[str]]:
 
     def number(block: re.Match[str]) -> str:
         command = textwrap.dedent(block[3]).strip().removeprefix("$ ")
-        if block[2].lower() not in _SHELLS or not command:
+        if block[2].lower() not in _SHELLS or not (command and block[4]):
             return block[0]
         commands.append(command)
         label = f"  [{len(commands)}] "
