@@ -100,6 +100,12 @@ def test_the_receiver_loads_nothing_from_the_checkout(ready):
     wait_for(lambda: list(world.pi.glob("sessions/--*t-1-cart--/*.jsonl")))
 
 
+def test_the_receiver_runs_no_update_check_for_the_checkouts_npmrc_to_steer(ready, monkeypatch):
+    stub = ready.program("pi", 'printf "%s\\n" "$@" | grep -x -e --offline >&2; exit 1')
+    monkeypatch.setenv("QQ_PI_BIN", str(stub))
+    assert "It exited: --offline" in handoff.hand_off(ready.located, "T-1").reason
+
+
 def test_an_owner_hands_on_once_and_a_dead_owner_holds_nothing(ready):
     world, server = ready, ready.tmux
     first = handoff.hand_off(world.located, "T-1")

@@ -136,7 +136,8 @@ def _wary_flags(repo: Repository, tree: Path) -> list[str | Path]:
     sessions = os.environ.get("PI_CODING_AGENT_SESSION_DIR") or usual
     # An MCP server started with `npx` or `python -m` would look in the tree first.
     flags: list[str | Path] = ["--no-approve", "--no-context-files", "--no-mcp"]
-    flags += ["--session-dir", sessions]
+    # Pi's look for package updates runs npm in the tree, under the tree's `.npmrc`.
+    flags += ["--offline", "--session-dir", sessions]
     guides = ("AGENTS.override.md", "AGENTS.md", "CLAUDE.md")
     for folder, names in ((agent, ("APPEND_SYSTEM.md",)), (agent, guides), (repo.primary, guides)):
         if guide := next(filter(Path.is_file, (folder / name for name in names)), None):
