@@ -67,7 +67,10 @@ def _choose(
     held = {(remark.kind, report.shown(remark.name)): remark.reason for remark in found.held}
     for kind, name, mark in sorted(listed - current.keys()):
         usual = "it changed or went after the scan" if mark else "its line was cut or wrapped"
-        done.kept.append(Remark(kind, name, held.get((kind, name), usual)))
+        reason = held.get((kind, name), usual)
+        # What could not be looked at, perhaps because git was killed, is still to be done.
+        unknown = reason.startswith(("it cannot be examined", "it cannot be read"))
+        (done.failed if unknown else done.kept).append(Remark(kind, name, reason))
     return chosen
 
 
