@@ -1,4 +1,7 @@
+import os
 import random
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -45,3 +48,31 @@ def test_a_record_cut_anywhere_is_read_from_its_spare_but_an_edit_is_not_overrul
     path.write_text('{"text": edited}\n')
     with pytest.raises(QQError, match=r"/note\.json is damaged"):
         files.load(path, Note)
+
+
+def test_the_next_write_clears_a_killed_ones_draft(tmp_path):
+    dies = "import os, sys, pathlib; from qq.core import files; os.replace = lambda *_: os._exit(9)"
+    write = "files.write_atomic(pathlib.Path(sys.argv[1]), 'new')"
+    subprocess.run([sys.executable, "-c", f"{dies}; {write}", tmp_path / "file"])
+    assert len(os.listdir(tmp_path)) == 1 and not (tmp_path / "file").exists()
+    files.write_atomic(tmp_path / "file", "new")
+    assert os.listdir(tmp_path) == ["file"]
+
+
+def test_writers_at_once_never_share_a_draft(tmp_path):
+    def write(letter):
+        files.write_atomic(tmp_path / "file", letter * 100_000)
+        content = (tmp_path / "file").read_text()
+        assert content == content[0] * 100_000
+
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(write, "abcdefgh" * 5))
+    assert os.listdir(tmp_path) == ["file"]
+
+
+def test_an_operators_file_is_replaced_only_once_the_new_one_is_on_disk(inside, monkeypatch):
+    own, seen = inside.write(inside.home / ".bashrc", "old"), []
+    monkeypatch.setattr(os, "fsync", lambda _: seen.append(own.read_text()))
+    for path in (inside.state / "record", inside.state / "record", own):
+        files.write_atomic(path, "new")
+    assert seen == ["old", "new"]  # the draft, then its folder
