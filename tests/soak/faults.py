@@ -1,39 +1,57 @@
 """Each fault runs a job's command while something goes wrong, puts it right, and returns the end."""
 
 import itertools
-import shlex
-import sys
-from pathlib import Path
+import threading
+from contextlib import suppress
 from urllib.request import Request, urlopen
 
-from fake_github import serving
-from support import QQ
+import psutil
 
-TRIPWIRE = Path(__file__).with_name("tripwire.py")
+from fake_github import serving
+from support import need
 
 
 class Missed(Exception):
-    """The command was over after this many moments, before the fault could strike."""
+    """The command was over before the fault could strike. Holds the job's true `moments`."""
 
 
-def _tripped(job, chance, fault):
-    moment = int(chance.random() * job.moments)
-    delay = chance.choice([0, 0, chance.random() / 100, chance.random() / 10])
-    print(f"{fault} {delay:.3f} s after moment {moment}")
+def _tripped(job, chance, fault, counted="act", delays=(0, 0, 0.01, 0.1), **plan):
+    plan["moment"] = int(chance.random() * job.moments[counted])
+    plan["delay"] = chance.random() * chance.choice(delays)
+    print(fault, plan)
     root = job.world.root
-    wire = [sys.executable, "-I", TRIPWIRE, fault, moment, delay, root]
-    # The shell drops the usual way of starting qq, which follows the prefix.
-    prefix = ["sh", "-c", f'shift {len(QQ)}; exec {shlex.join(map(str, wire))} "$@"', "sh"]
-    done = job.world.qq(*job.command, "--json", prefix=prefix)
-    (root / "ballast").unlink()
-    if (root / "moments").exists():
-        assert done.code == 0, done
-        raise Missed(int((root / "moments").read_text()))
+    done = job.world.finish(job.start(fault=fault, seed=chance.random(), **plan))
+    (root / "ballast").unlink(missing_ok=True)
+    if (root / "moments").exists() and done.code == 0:
+        print(f"missed, with {(passed := int((root / 'moments').read_text() or 1))} moments")
+        raise Missed(job.moments | {counted: passed})
+    assert "tripwire: hit" in done.err or fault != "kill", done
     return done
 
 
 def kill(job, chance):
-    return _tripped(job, chance, "kill")
+    return _tripped(job, chance, "kill", with_qq=True)
+
+
+def kill_git(job, chance):
+    """Mostly one that was asked a question, whose silence must not pass for an answer."""
+    return _tripped(job, chance, "git", "git", with_qq=chance.random() < 0.2)
+
+
+def kill_writing_git(job, chance):
+    """One that leaves a lock, a pack or half a worktree behind."""
+    plan = {"strace": need("strace"), "with_qq": chance.random() < 0.4}
+    return _tripped(job, chance, "writing git", "writing git", **plan)
+
+
+def kill_program(job, chance):
+    """A sandbox, Pi, Backlog.md, an installer, or anything that one of them has started."""
+    delays, with_qq = (0.01, 0.1, 0.5, 1), chance.random() < 0.3
+    return _tripped(job, chance, "program", "program", delays, with_qq=with_qq)
+
+
+def kill_everything(job, chance):
+    return _tripped(job, chance, "everything", delays=(0.002, 0.01, 0.1, 0.5), with_qq=True)
 
 
 def full_disk(job, chance):
@@ -41,8 +59,8 @@ def full_disk(job, chance):
 
 
 def truncated_state(job, chance):
-    """A power cut: qq dies, and the end of one of its own files never reaches the disk."""
-    done = kill(job, chance)
+    """A power cut, after which the end of one of qq's own files has not reached the disk."""
+    done = chance.choice([kill, kill_everything])(job, chance)
     places = ("*", "repos/*/*", "repos/*/*/*", "repos/*/runs/*/*", "repos/*/changes/*/*")
     places += ("repos/*/trash/*/*", "spans/*/*")
     stored = [path for place in places for path in sorted(job.world.state.glob(f"{place}.json*"))]
@@ -86,4 +104,33 @@ def forge_500(job, chance):
     job.forge.outage = lambda: next(failing) and when
     done = job.world.qq(*job.command, "--json")
     job.forge.outage = lambda: None
+    return done
+
+
+def dropped_download(job, chance):
+    failing, share = _spell(chance, 1), chance.random()
+    job.registry.cut = lambda: share if next(failing) else None
+    done = job.again()
+    job.registry.cut = lambda: None
+    return done
+
+
+def kill_download(job, chance):
+    """With part of the file received, the installer dies, or qq, or both."""
+    share, victims = chance.random(), chance.choice([[0], [1], [0, 1]])
+    job.registry.cut, started = lambda: share, threading.Event()
+
+    def strike():
+        job.registry.cut, job.registry.midway = lambda: None, lambda: None
+        started.wait()
+        tree = [psutil.Process(qq.pid), *psutil.Process(qq.pid).children()]
+        for victim in victims:
+            with suppress(psutil.NoSuchProcess):
+                tree[victim].kill()
+
+    job.registry.midway = strike
+    qq = job.start()
+    started.set()
+    done = job.world.finish(qq)
+    assert done.code != 0, done
     return done

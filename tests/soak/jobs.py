@@ -1,23 +1,39 @@
 """The commands that the soak disturbs, and what must hold of each afterwards.
 
-A job has a `command`, and roughly how many `moments` the tripwire counts in it. `assert_kept`
-holds whatever happened, and `assert_done` whenever qq reports success.
+A job has a `command`, and roughly how many `moments` of each kind the tripwire counts in it.
+`assert_kept` holds whatever happened, and `assert_done` whenever qq reports success.
 """
 
+import json
 import re
+import shlex
+import sys
 from pathlib import Path
 
 import fake_github
 from delivery_support import APPROVE, is_review, prepare
 from install_support import snapshot
+from qq.core import pins
 from qq.dispatch.scripted import bash, envelope
 from reap_support import branches, finished_branch, finished_tree
-from support import PINS, sleeper
+from soak import registry
+from support import PINS, QQ, sleeper
 
+TRIPWIRE = Path(__file__).with_name("tripwire.py")
 DRAFT = "the operator's own edit\n"
 
 
+def counted(*counts):
+    return dict(zip(("act", "git", "writing git", "program"), counts, strict=True))
+
+
 class Job:
+    def start(self, **plan):
+        wire = [sys.executable, "-I", TRIPWIRE, json.dumps(plan | {"folder": str(self.world.root)})]
+        # The shell drops the usual way of starting qq, which follows the prefix.
+        prefix = ["sh", "-c", f'shift {len(QQ)}; exec {shlex.join(map(str, wire))} "$@"', "sh"]
+        return self.world.start(*self.command, "--json", prefix=prefix)
+
     def again(self):
         return self.world.qq(*self.command, "--json")
 
@@ -62,7 +78,8 @@ class Delegated(Job):
 
 
 class Dispatch(Delegated):
-    command, moments = ("dispatch", "implementer", "Add a feature"), 160
+    command = ("dispatch", "implementer", "Add a feature")
+    moments = counted(160, 50, 6, 7)
 
     def __init__(self, world, chance, _stack):
         world.gate(setup=["true"], checks=["test -f feature.txt"])
@@ -86,7 +103,7 @@ class Dispatch(Delegated):
 
 
 class Deliver(Delegated):
-    command, moments = ("deliver", "T-1"), 370
+    command, moments = ("deliver", "T-1"), counted(370, 150, 16, 11)
 
     def __init__(self, world, chance, stack):
         self.base = prepare(world, ci_timeout="1m").git("rev-parse", "main")
@@ -113,7 +130,7 @@ class Deliver(Delegated):
 
 
 class Reap(Job):
-    command, moments = ("reap", "apply", "latest"), 60
+    command, moments = ("reap", "apply", "latest"), counted(60, 22, 3, 0)
 
     def __init__(self, world, _chance, _stack):
         self.world, self.tree = world, finished_tree(world)
@@ -145,7 +162,7 @@ class Reap(Job):
 class Install(Job):
     """Its pins are borrowed, since a download would take a quarter of a minute."""
 
-    command, moments = ("install", "--yes"), 40
+    command, moments = ("install", "--yes"), counted(40, 0, 0, 0)
 
     def __init__(self, world, _chance, _stack):
         self.world = world
@@ -159,9 +176,8 @@ class Install(Job):
         self.before = self.files()
 
     def files(self):
-        """Without empty folders, and the draft of an atomic write, which a kill can leave."""
-        found = snapshot(self.world.home).items()
-        return {name: e for name, e in found if e[1] and not re.search(r"\.[0-9a-f]{8}$", name)}
+        """Without empty folders."""
+        return {name: entry for name, entry in snapshot(self.world.home).items() if entry[1]}
 
     def assert_kept(self):
         assert self.rc.read_text().startswith(self.own)
@@ -177,3 +193,44 @@ class Install(Job):
     def assert_reversible(self):
         assert self.world.qq("uninstall", "--yes").code == 0
         assert self.files() == self.before
+
+
+class Download(Job):
+    """A small made-up pin, by npm or by pip, from a registry on loopback."""
+
+    moments = counted(10, 0, 0, 1)
+
+    def __init__(self, world, chance, stack):
+        self.world, self.name = world, chance.choice(["landstrip", "node"])
+        self.command, self.install = ("pins", "install", self.name), world.root / "install"
+        self.content, self.pins = chance.randbytes(300_000), world.root / "data/qq/pins"
+        self.registry = stack.enter_context(registry.running(world))
+        self.pins.mkdir(parents=True)
+        source = self.install / "delegation/pins"
+        if self.name == "node":
+            self.registry.add_wheel(source / "node", pins.PROGRAMS["node"], self.content)
+        else:
+            package = f"@landstrip/landstrip-{pins.PLATFORM}"
+            self.registry.add_tarball(source / "landstrip", package, "bin/landstrip", self.content)
+            (source / "node").symlink_to(pins.source("node"))
+            node = pins.folder("node").name
+            (self.pins / node).symlink_to(PINS / "qq/pins" / node)
+        (tmp := world.root / "tmp").mkdir()
+        world.env |= {"XDG_DATA_HOME": str(world.root / "data"), "TMPDIR": str(tmp)}
+        self.before = snapshot(world.home)
+
+    def start(self, **plan):
+        return super().start(install=str(self.install), **plan)
+
+    def again(self):
+        return self.world.finish(self.start())
+
+    def assert_kept(self):
+        """A pin that passes for installed is whole, and nothing is left anywhere else."""
+        for receipt in self.pins.glob(f"{self.name}-*/receipt.json"):
+            assert (receipt.parent / pins.PROGRAMS[self.name]).read_bytes() == self.content
+        assert snapshot(self.world.home) == self.before and not snapshot(self.world.root / "tmp")
+
+    def assert_done(self, _result):
+        [pin] = self.pins.glob(f"{self.name}-*")
+        assert (pin / "receipt.json").exists() and not list(pin.glob(".*"))

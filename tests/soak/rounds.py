@@ -4,6 +4,7 @@ Usage: python -m soak.rounds SEED FOLDER
 """
 
 import random
+import re
 import sys
 from contextlib import ExitStack, suppress
 from itertools import product
@@ -13,19 +14,28 @@ import psutil
 
 from qq.core import files
 from qq.dispatch import scripted
-from soak.faults import Missed, dropped_model, forge_500, full_disk, kill, truncated_state
-from soak.jobs import Deliver, Dispatch, Install, Reap
+from soak import faults
+from soak.jobs import Deliver, Dispatch, Download, Install, Reap
 from support import World, wait_for
 
-EACH_FAULT_ONCE = [
-    (kill, Dispatch), (kill, Deliver), (kill, Reap), (kill, Install), (full_disk, Dispatch),
-    (dropped_model, Dispatch), (forge_500, Deliver), (truncated_state, Dispatch),
+# These are all that CI runs, so each goes the same way on a slow machine as on a quick one.
+SHORT = [
+    (faults.kill, Dispatch), (faults.kill_writing_git, Deliver), (faults.kill, Reap),
+    (faults.kill, Install), (faults.full_disk, Dispatch), (faults.dropped_model, Dispatch),
+    (faults.forge_500, Deliver), (faults.truncated_state, Reap), (faults.kill_download, Download),
 ]  # fmt: skip
-CHEAP = list(product([kill, full_disk, truncated_state], [Reap, Install]))
+ANYWHERE = [faults.kill, faults.full_disk, faults.truncated_state]
+CHILDREN = [faults.kill_git, faults.kill_writing_git, faults.kill_program, faults.kill_everything]
 SCHEDULE = [
-    *EACH_FAULT_ONCE, *CHEAP, (full_disk, Deliver), (kill, Dispatch), *CHEAP,
-    (truncated_state, Deliver), (dropped_model, Deliver), *CHEAP,
-]  # fmt: skip
+    *SHORT,
+    *product([*ANYWHERE, *CHILDREN, faults.dropped_model], [Dispatch, Deliver]),
+    *product([faults.kill_writing_git, faults.kill_program], [Dispatch]),
+    (faults.forge_500, Deliver),
+    *product(ANYWHERE, [Reap, Install]),
+    *product([faults.kill_git, faults.kill_writing_git, faults.kill_everything], [Reap]),
+    *product([faults.dropped_download, faults.kill_program, faults.kill_everything], [Download]),
+]
+LOCK = re.compile(r"is locked out by (/\S+)\. If no git is running there")
 
 
 def plan(seed):
@@ -42,22 +52,39 @@ def survivors(root):
     return found
 
 
-def play(seed, root, moments=None):
+def play(seed, root):
     (fault, kind), chance = plan(seed), random.Random(seed)
-    try:
+    moments = kind.moments
+    while True:
         with ExitStack() as stack:
             model = stack.enter_context(scripted.ScriptedModel(scripted.conversation()))
             world = World(root / "world", model)
             stack.callback(world.close)
             job = kind(world, chance, stack)
-            job.moments = moments or job.moments
-            _judge(job, fault(job, chance))
-            _judge(job, finished := job.again())
-            assert finished.code == 0, finished
-            job.assert_reversible()
-    except Missed as missed:
+            job.moments = moments
+            try:
+                _judge(job, fault(job, chance))
+            except faults.Missed as missed:
+                [moments] = missed.args
+            else:
+                _finish(job, may_find_locks=fault in (*CHILDREN, faults.truncated_state))
+                return
         files.remove_tree(root / "world")
-        play(seed, root, missed.args[0])
+
+
+def _finish(job, may_find_locks):
+    """One rerun must do, but for the deleting of each lock that qq names."""
+    _judge(job, done := job.again())
+    while done.code and may_find_locks and (locks := set(LOCK.findall(done.out))):
+        for lock in locks:
+            Path(lock).unlink()
+        _judge(job, done := job.again())
+    assert done.code == 0, done
+    job.assert_reversible()
+    own = [path for path in job.world.root.rglob(".*") if job.world.state not in path.parents]
+    assert not [path for path in own if re.search(r"\.(qq-draft|[0-9a-f]{8})$", path.name)]
+    job.world.git("fsck", "--connectivity-only")
+    assert "locked" not in job.world.git("worktree", "list", "--porcelain").split()
 
 
 def _judge(job, done):

@@ -10,7 +10,7 @@ from soak import faults, rounds
 from support import ROOT, need
 
 FIRST = int(os.environ.get("QQ_SOAK_SEED", 0))
-ROUNDS = int(os.environ.get("QQ_SOAK_ROUNDS", len(rounds.EACH_FAULT_ONCE)))
+ROUNDS = int(os.environ.get("QQ_SOAK_ROUNDS", len(rounds.SHORT)))
 ON_A_SMALL_DISK = 'mount -t tmpfs -o size=24m soak "$2" && exec "$0" -m soak.rounds "$@"'
 
 
