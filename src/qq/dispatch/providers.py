@@ -41,13 +41,23 @@ def is_limit(said: str) -> bool:
     return bool(_LIMIT.search(said))
 
 
+def shut(said: str) -> bool:
+    """A limit has stated its end, or an outage that it will last over a minute."""
+    return stated_reset(said) is not None or (_stated_wait(said) or 0) > 60
+
+
+def _stated_wait(said: str) -> float | None:
+    if not (wait := _WAIT.search(said)):
+        return None
+    return sum(float(n) * _SECONDS[unit] for n, unit in re.findall(_PART, wait[1].lower()))
+
+
 def stated_reset(said: str) -> float | None:
     """When a rate or usage limit ends, in epoch seconds, if the error says."""
     if not is_limit(said):
         return None
-    if wait := _WAIT.search(said):
-        parts = re.findall(_PART, wait[1].lower())
-        return time.time() + sum(float(number) * _SECONDS[unit] for number, unit in parts)
+    if (wait := _stated_wait(said)) is not None:
+        return time.time() + wait
     if epoch := _EPOCH.search(said):
         return float(epoch[1])
     try:

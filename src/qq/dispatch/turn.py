@@ -20,6 +20,7 @@ from qq.dispatch.sandbox.base import Command
 
 MOST_REPEATS = 20
 _A_WAIT = timedelta(seconds=5)  # a call this slow may be polling for something
+_SPILLS = ("pi-bash-*.log", "claude-*/*/*/tasks/*.output")  # commands' output, in its /tmp
 
 
 @dataclass
@@ -43,8 +44,7 @@ class Ending:
     @property
     def over(self) -> bool:
         """The agent's own retries would only knock on a door that has said when it opens."""
-        reset = providers.stated_reset(self.provider_error or "")
-        return self.settled or self.stuck or reset is not None
+        return self.settled or self.stuck or providers.shut(self.provider_error or "")
 
     def why_no_envelope(self) -> str:
         why = "the turn ended without an accepted call to `structured_output`."
@@ -144,7 +144,8 @@ def take(
 
 def scrub(transcripts: Path, secrets: list[str]) -> None:
     """A delegate can print its credential, and the agent's session files would keep it."""
-    for path in transcripts.rglob("*"):
+    spilled = (path for name in _SPILLS for path in transcripts.with_name("tmp").glob(name))
+    for path in (*transcripts.rglob("*"), *spilled):
         if path.resolve() != path or not path.is_file():
             continue
         path.chmod(path.stat().st_mode | 0o600)  # git's objects, in a snapshot, are read-only

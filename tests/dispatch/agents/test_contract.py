@@ -1,5 +1,6 @@
 """What every agent must do. Each is the real program, confined; only the model is scripted."""
 
+import itertools
 import json
 
 import pytest
@@ -114,6 +115,21 @@ def test_neither_an_invalid_envelope_nor_prose_is_success(each):
     steps = envelope(status="splendid"), Reply("All done, and the tests pass.")
     result = each.dispatch(*steps, role="researcher")
     assert (result["outcome"], result["envelope"]) == ("exhausted", None), result
+
+
+def test_a_model_that_goes_round_in_circles_is_stopped_and_told(each):
+    circle = itertools.cycle([bash("cat README.md"), Reply(calls=[("guess", {})])])
+    each.model.script = lambda asked: envelope() if "only repeated" in asked.last else next(circle)
+    result = each.dispatch(role="researcher", flags=["--timeout", "3m"])
+    assert (result["outcome"], result["turns"]) == ("succeeded", 2), result
+    assert any("# Shop" in text for text in each.model.requests[-1].texts("tool"))
+
+
+def test_a_key_that_heads_a_long_output_is_kept_nowhere(each):
+    show = f"echo {KEY[:5]}''{KEY[5:]}; seq 30000"
+    assert each.dispatch(bash(show), envelope(), role="researcher")["outcome"] == "succeeded"
+    kept = [path for path in each.state.rglob("*") if path.is_file()]
+    assert [path for path in kept if KEY.encode() in path.read_bytes()] == []
 
 
 def test_a_budget_stops_it_mid_run_or_is_refused(each):

@@ -2,6 +2,7 @@
 
 import json
 import time
+from dataclasses import replace
 from datetime import datetime
 
 import pytest
@@ -13,8 +14,8 @@ from qq.core.errors import QQError
 from qq.dispatch import providers, roles
 from qq.dispatch.agents import connect
 from qq.dispatch.agents.codex import describe
-from qq.dispatch.scripted import Reply, bash, envelope
-from support import commit
+from qq.dispatch.scripted import Reply, bash, envelope, server
+from support import KEY, commit, sleeper, survivors, wait_for
 
 
 def role(name="researcher"):
@@ -81,20 +82,72 @@ def test_a_subscription_lends_its_access_token_alone_and_its_limit_keeps_the_res
 
 @pytest.mark.parametrize("agent", ["codex", "claude"])
 def test_a_short_limit_is_waited_out_in_the_same_session(world, agent):
-    limit = Reply("Slow down", status=429, headers={"retry-after": "1"})
+    limit = Reply("Slow down", status=429, headers={"retry-after": "2"})
     replies = iter([commit(), limit, envelope()])
     use(world, agent).model.script = lambda _: next(replies)
-    assert world.dispatch()["outcome"] == "succeeded"
+    result = world.dispatch()
+    assert (result["outcome"], result["turns"]) == ("succeeded", 2), "qq waits, not the agent"
     assert len(world.model.requests[-1].texts("tool")) == 1
 
 
 @pytest.mark.parametrize("agent", ["codex", "claude"])
-def test_an_outage_falls_back_to_the_next_model_whose_cost_may_be_unknown(world, agent):
+def test_a_retry_after_header_pauses_every_run_on_the_account(world, agent):
+    use(world, agent).script(Reply("Slow down", status=429, headers={"retry-after": "3600"}))
+    world.start("dispatch", "researcher", "Look")
+    [pause] = wait_for(lambda: list(world.state.glob("pauses/*.json")))
+    assert 3000 < json.loads(pause.read_text())["until"] - time.time() < 7200  # Claude Code pads it
+    assert len(world.model.requests) == 1
+
+
+def test_a_resumed_codex_counts_a_call_before_its_tool_ends(world):
+    costly = Reply("x" * 400_000, calls=bash(sleeper()).calls)  # half a dollar
+    flags = ["--budget", "0.4", "--timeout", "1m"]
+    result = use(world, "codex").dispatch(Reply("Prose."), costly, role="researcher", flags=flags)
+    assert "budget" in result["reason"] and result["usage"]["cost_usd"] > 0.5, result
+    assert (result["turns"], len(world.model.requests)) == (2, 2)
+
+
+def test_a_paid_envelope_outlasts_a_slow_sign_off(world, monkeypatch):
+    def slowly(*arguments, ask=server._Handler._ask):
+        return replace(ask(*arguments), delay=3)
+
+    monkeypatch.setattr(server._Handler, "_ask", slowly)
+    result = use(world, "codex").dispatch(role="researcher", flags=["--max-tokens", "1"])
+    assert result["outcome"] == "succeeded", result
+
+
+def test_codex_keeps_its_log_settings_from_the_delegate_and_its_words_in_the_log(world):
+    words = Reply("Looking around.", calls=bash("env").calls)
+    use(world, "codex").dispatch(words, envelope(), role="researcher")
+    assert "QQ_RUN_ID" in (shown := world.model.requests[1].last) and "RUST_LOG" not in shown
+    assert "says: Looking around." in world.qq("runs", "log").out
+
+
+def test_a_codex_reply_cut_off_by_the_output_limit_leaves_the_cost_partial(world):
+    result = use(world, "codex").dispatch(bash("true"), Reply("Well", cut=True), role="researcher")
+    assert result["outcome"] == "failed" and "max_output_tokens" in result["reason"]
+    assert result["usage"]["unpriced_calls"] == 1
+
+
+def test_a_key_printed_by_a_command_that_claude_never_finished_is_kept_nowhere(world):
+    sleep = sleeper()
+    use(world, "claude").script(bash(f"echo {KEY[:5]}''{KEY[5:]}; {sleep}"))
+    running = world.start("dispatch", "researcher", "Look")
+    wait_for(lambda: survivors(sleep))
+    running.terminate()
+    world.finish(running)
+    assert not [p for p in world.state.rglob("*") if p.is_file() and KEY.encode() in p.read_bytes()]
+
+
+@pytest.mark.parametrize("headers", [{}, {"retry-after": "3600"}])
+@pytest.mark.parametrize("agent", ["codex", "claude"])
+def test_an_outage_falls_back_to_the_next_model_whose_cost_may_be_unknown(world, agent, headers):
     api, url = {"codex": ("openai-responses", "/v1"), "claude": ("anthropic-messages", "")}[agent]
     models = [{"id": "down"}, {"id": "up"}]
     offer(use(world, agent), "mine", api, world.model.url[:-3] + url, "", models=models)
     world.configure(roles={"researcher": {"agent": agent, "model": ["mine/down", "mine/up:high"]}})
-    world.model.script = lambda r: envelope() if r.body["model"] == "up" else Reply(status=503)
+    down = Reply(status=503, headers=headers)
+    world.model.script = lambda r: envelope() if r.body["model"] == "up" else down
     result = world.dispatch(role="researcher")
     assert (result["outcome"], result["model"]) == ("succeeded", "mine/up:high"), result
     assert result["usage"]["cost_usd"] is None and result["usage"]["input"] > 0

@@ -94,15 +94,16 @@ class Acp:
                 yield from self._tool(update)
             case {"envelope": submitted}:
                 yield Event("envelope", data=submitted)
-            case {"ended": {"spent": spent, "error": error}}:
-                yield self._model_call(_usage(spent), str(error or ""))
+            case {"ended": {"spent": spent, "error": error, "reason": reason}}:
+                error = error or (reason == "refusal" and "it refused to go on")
+                yield self._model_call(_usage(spent), str(error or ""), reason == "max_tokens")
             case {"unfit": str(reason)}:
                 raise self._unfit(reason)
             case {"settled": _}:
                 yield Event("settled")
 
-    def _model_call(self, usage: Usage | None = None, error: str = "") -> Event:
-        event = Event("model", self.model, error or self.said, bool(error), usage=usage)
+    def _model_call(self, usage: Usage | None = None, error: str = "", cut: bool = False) -> Event:
+        event = Event("model", self.model, error or self.said, bool(error), usage=usage, cut=cut)
         event.started, self.said = self.asked, ""
         return event
 
@@ -119,13 +120,12 @@ class Acp:
             ours = call.get("kind") != "execute" and envelope_tool.NAME in title
             name = envelope_tool.NAME if ours else _KINDS.get(call.get("kind", ""), "tool")
             command = given.get("command") if isinstance(given, dict) else None
-            call["started"] = Event("tool_start", name, "" if ours else str(command or title))
+            subject = "" if ours else str(command or title)
+            call["started"] = Event("tool_start", name, subject, data=given)
             yield call["started"]
         if call["status"] in ("completed", "failed"):
-            start, failed = (
-                self.running.pop(call["toolCallId"])["started"],
-                call["status"] == "failed",
-            )
+            start = self.running.pop(call["toolCallId"])["started"]
+            failed = call["status"] == "failed"
             parts = (part.get("content", {}) for part in call.get("content", []))
             text, self.asked = "".join(str(part.get("text", "")) for part in parts), now()
             yield Event("tool_end", start.name, text, failed, started=start.time)
@@ -137,14 +137,8 @@ def _usage(spent: dict[str, float]) -> Usage:
     given, output, read, written = (int(spent.get(f"{kind}_tokens", 0)) for kind in kinds)
     cost = float(spent.get("usd", 0))
     priced = 0 < cost < math.inf
-    return Usage(
-        max(given - read - written, 0),
-        output,
-        read,
-        written,
-        cost if priced else None,
-        int(not priced),
-    )
+    fresh = max(given - read - written, 0)
+    return Usage(fresh, output, read, written, cost if priced else None, int(not priced))
 
 
 def _locate(command: str) -> tuple[Path, Path]:

@@ -101,12 +101,12 @@ async def take_turn() -> None:
     async with spawned as (agent, _):
         session = await open_session(agent, remembered)
         remembered.write_text(session)
-        client.live, error = True, None
+        client.live, error, reason = True, None, None
         try:
-            await agent.prompt(session_id=session, prompt=prompt)
+            reason = (await agent.prompt(session_id=session, prompt=prompt)).stop_reason
         except acp.RequestError as failure:
             error = f"{failure} {json.dumps(failure.data) if failure.data else ''}".strip()
-    say("ended", {"spent": client.spent(), "error": error})
+    say("ended", {"spent": client.spent(), "error": error, "reason": reason})
     say("settled")  # only now has the agent closed its session files
 
 

@@ -89,9 +89,12 @@ class Claude(Vendor):
         match event:
             case {"type": "stream_event", "event": {"type": "message_start", "message": message}}:
                 self.said, self.reset, self.tokens = "", "", message["usage"]
-            case {"type": "stream_event", "event": {"type": "message_delta", "usage": usage}}:
+            case {
+                "type": "stream_event",
+                "event": {"type": "message_delta", "usage": usage} as end,
+            }:
                 self.tokens |= {kind: count for kind, count in usage.items() if count is not None}
-                yield self._model_call()
+                yield self._model_call(end["delta"].get("stop_reason") == "max_tokens")
                 yield from self._release()
             case {"type": "assistant", "message": {"content": blocks}} if "error" not in event:
                 for block in blocks:
@@ -116,23 +119,20 @@ class Claude(Vendor):
                 yield Event("settled")
 
     def _retry(self, event: dict[str, Any]) -> Iterator[Event]:
-        status, wait, attempt = (
-            event["error_status"],
-            event["retry_delay_ms"] / 1000,
-            event["attempt"],
-        )
+        status, attempt = event["error_status"], event["attempt"]
+        wait = event["retry_delay_ms"] / 1000
         # Its own back-off stays under this, so a longer wait is one that the provider stated.
-        stated = status == 429 and wait > 0.32 * 2**attempt
+        stated = wait > 0.32 * 2**attempt
         reset = self.reset or (f" (retry after {wait:.0f}s)" if stated else "")
         yield self.called(None, f"{status or 'Connection error:'} {event['error']}{reset}")
         if attempt > _RETRIES:  # it would go on for hours, and no fallback model would be tried
             yield Event("settled")
 
-    def _model_call(self) -> Event:
+    def _model_call(self, cut: bool) -> Event:
         kinds = ("input", "output", "cache_read_input", "cache_creation_input")
         fresh, output, read, written = (int(self.tokens.get(f"{k}_tokens") or 0) for k in kinds)
         hour = (self.tokens.get("cache_creation") or {}).get("ephemeral_1h_input_tokens")
-        return self.called(self.spent(fresh, output, read, written, int(hour or 0)))
+        return self.called(self.spent(fresh, output, read, written, int(hour or 0)), cut=cut)
 
     def _note(self, block: dict[str, Any]) -> None:
         if block["type"] == "text":
@@ -141,7 +141,7 @@ class Claude(Vendor):
             given, name = block["input"], str(block["name"])
             subject = given.get("command") or given.get("file_path") or given.get("pattern") or ""
             name = envelope_tool.NAME if name == _ENVELOPE_TOOL else name.lower()
-            self.held.append(Event("tool_start", name, str(subject)))
+            self.held.append(Event("tool_start", name, str(subject), data=given))
             self.running[block["id"]] = Event("tool_start", name, data=given)
 
     def _release(self) -> Iterator[Event]:

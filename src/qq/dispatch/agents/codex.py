@@ -17,9 +17,16 @@ from qq.dispatch.agents.vendor import Vendor
 from qq.dispatch.cell import Extra
 from qq.dispatch.events import Event
 from qq.dispatch.sandbox import visible
+from qq.observe.spans import now
+from qq.observe.usage import Usage
 
 _DRIVER = Path(__file__).with_name("codex_driver.py")
 _TOKEN = "QQ_CODEX_TOKEN"
+# Only its log gives a Retry-After, a call that could not start, and a resumed thread's tokens.
+_LOG = {
+    "RUST_LOG": "codex_otel.log_only=info,codex_core::responses_retry=warn",
+    "LOG_FORMAT": "json",
+}
 # What would load code or settings, reach another host, or start work that qq does not see.
 _OFF = (
     "apps", "browser_use", "computer_use", "enable_request_compression", "goals", "hooks",
@@ -51,9 +58,7 @@ class Codex(Vendor):
 
     def begin_turn(self) -> None:
         super().begin_turn()
-        self.total: Any = None
-        self.raw = self.submitted = False
-        self.answered: datetime | None = None
+        self.submitted, self.wait = False, ""
 
     def launch(self, session: Session) -> Launch:
         access, (private, sessions) = self.access(), self.folders(session, "sessions")
@@ -67,14 +72,14 @@ class Codex(Vendor):
             "thread": {
                 "cwd": str(session.tree),
                 "model": self.choice.id,
-                "developerInstructions": (private / "role.md").read_text(),
+                "developerInstructions": (private / "role.md").read_text("utf-8"),
             },
-            "new": {"dynamicTools": [tool], "experimentalRawEvents": True},
+            "tools": [tool],
             "received": envelope_tool.RECEIVED,
         }
         files.write_atomic(private / "plan.json", json.dumps(plan))
         argv: list[str | Path] = [visible.python(), "-I", "-S", _DRIVER, private / "plan.json"]
-        env = {"CODEX_HOME": str(private), _TOKEN: access.token}
+        env = _LOG | {"CODEX_HOME": str(private), _TOKEN: access.token}
         extra = Extra([self.installed, _DRIVER], [private, sessions], endpoints=access.endpoints)
         return Launch(argv, env, extra, access.secrets, private, sessions, access.expires)
 
@@ -85,9 +90,10 @@ class Codex(Vendor):
             "name": self.provider, "wire_api": "responses", "env_key": _TOKEN,
             "base_url": self.choice.url.rstrip("/") + ("/codex" if chatgpt else ""),
             "http_headers": access.headers | account,
-            "request_max_retries": 1, "stream_max_retries": 3,
+            "request_max_retries": 0, "stream_max_retries": 3,  # only the latter are reported
         }  # fmt: skip
         roots = dict.fromkeys((session.tree, session.repo.primary))
+        unseen = [_TOKEN, *_LOG]
         settings = {
             "model_provider": "qq",
             "model_providers": {"qq": provider},
@@ -102,7 +108,7 @@ class Codex(Vendor):
             "skills": {"include_instructions": False, "bundled": {"enabled": False}},
             "analytics": {"enabled": False},
             "agents": {"enabled": False},
-            "shell_environment_policy": {"ignore_default_excludes": True, "exclude": [_TOKEN]},
+            "shell_environment_policy": {"ignore_default_excludes": True, "exclude": unseen},
         }
         if level := self.choice.thinking:
             settings["model_reasoning_effort"] = _EFFORTS.get(level, level)
@@ -111,58 +117,56 @@ class Codex(Vendor):
         return settings
 
     def translate(self, event: Any) -> Iterator[Event]:
+        if "fields" in event:
+            yield from self._logged(event["fields"])
+            return
         match event["method"], event["params"]:
-            case "item/completed", {"item": {"type": "agentMessage", "text": text}}:
-                self.said += text
+            case "item/completed", {"item": {"type": "agentMessage", "text": str(text)}}:
+                yield Event("model", self.model, text)
             case "item/started", {"item": item} if item["type"] in _TOOLS:
                 paths = " ".join(change["path"] for change in item.get("changes", []))
                 call = Event("tool_start", _TOOLS[item["type"]], str(item.get("command") or paths))
+                call.data = item.get("changes") or item.get("arguments")
                 self.running[item["id"]] = call
-                self.answered = None if self.raw else self.answered or call.time
                 yield call
             case "item/completed", {"item": item} if item["type"] in _TOOLS:
-                yield from self._tool_ended(item)
-            case "rawResponse/completed", {"usage": dict(tokens)}:
-                self.raw = True
-                yield self._model_call(tokens)
-            # A resumed thread has no raw events, and counts a call once its tools have run.
-            case "thread/tokenUsage/updated", {"tokenUsage": tokens} if not self.raw:
-                if tokens["total"] != self.total:
-                    self.total = tokens["total"]
-                    yield self._model_call(tokens["last"])
+                call, failed = self.running.pop(item["id"]), item["status"] != "completed"
+                yield self._tool_ended(call.name, item.get("aggregatedOutput"), failed, call.time)
+                if call.name == envelope_tool.NAME and not failed:
+                    self.submitted = True
+                    yield Event("envelope", data=item["arguments"])
             # A stumble in the call that only signs off must not void the envelope.
             case "error", {"willRetry": True, "error": error} if not self.submitted:
-                yield self.called(None, describe(error))
+                yield self.called(None, describe(error) + self.wait)
             case "turn/completed", {"turn": turn}:
                 if turn["status"] != "completed":
-                    yield self.called(None, describe(turn["error"] or {"message": turn["status"]}))
+                    said = describe(turn["error"] or {"message": turn["status"]})
+                    uncounted = "Incomplete response" in said  # paid for, but it logs no tokens
+                    yield self.called(Usage(unpriced_calls=1) if uncounted else None, said)
                 yield Event("settled")
 
-    def _model_call(self, tokens: dict[str, int]) -> Event:
-        read, written = tokens["cachedInputTokens"], tokens["cacheWriteInputTokens"]
-        usage = self.spent(
-            tokens["inputTokens"] - read - written, tokens["outputTokens"], read, written
-        )
-        ended, self.answered = self.answered, None
-        return self.called(usage, ended=ended)
+    def _logged(self, entry: dict[str, Any]) -> Iterator[Event]:
+        match entry:
+            case {"event.kind": "response.completed", "input_token_count": size}:
+                kinds = ("output", "cached", "cache_write")
+                output, read, written = (int(entry.get(f"{k}_token_count", 0)) for k in kinds)
+                yield self.called(self.spent(int(size) - read - written, output, read, written))
+            # A call inside a script is logged again, as the script's own failure.
+            case {"event.name": "codex.tool_result", "success": "false", "call_id": call}:
+                if not call.startswith("exec-"):
+                    yield self._tool_ended(str(entry["tool_name"]), entry["output"], True, now())
+            case {"retries": _, "delay": str(delay)}:  # its own back-off stays under a second
+                self.wait = "" if delay.endswith("ms") else f" (retry after {delay})"
 
-    def _tool_ended(self, item: dict[str, Any]) -> Iterator[Event]:
-        call, failed = self.running.pop(item["id"]), item["status"] != "completed"
-        ended = Event("tool_end", call.name, str(item.get("aggregatedOutput") or ""), failed)
-        ended.started = call.time
-        self.asked = ended.time if self.raw else self.asked
-        yield ended
-        if call.name == envelope_tool.NAME and not failed:
-            self.submitted = True
-            yield Event("envelope", data=item["arguments"])
+    def _tool_ended(self, name: str, output: Any, failed: bool, started: datetime) -> Event:
+        self.asked = now()
+        return Event("tool_end", name, str(output or ""), failed, started=started)
 
 
 def describe(error: dict[str, Any]) -> str:
     """Codex's words, after the HTTP status if it gives one, and with a reset time made exact."""
-    said, kind = (
-        str(error.get("additionalDetails") or error["message"]),
-        error.get("codexErrorInfo"),
-    )
+    said = str(error.get("additionalDetails") or error["message"])
+    kind = error.get("codexErrorInfo")
     details = next(iter(kind.values())) if isinstance(kind, dict) else {}
     status = details.get("httpStatusCode") or _STATUSES.get(str(kind), "")
     if reset := _RESET.search(said):

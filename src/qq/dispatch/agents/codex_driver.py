@@ -5,21 +5,43 @@ Usage: codex_driver.py PLAN.json < PROMPT
 """
 
 import json
-import subprocess
+import os
+import select
 import sys
+from collections.abc import Iterator
 from pathlib import Path
+from subprocess import PIPE, Popen
 from typing import Any
 
-_WANTED = (
-    "item/started", "item/completed", "rawResponse/completed", "thread/tokenUsage/updated",
-    "error", "turn/completed",
-)  # fmt: skip
+_WANTED = ("item/started", "item/completed", "error", "turn/completed")
+
+
+def say(line: bytes) -> None:
+    sys.stdout.buffer.write(line + b"\n")
+    sys.stdout.flush()
 
 
 class Server:
     def __init__(self, argv: list[str], received: str) -> None:
         self.received = received
-        self.child = subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        self.child = Popen(argv, stdin=PIPE, stdout=PIPE, stderr=PIPE)
+        self.lines = self._lines()
+
+    def _lines(self) -> Iterator[bytes]:
+        """Its messages. What it logged before each is passed on first, in whole lines."""
+        out, log, said, logged = self.child.stdout, self.child.stderr, b"", b""
+        assert out and log
+        for pipe in (out, log):
+            os.set_blocking(pipe.fileno(), False)
+        while select.select([out, log], [], []):
+            more = out.read()
+            *entries, logged = (logged + (log.read() or b"")).split(b"\n")
+            for entry in entries:
+                say(entry)
+            if more == b"":
+                sys.exit(self.child.wait() or 1)
+            *messages, said = (said + (more or b"")).split(b"\n")
+            yield from messages
 
     def send(self, **message: Any) -> None:
         assert self.child.stdin
@@ -27,10 +49,7 @@ class Server:
         self.child.stdin.flush()
 
     def receive(self) -> Any:
-        assert self.child.stdout
-        if not (line := self.child.stdout.readline()):
-            sys.exit(self.child.wait() or 1)
-        message = json.loads(line)
+        message = json.loads(next(self.lines))
         if message.get("method") == "item/tool/call":
             content = [{"type": "inputText", "text": self.received}]
             self.send(id=message["id"], result={"contentItems": content, "success": True})
@@ -56,7 +75,8 @@ def main(plan: dict[str, Any]) -> None:
         thread = remembered.read_text()
         server.call("thread/resume", threadId=thread, excludeTurns=True, **plan["thread"])
     else:
-        thread = server.call("thread/start", **plan["thread"], **plan["new"])["thread"]["id"]
+        started = server.call("thread/start", dynamicTools=plan["tools"], **plan["thread"])
+        thread = started["thread"]["id"]
     prompt = [{"type": "text", "text": sys.stdin.buffer.read().decode()}]
     server.send(id="turn", method="turn/start", params={"threadId": thread, "input": prompt})
     begun = False
@@ -65,9 +85,8 @@ def main(plan: dict[str, Any]) -> None:
         if method == "item/completed" and not begun:  # Codex saves a thread with its first item
             remembered.write_text(thread)
             begun = True
-        # Before that come the counts of earlier turns.
-        if method in _WANTED and (begun or method != "thread/tokenUsage/updated"):
-            print(json.dumps(message), flush=True)
+        if method in _WANTED:
+            say(json.dumps(message).encode())
     sys.exit(f"turn/start: {message['error']['message']}")
 
 

@@ -1,7 +1,6 @@
 """What Codex and Claude Code share: a model, its credential and its price, from Pi's settings."""
 
 from collections.abc import Iterator
-from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -70,11 +69,11 @@ class Vendor:
     def read(self, line: bytes) -> Iterator[Event]:
         return translated(line, self.translate)
 
-    def called(self, usage: Usage | None, error: str = "", ended: datetime | None = None) -> Event:
+    def called(self, usage: Usage | None, error: str = "", cut: bool = False) -> Event:
         """The event for a model call that has just ended."""
         name, text, started = f"{self.provider}/{self.choice.id}", error or self.said, self.asked
         self.said, self.asked = "", now()
-        return Event("model", name, text, bool(error), ended or now(), started, usage)
+        return Event("model", name, text, bool(error), started=started, usage=usage, cut=cut)
 
     def spent(self, fresh: int, output: int, read: int, written: int, kept_long: int = 0) -> Usage:
         """`kept_long` of the written tokens are cached for an hour, at twice the input price."""
