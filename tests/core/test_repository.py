@@ -118,3 +118,9 @@ def test_a_deleted_repositorys_runs_can_be_read_and_its_successor_starts_afresh(
     inside.new_repo(inside.repo)
     assert inside.qq("runs", "list", "--json").result["runs"] == []
     assert "no longer at" in inside.qq("runs", "show", run.run_id).err
+
+
+def test_traces_are_found_after_a_rename(world):
+    run = world.dispatch(envelope(), role="researcher")
+    move(world)
+    assert world.qq("observe", "show", "--json").result["trace_id"] == run["trace_id"]

@@ -16,7 +16,8 @@ from qq.observe.spans import Span
 
 def path(repo: Repository) -> Path:
     """With symlinks resolved. Refuses a place where git could pick the spans up."""
-    named = paths.state_dir() / "spans" / repo.name / "spans.jsonl"
+    first_name = repo.state.name.removesuffix(f"-{repo.id}")  # it outlasts a rename
+    named = paths.state_dir() / "spans" / first_name / "spans.jsonl"
     real = Path(os.path.realpath(named))
     for folder in real.parents:
         if os.path.isfile(f"{folder}/.git") or os.path.lexists(f"{folder}/.git/HEAD"):
