@@ -52,13 +52,14 @@ def test_the_test_helper_writes_what_the_cli_would(inside):
     assert undated(path) == ours
 
 
-def test_a_file_written_by_hand_reads_like_a_clean_one(inside):
+@pytest.mark.parametrize("end", ["\r\n", "\r"])
+def test_a_file_written_by_hand_reads_like_a_clean_one(inside, end):
     text = (
         "\ufeff---\nID_NOTE: x\nid: T-1.10\ntitle: 1.10\nstatus: done\nassignee: @sam\n"
         "dependencies: T-9\n---\n## description\nWhy\n\n## Acceptance Criteria\n"
         "- [X] first\n- [ ] second,\n  wrapped\n\n## Definition of Done\n- [ ] other\n"
     )
-    inside.write("backlog/tasks/t-1.10 - x.md", text.replace("\n", "\r\n"))
+    inside.write("backlog/tasks/t-1.10 - x.md", text.replace("\n", end))
     inside.write("backlog/tasks/README.md", "About this folder")
     found = load()
     [task] = found.tasks

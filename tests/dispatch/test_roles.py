@@ -18,7 +18,12 @@ def test_only_the_implementer_writes(inside):
 
 @pytest.mark.parametrize(
     "saved",
-    [OWN, "\ufeff\r\n" + OWN.replace("\n", "\r\n"), OWN.replace("tools: read", "Tools: Read")],
+    [
+        OWN,
+        "\ufeff\r\n" + OWN.replace("\n", "\r\n"),
+        OWN.replace("\n", "\r"),
+        OWN.replace("tools: read", "Tools: Read"),
+    ],
 )
 def test_an_operators_own_role_reads_the_same_however_it_was_saved(inside, saved):
     inside.write(inside.home / ".config/qq/roles/fixer.md", saved)

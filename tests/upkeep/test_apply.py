@@ -24,14 +24,14 @@ def without(report, text):
     return [line for line in report.read_text().split("\n") if text not in line]
 
 
-@pytest.mark.parametrize("veto", ["- branch `done`", "- worktree"])
-def test_vetoing_a_branch_or_its_worktree_keeps_both_in_any_editor(inside, veto):
+@pytest.mark.parametrize(("veto", "end"), [("- branch `done`", " \r\n"), ("- worktree", "\r")])
+def test_vetoing_a_branch_or_its_worktree_keeps_both_in_any_editor(inside, veto, end):
     tree = finished_tree(inside)
     finished_branch(inside)
     report = write_report()
     lines = without(report, veto)
     random.Random(1).shuffle(lines)
-    report.write_bytes(("\ufeff" + " \r\n".join(lines)).encode())
+    report.write_bytes(("\ufeff" + end.join(lines)).encode())
     done = apply_report(report)
     assert tree.exists() and branches(inside) == {"main", "done"}
     assert "`merged`" in done.report.read_text() and len(done.kept) == 1

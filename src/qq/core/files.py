@@ -1,6 +1,7 @@
 """Private folders, atomic writes, whole-line appends, stored records and locks."""
 
 import fcntl
+import io
 import os
 import time
 from collections.abc import Iterator
@@ -90,7 +91,7 @@ def decode_text(content: bytes, source: object, limit: int = MB) -> str:
     if len(content) > limit:
         raise QQError(f"{source} is larger than the limit of {limit // MB} MB.")
     try:
-        return content.decode("utf-8-sig").replace("\r\n", "\n")
+        return io.TextIOWrapper(io.BytesIO(content), "utf-8-sig").read()
     except UnicodeDecodeError as error:
         raise QQError(f"{source} is not UTF-8 (byte {error.start}). Save it as UTF-8.") from None
 
