@@ -6,13 +6,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import IO
+from typing import IO, TYPE_CHECKING
 
 from msgspec import Struct
 
 from qq.core import process, programs
 from qq.core.errors import Outcome, QQError
 from qq.core.programs import safe_search
+
+if TYPE_CHECKING:
+    from git import Repo
 
 # A hook path, fsmonitor or filter may name a script in the work tree, and a submodule brings a
 # config of its own.
@@ -64,6 +67,16 @@ def _lock_in_the_way(complaint: str) -> str | None:
         return None
     lock = found[1] if found[1].endswith((".lock", ".new")) else f"{found[1]}.lock"
     return os.path.normpath(lock) if os.path.exists(lock) else None  # else it is the remote's
+
+
+def load_gitpython() -> type["Repo"]:
+    """On demand: it costs more to load than all of qq's start-up git calls together."""
+    for name in _misleading():
+        os.environ.pop(name, None)  # GitPython reads this process's own environment
+    os.environ["GIT_PYTHON_GIT_EXECUTABLE"] = str(programs.require("git"))
+    from git import Repo
+
+    return Repo
 
 
 def split_nul(output: bytes) -> list[str]:
@@ -195,14 +208,8 @@ class Git:
         """What `new` has and `old` lacks, oldest first."""
         if old == new:
             return []
-        for name in _misleading():
-            os.environ.pop(name, None)  # GitPython reads this process's own environment
-        os.environ["GIT_PYTHON_GIT_EXECUTABLE"] = str(programs.require("git"))
         try:
-            # Imported here: it costs more to load than all of qq's start-up git calls together.
-            from git import Repo
-
-            with Repo(self.folder) as repo:
+            with load_gitpython()(self.folder) as repo:
                 repo.git.update_environment(**environment(_INERT), GIT_DIR=str(self.folder))
                 history = repo.iter_commits(f"{old}..{new}", reverse=True, topo_order=True)
                 return [Commit(commit.hexsha, str(commit.summary)) for commit in history]

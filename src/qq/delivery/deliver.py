@@ -6,10 +6,9 @@ same loop also resumes a delivery that was killed.
 """
 
 from contextlib import suppress
-from importlib import import_module
 from threading import Thread
 
-from qq.core import worktrees
+from qq.core import git, worktrees
 from qq.core.errors import Outcome, QQError
 from qq.core.text import count
 from qq.delivery import ci, orders, publish, review, task_branch
@@ -140,11 +139,12 @@ def _implement(work: Delivery) -> Feedback | None:
 
 def _rehearse(work: Delivery, head: str) -> None:
     """While the implementer works, gets the slow parts of what follows its turn out of the way."""
-    with suppress(QQError, OSError):  # the real step will report it
+    import jsonschema  # noqa: F401
+    import psutil  # noqa: F401
+
+    with suppress(QQError, OSError, ImportError):  # the real step will report it
+        git.load_gitpython()
         task_branch.rehearse_close(work.repo, head, work.task)
-        work.repo.git.commits(head, f"{head}^0")  # loads GitPython
-    for library in ("jsonschema", "psutil"):
-        import_module(library)
 
 
 def _send_back(work: Delivery, feedback: Feedback) -> None:
