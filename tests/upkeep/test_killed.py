@@ -23,3 +23,13 @@ def test_an_undo_that_died_after_making_a_branch_still_restores_its_reflog(world
     world.git("branch", name, tip)
     assert world.qq("reap", "undo").code == 0
     assert log.read_text().startswith(before)
+
+
+def test_a_branch_whose_reflog_a_killed_git_had_deleted_is_still_reaped(world):
+    finished_branch(world)
+    lock = world.write(".git/refs/heads/merged.lock", "")
+    world.qq("reap", "scan")
+    assert world.qq("reap", "apply", "latest").code == 1
+    (world.repo / ".git/logs/refs/heads/merged").unlink()
+    lock.unlink()
+    assert world.qq("reap", "apply", "latest").code == 0 and branches(world) == {"main"}

@@ -86,7 +86,19 @@ def save(repo: Repository, batch: Batch, durable: bool = False) -> None:
 def lock(repo: Repository) -> Iterator[None]:
     with files.lock(repo.state / "trash.lock"):
         ref_orders.settle(repo)
+        with suppress(QQError):  # a scan reports the damaged record
+            _mend_reflogs(repo)
         yield
+
+
+def _mend_reflogs(repo: Repository) -> None:
+    """Git deletes a branch's reflog first, so a killed removal can leave a branch without it."""
+    logged = [item for batch in batches(repo)[-1:] for item in batch.items if item.reflog]
+    tips = repo.git.refs("refs/heads") if logged else {}
+    for item in logged:
+        if item.refs.items() <= tips.items() and not (log := reflog(repo, item.name)).exists():
+            log.parent.mkdir(parents=True, exist_ok=True)
+            log.write_bytes(item.reflog)
 
 
 def places(repo: Repository, batch: Batch, number: int, part: int) -> list[Path]:
