@@ -45,9 +45,15 @@ def kill_writing_git(job, chance):
 
 
 def kill_program(job, chance):
-    """A sandbox, Pi, Backlog.md, an installer, or anything that one of them has started."""
+    """A sandbox, Pi, an installer, or anything that one of them has started."""
     delays, with_qq = (0.01, 0.1, 0.5, 1), chance.random() < 0.3
     return _tripped(job, chance, "program", "program", delays, with_qq=with_qq)
+
+
+def kill_backlog(job, chance):
+    job.moments = job.moments | {"program": 1}
+    plan = {"program": "backlog", "with_qq": chance.random() < 0.5}
+    return _tripped(job, chance, "program", "program", (0.01, 0.2), **plan)
 
 
 def kill_everything(job, chance):

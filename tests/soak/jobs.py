@@ -20,6 +20,7 @@ from soak import registry
 from support import PINS, QQ, sleeper
 
 TRIPWIRE = Path(__file__).with_name("tripwire.py")
+LOCK = re.compile(r"is locked out by (/\S+)\. If no git is running there")
 DRAFT = "the operator's own edit\n"
 
 
@@ -36,6 +37,16 @@ class Job:
 
     def again(self):
         return self.world.qq(*self.command, "--json")
+
+    def past_locks(self, run):
+        """One run must do, but for the deleting of each lock that it names."""
+        while True:
+            done = run()
+            locks = list(filter(Path.exists, map(Path, set(LOCK.findall(done.out)))))
+            if not (locks and self.git_may_die):
+                return done
+            for lock in locks:
+                lock.unlink()
 
     def assert_reversible(self):
         pass
@@ -73,7 +84,7 @@ class Delegated(Job):
 
     def assert_reversible(self):
         """Every commit that a delegate saw itself make has reached the real repository."""
-        self.world.qq("runs", "list")
+        self.past_locks(lambda: self.world.qq("runs", "list", "--json"))
         assert self.made <= set(self.world.git("rev-list", "--all").split())
 
 
@@ -154,7 +165,7 @@ class Reap(Job):
         for _ in range(3):
             if self.world.git("for-each-ref", "refs/heads") == self.refs and self.tree.exists():
                 break
-            self.world.qq("reap", "undo")
+            self.past_locks(lambda: self.world.qq("reap", "undo", "--json"))
         assert self.world.git("for-each-ref", "refs/heads") == self.refs
         assert self.world.git("status", "--porcelain", "--ignored", cwd=self.tree) == "!! .env"
 

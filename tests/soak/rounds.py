@@ -18,7 +18,7 @@ from soak import faults
 from soak.jobs import Deliver, Dispatch, Download, Install, Reap
 from support import World, wait_for
 
-# These are all that CI runs, so each goes the same way on a slow machine as on a quick one.
+# All that CI runs.
 SHORT = [
     (faults.kill, Dispatch), (faults.kill_writing_git, Deliver), (faults.kill, Reap),
     (faults.kill, Install), (faults.full_disk, Dispatch), (faults.dropped_model, Dispatch),
@@ -30,12 +30,11 @@ SCHEDULE = [
     *SHORT,
     *product([*ANYWHERE, *CHILDREN, faults.dropped_model], [Dispatch, Deliver]),
     *product([faults.kill_writing_git, faults.kill_program], [Dispatch]),
-    (faults.forge_500, Deliver),
+    *product([faults.forge_500, faults.kill_backlog], [Deliver]),
     *product(ANYWHERE, [Reap, Install]),
     *product([faults.kill_git, faults.kill_writing_git, faults.kill_everything], [Reap]),
     *product([faults.dropped_download, faults.kill_program, faults.kill_everything], [Download]),
 ]
-LOCK = re.compile(r"is locked out by (/\S+)\. If no git is running there")
 
 
 def plan(seed):
@@ -61,24 +60,19 @@ def play(seed, root):
             world = World(root / "world", model)
             stack.callback(world.close)
             job = kind(world, chance, stack)
-            job.moments = moments
+            job.moments, job.git_may_die = moments, fault in (*CHILDREN, faults.truncated_state)
             try:
                 _judge(job, fault(job, chance))
             except faults.Missed as missed:
                 [moments] = missed.args
             else:
-                _finish(job, may_find_locks=fault in (*CHILDREN, faults.truncated_state))
+                _finish(job)
                 return
         files.remove_tree(root / "world")
 
 
-def _finish(job, may_find_locks):
-    """One rerun must do, but for the deleting of each lock that qq names."""
-    _judge(job, done := job.again())
-    while done.code and may_find_locks and (locks := set(LOCK.findall(done.out))):
-        for lock in locks:
-            Path(lock).unlink()
-        _judge(job, done := job.again())
+def _finish(job):
+    done = job.past_locks(lambda: _judge(job, job.again()))
     assert done.code == 0, done
     job.assert_reversible()
     own = [path for path in job.world.root.rglob(".*") if job.world.state not in path.parents]
@@ -95,6 +89,7 @@ def _judge(job, done):
         job.assert_done(done.result)
     elif done.code > 0:
         assert done.result["outcome"] != "succeeded" and done.result["reason"], done
+    return done
 
 
 if __name__ == "__main__":

@@ -36,6 +36,7 @@ class Plan(NamedTuple):
     delay: float = 0
     seed: float = 0
     with_qq: bool = False
+    program: str = ""  # the name of the only one to kill
     strace: str = ""
     install: str = ""  # stands in for qq's own data folders
 
@@ -64,12 +65,13 @@ def kill_one_below(pid):
     """Any one process of a child's tree, or of qq's if that child has ended."""
     import psutil
 
-    while not struck.is_set():
+    while not struck.wait(0.001):
         with suppress(psutil.Error, IndexError):
             tree = psutil.Process().children(recursive=True)
             if own := [process for process in tree if process.pid == pid]:
                 tree = [*own, *own[0].children(recursive=True)]
-            victim = chance.choice([p for p in tree if p.status() != psutil.STATUS_ZOMBIE])
+            alive = [process for process in tree if process.status() != psutil.STATUS_ZOMBIE]
+            victim = chance.choice([p for p in alive if plan.program in ("", p.name())])
             name = victim.name()
             victim.kill()
             hit(name)
@@ -117,7 +119,8 @@ class Popen(subprocess.Popen):
         words = list(map(str, argv))
         is_git = Path(words[0]).name == "git"
         command = next((word for word in words[1:] if word[0] != "-"), "") if is_git else ""
-        counts = {"git": is_git, "writing git": command in WRITERS, "program": not is_git}
+        named = any(word.endswith(plan.program) for word in words)
+        counts = {"git": is_git, "writing git": command in WRITERS, "program": named and not is_git}
         due = counts[plan.fault] and next(moments) >= plan.moment and not struck.is_set()
         if due and plan.fault == "writing git":
             # A git holds its lock for microseconds, so the kill is tied to a system call.
