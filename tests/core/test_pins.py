@@ -61,7 +61,7 @@ def test_verify_names_a_changed_file_and_install_repairs_it(own_pins):
 def test_an_interrupted_install_and_two_at_once_end_in_one_whole_copy(own_pins):
     command = [sys.executable, "-c", "from qq.core import pins; pins.install('landstrip')"]
     interrupted = subprocess.Popen(command, env=os.environ)
-    wait_for((pins.folder("landstrip") / ".downloads/_logs").exists)  # npm is running, and will go on
+    wait_for((pins.folder("landstrip") / ".downloads/_logs").exists)  # npm runs, and will go on
     interrupted.kill()
     interrupted.wait()
     assert not pins.verify("landstrip").installed
