@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from qq.core import files, git, paths, process, programs
+from qq.core import files, git, half_made, paths, process, programs
 from qq.core.errors import QQError
 from qq.core.git import Git
 
@@ -226,6 +226,7 @@ def locate(start: Path | None = None) -> tuple[Repository, Git]:
     known = _registration(repo.state.name)
     if known and (known.inode or any((repo.state / name).exists() for name in _WORK)):
         repo.register()
+    half_made.clear(common, repo.state)
     return repo, Git(folder, tree)
 
 

@@ -5,7 +5,7 @@ import shutil
 from contextlib import AbstractContextManager
 from pathlib import Path
 
-from qq.core import files
+from qq.core import files, half_made
 from qq.core.git import Git
 from qq.core.repository import Repository
 
@@ -28,13 +28,18 @@ def create(repo: Repository, branch: str, commit: str, copy: list[str]) -> Git:
     repo.register()
     tree = path_for(repo, branch)
     # Git reads every worktree's record while it adds one, and fails on a half-written one.
-    with files.lock(repo.state / "worktrees.lock"):
-        if not (tree / ".git").exists():
-            files.private_dir(tree.parent)
-            if not repo.git.resolve(f"refs/heads/{branch}"):
-                repo.git.run("branch", "--no-track", "--", branch, commit)
-            repo.git.run("worktree", "add", "--quiet", "--no-checkout", "--", tree, branch)
-        checkout = repo.checkout_at(tree)
+    try:
+        with files.lock_for_child(repo.state / "worktrees.lock") as held:
+            if not (tree / ".git").exists():
+                files.private_dir(tree.parent)
+                if not repo.git.resolve(f"refs/heads/{branch}"):
+                    repo.git.run("branch", "--no-track", "--", branch, commit)
+                add = ("worktree", "add", "--quiet", "--no-checkout", "--", tree, branch)
+                repo.git.run(*add, stdin=held)
+            checkout = repo.checkout_at(tree)
+    except OSError:
+        half_made.clear(repo.common, repo.state)
+        raise
     parallel = {"checkout.workers": "0"}
     checkout.run("read-tree", "--reset", "-u", "HEAD", filters=True, settings=parallel)
     _clone_submodules(Git(repo.common, repo.primary), checkout)

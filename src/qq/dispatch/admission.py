@@ -137,7 +137,9 @@ def readmit(repo: Repository, run_id: str, message: str | None, options: Options
         if run.outcome is Outcome.SUCCEEDED and not (message or options.before_checks):
             raise QQError(f"Run {run_id} has succeeded. Give a message to ask for more.")
         role, checkout = roles.load(run.role, settings), repo.checkout_at(Path(run.worktree))
-        if role.writes != run.writes or run.loans:
+        if run.loans:
+            raise QQError(f"Run {run_id} cannot go on yet. {' '.join(run.warnings)}")
+        if role.writes != run.writes:
             raise QQError(f"Run {run_id} cannot go on. See `qq runs show`, and dispatch afresh.")
         if role.writes:
             locks.enter_context(worktrees.writer_lock(checkout))

@@ -57,9 +57,10 @@ def collect(cell: Cell, run: Run) -> None:
     for loan in reversed(run.loans):
         floor = run.floor if loan.tree == run.worktree else None
         problems.append(commits.bring_home(cell, loan, floor, kept))
+    # Before the loans close, or a failure here would make these commits someone else's.
+    _move_head(run, head(run.loans[0].real))
     run.loans = []
     checkout = cell.repo.checkout_at(cell.tree)
-    _move_head(run, head(checkout))
     run.warnings = [problem for problem in problems if problem]
     measure(cell, checkout, run)
 
