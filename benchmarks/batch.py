@@ -19,7 +19,8 @@ from delivery_support import APPROVE, is_review
 from harness import add_files, scratch_world
 from qq.dispatch import scripted
 from qq.dispatch.agents import pi_install
-from support import PINS, commit, wait_for
+from supplies import PINS
+from support import commit, wait_for
 
 REPLY_SECONDS, JOBS = 5, 8
 TASKS = 32 if "--large" in sys.argv else 16

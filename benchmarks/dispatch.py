@@ -10,7 +10,8 @@ from qq.core import repository
 from qq.dispatch import private_git, sandbox, scripted
 from qq.dispatch.cell import Cell
 from qq.dispatch.sandbox.base import Command
-from support import PINS, commit
+from supplies import PINS
+from support import commit
 
 
 def until_first_request(world, argv, cwd=None):

@@ -8,7 +8,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from qq.dispatch import scripted
-from support import ROOT, World, install_pins
+from supplies import install_pins
+from support import ROOT, World
 
 QQ = ROOT / "bin" / "qq"
 

@@ -2,8 +2,9 @@
 
 import sys
 
-from backlog_support import install_backlog, write_task
+from backlog_support import write_task
 from harness import QQ, race, scratch_world, timed
+from supplies import install
 
 
 def add_tasks(world, number):
@@ -27,7 +28,7 @@ for number in (50, 1000, *([10_000] if "--large" in sys.argv else [])):
         commands = {
             "qq task list": [QQ, "task", "list"],
             "qq task list --json": [QQ, "task", "list", "--json"],
-            "backlog task list --plain": [install_backlog(), "task", "list", "--plain"],
+            "backlog task list --plain": [install("backlog"), "task", "list", "--plain"],
         }
         where = {"cwd": world.repo, "env": world.env}
         race(f"{number:,} Tasks", {n: timed(argv, **where) for n, argv in commands.items()}, 7)

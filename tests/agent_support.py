@@ -1,12 +1,9 @@
 """Each real agent, set up to talk to the world's scripted model."""
 
 import json
-import os
-import subprocess
-import sys
-from functools import cache
 
-from support import KEY, PINS
+from supplies import install
+from support import KEY
 
 AGENTS = ("pi", "codex", "claude", "opencode")
 MODELS = {
@@ -16,13 +13,6 @@ MODELS = {
     "opencode": "scripted/model",
 }
 PRICE = {"input": 1, "output": 5, "cacheRead": 0.1, "cacheWrite": 0}
-
-
-@cache
-def install(name):
-    """With the developer's own registry settings; no agent runs with them."""
-    command = [sys.executable, "-c", f"from qq.core import pins; pins.install('{name}')"]
-    subprocess.run(command, env=os.environ | {"XDG_DATA_HOME": str(PINS)}, check=True)
 
 
 def offer(world, name, api, url, model, **more):

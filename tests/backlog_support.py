@@ -1,16 +1,12 @@
 """Backlog.md for tests: its pin, and Task files written as its CLI writes them, only faster."""
 
-import functools
-import os
 import re
 import subprocess
-import sys
 from pathlib import Path
 
-import pytest
 import yaml
 
-from support import PINS
+from supplies import install
 
 CONFIG = """\
 project_name: "shop"
@@ -31,23 +27,9 @@ task_prefix: "{prefix}"
 """
 
 
-@functools.cache
-def install_backlog():
-    """Installs the pin with the developer's own registry settings, and returns its program."""
-    code = "from qq.core import pins; print(pins.program('backlog'))"
-    env = os.environ | {"XDG_DATA_HOME": str(PINS)}
-    return Path(subprocess.check_output([sys.executable, "-c", code], env=env, text=True).strip())
-
-
-@pytest.fixture(scope="session", autouse=True)
-def backlog_pin():
-    """Import this into a test module. It installs before `inside` clears the environment."""
-    return install_backlog()
-
-
 def backlog(world, *args, cwd=None):
     """Runs the real CLI as the operator would, and returns what it prints."""
-    argv = [install_backlog(), *args]
+    argv = [install("backlog"), *args]
     return subprocess.check_output(argv, cwd=cwd or world.repo, env=world.env, text=True)
 
 

@@ -5,7 +5,8 @@ import pytest
 from fake_github import github  # noqa: F401
 from gitea_server import gitea  # noqa: F401
 from qq.dispatch import scripted
-from support import World, install_pins, need
+from supplies import install_pins
+from support import World, need
 
 
 @pytest.fixture(scope="session")

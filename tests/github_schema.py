@@ -1,47 +1,30 @@
 """GitHub's own descriptions of its APIs, cut down to what qq calls, for checking the fake."""
 
 import json
-import os
 import re
-import shutil
-import subprocess
-import tarfile
-import tempfile
 import zlib
 from functools import cache
-from pathlib import Path
 
 import jsonschema
 
 from qq.core import files
-from support import ROOT, need
+from supplies import GRAPHQL, OPENAPI, SUPPLIES, packaged
 
-OPENAPI = "@octokit/openapi@24.0.0", "package/generated/api.github.com.json"
-GRAPHQL = "@octokit/graphql-schema@16.0.0", "package/schema.json"
 OPERATIONS = [
     "repos/get", "pulls/list", "pulls/create", "pulls/get", "pulls/update",
     "issues/get", "pulls/list-review-comments", "pulls/list-reviews", "checks/list-for-ref",
     "repos/get-combined-status-for-ref", "actions/list-workflow-runs-for-repo",
     "actions/download-job-logs-for-workflow-run", "repos/get-collaborator-permission-level",
 ]  # fmt: skip
-_NPM_ENV = dict(os.environ)  # the developer's registry settings, before any test clears them
 _BLANK = {"string": "", "integer": 0, "number": 0, "boolean": False, "array": []}
 
 
 def _cached(package, member, cut):
     key = zlib.crc32(repr((package, OPERATIONS)).encode())
-    path = ROOT / ".cache" / "github" / f"{key:08x}.json"
-    with files.lock(path.with_suffix(".lock")):
-        if not path.exists():
-            with tempfile.TemporaryDirectory() as folder:
-                npm = shutil.which("npm", path=_NPM_ENV["PATH"]) or need("npm")
-                fetch = [npm, "pack", "--silent", "--ignore-scripts", package]
-                subprocess.run(fetch, cwd=folder, env=_NPM_ENV, check=True, stdout=subprocess.PIPE)
-                with tarfile.open(next(Path(folder).glob("*.tgz"))) as archive:
-                    whole = json.load(
-                        archive.extractfile(next(m for m in archive if m.name == member))
-                    )
-            files.write_atomic(path, json.dumps(cut(whole)))
+    path = SUPPLIES / "github" / f"{key:08x}.json"
+    if not path.exists():
+        whole = json.loads(packaged(package, member).read_bytes())
+        files.write_atomic(path, json.dumps(cut(whole)))
     return json.loads(path.read_bytes())
 
 

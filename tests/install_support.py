@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from support import PINS
+from supplies import PINS
 
 
 @pytest.fixture

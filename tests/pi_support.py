@@ -8,12 +8,8 @@ from contextlib import contextmanager
 
 from qq.core import pins
 from qq.dispatch import scripted
-from support import PINS, ROOT
-
-
-def pin(name):
-    return PINS / "qq" / "pins" / pins.folder(name).name
-
+from supplies import pin
+from support import ROOT
 
 NODE = pin("node") / pins.PROGRAMS["node"]
 

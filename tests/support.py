@@ -14,24 +14,17 @@ import pytest
 import yaml
 
 from qq.dispatch import scripted
+from supplies import PINS, TOOLS
 
 ROOT = Path(__file__).resolve().parent.parent
-PINS = ROOT / ".cache" / "data"  # shared by all tests: installing takes a quarter of a minute
 KEY = "sk-dummy-0123456789abcdefghij"
 QQ = [sys.executable, "-I", "-m", "qq"]
 IN_CI = bool(os.environ.get("CI"))
 
 
-def install_pins():
-    """Installs with the developer's own registry settings; no agent runs with them."""
-    warm = "from qq.dispatch.agents import pi_install as p; p.warmed(); p.pins.install('landstrip'); p.pins.install('backlog')"
-    env = os.environ | {"XDG_DATA_HOME": str(PINS)}
-    subprocess.run([sys.executable, "-c", warm], env=env, check=True)
-
-
 def need(program):
     """A missing program skips a test on a developer's machine, and fails it in CI."""
-    found = shutil.which(program, path=f"{os.environ['PATH']}:{ROOT / '.cache/tools/bin'}")
+    found = shutil.which(program, path=f"{os.environ['PATH']}:{TOOLS / 'bin'}")
     if not found:
         (pytest.fail if IN_CI else pytest.skip)(f"{program} is not installed")
     return found

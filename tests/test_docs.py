@@ -19,7 +19,8 @@ from delivery_support import APPROVE, is_review
 from qq.cli.main import COMMANDS
 from qq.core import config, documents, pins
 from qq.dispatch import roles, scripted
-from support import PINS, QQ, ROOT, commit, need
+from supplies import PINS
+from support import QQ, ROOT, commit, need
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 FENCED = re.compile(r"^ *```(\w*)\n(.*?)^ *```$", re.M | re.S)

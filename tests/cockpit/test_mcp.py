@@ -7,7 +7,7 @@ import pytest
 from mcp import Client, StdioServerParameters
 
 import delivery_support
-from backlog_support import backlog_pin, write_task  # noqa: F401
+from backlog_support import write_task
 from qq.dispatch import scripted
 from support import QQ, commit, sleeper, survivors, wait_for
 

@@ -6,10 +6,10 @@ import sys
 
 import pytest
 
-from backlog_support import backlog_pin  # noqa: F401
 from qq.core import paths, pins
 from qq.core.errors import QQError
-from support import PINS, ROOT, wait_for
+from supplies import PINS
+from support import ROOT, wait_for
 
 
 @pytest.fixture

@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 
-from backlog_support import backlog_pin, write_task  # noqa: F401
+from backlog_support import write_task
 from qq.core import repository
 from qq.core.errors import QQError
 from qq.core.git import Git

@@ -2,7 +2,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from backlog_support import backlog, backlog_pin, write_task  # noqa: F401
+from backlog_support import backlog, write_task
 from qq.core import repository
 from qq.core.errors import QQError
 from qq.delivery import backlog_cli, tasks

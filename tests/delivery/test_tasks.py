@@ -3,7 +3,7 @@ import random
 import pytest
 import yaml
 
-from backlog_support import backlog, backlog_pin, write_task  # noqa: F401
+from backlog_support import backlog, write_task
 from qq.core import repository
 from qq.core.errors import QQError
 from qq.delivery import task_file, tasks

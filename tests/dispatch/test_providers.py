@@ -8,7 +8,8 @@ import pytest
 
 from qq.dispatch import providers
 from qq.dispatch.scripted import Reply, bash, envelope
-from support import PINS, commit, wait_for
+from supplies import PINS
+from support import commit, wait_for
 
 
 def in_order(world, *replies):

@@ -17,7 +17,8 @@ from qq.core import pins
 from qq.dispatch.scripted import bash, envelope
 from reap_support import branches, finished_branch, finished_tree
 from soak import registry
-from support import PINS, QQ, sleeper
+from supplies import PINS
+from support import QQ, sleeper
 
 TRIPWIRE = Path(__file__).with_name("tripwire.py")
 LOCK = re.compile(r"is locked out by (/\S+)\. If no git is running there")

@@ -7,7 +7,7 @@ from datetime import datetime
 
 import pytest
 
-from agent_support import PRICE, install, offer, use
+from agent_support import PRICE, offer, use
 from delivery_support import APPROVE, agents, deliver, is_review, prepare
 from qq.core import config
 from qq.core.errors import QQError
@@ -15,6 +15,7 @@ from qq.dispatch import providers, roles
 from qq.dispatch.agents import connect
 from qq.dispatch.agents.codex import describe
 from qq.dispatch.scripted import Reply, bash, envelope, server
+from supplies import install
 from support import KEY, commit, sleeper, survivors, wait_for
 
 

@@ -10,7 +10,8 @@ import yaml
 
 from qq.dispatch.sandbox import visible
 from qq.dispatch.scripted import envelope
-from support import PINS, ROOT, commit, need
+from supplies import PINS
+from support import ROOT, commit, need
 
 SERVER = """
 import http.server as h, threading, urllib.request as u
