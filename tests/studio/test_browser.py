@@ -19,7 +19,9 @@ from qq.observe.usage import Usage
 from studio_support import add_events, alive, repository, start_studio, store_change, store_run
 from support import commit, need, sleeper, survivors, wait_for
 
-QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-sync"]
+# Even with background networking off, Chromium calls its maker's hosts.
+LOOPBACK_ONLY = ["--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", *LOOPBACK_ONLY]
 MARKUP = '"><img src=x onerror=alert(1)><script>alert(1)</script>{{7*7}}'
 
 
