@@ -119,14 +119,18 @@ def test_landstrip_serves_where_bubblewrap_cannot_launch_and_says_what_is_missin
 
 
 @pytest.mark.parametrize(
-    "script",
-    ["echo sandbox 1.0", 'while [ "$1" != -- ]; do shift; done; shift; exec "$@"'],
+    ("script", "why"),
+    [
+        ("echo sandbox 1.0", "it cannot launch: sandbox 1.0"),
+        ('while [ "$1" != /bin/sh ]; do shift; done; exec "$@"', "it does not confine"),
+    ],
     ids=["only prints a version", "confines nothing"],
 )
-def test_with_no_working_sandbox_nothing_starts(world, script):
+def test_with_no_working_sandbox_nothing_starts(world, script, why):
     fake = str(world.program("fake", script))
     result = world.dispatch(env={"QQ_BWRAP_BIN": fake, "QQ_LANDSTRIP_BIN": fake})
     assert (result["outcome"], result["exit"]) == ("refused", 2)
+    assert f"(bubblewrap: {why}; landstrip: {why})" in result["reason"]
     assert "Install bubblewrap" in result["reason"]
     assert not world.model.requests and world.git("branch", "--list", "qq/*") == ""
 

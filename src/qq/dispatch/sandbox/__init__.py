@@ -16,7 +16,7 @@ from qq.dispatch.sandbox.proxy import Proxy, Reach
 
 SANDBOXES: dict[str, Callable[[], Sandbox]] = {"bubblewrap": Bubblewrap, "landstrip": Landstrip}
 _PROBE = """
-if (: < "$0") || /bin/rm "$0"; then echo it does not confine; else echo confined:$((6 * 7)); fi 2>&-
+if (: < "$0") || /bin/rm "$0"; then echo open:$((6 * 7)); else echo confined:$((6 * 7)); fi 2>&-
 """
 
 
@@ -51,5 +51,7 @@ def _prove(sandbox: Sandbox) -> None:
             said = b"".join(process.lines(child, Stop(30).check)).decode(errors="replace")
     finally:
         files.remove_tree(folder)
+    if "open:42" in said:
+        raise QQError("it does not confine")
     if "confined:42" not in said:
         raise QQError(f"it cannot launch: {said.strip() or 'no output'}")
