@@ -1,8 +1,13 @@
 // Loaded into every delegate: the tool that ends a run, limits' resets, and the service tier.
-import { readFileSync } from "node:fs";
+import { existsSync, readFileSync } from "node:fs";
+import { setTimeout } from "node:timers/promises";
 import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
 
-export default function (pi: ExtensionAPI) {
+export default async function (pi: ExtensionAPI) {
+  // qq checks a new worktree out while Pi starts. Pi reads nothing there until this returns.
+  const released = process.env.QQ_WAIT_FOR;
+  while (released && !existsSync(released)) await setTimeout(4);
+
   const { $schema, title, description, ...parameters } = JSON.parse(
     readFileSync(process.env.QQ_ENVELOPE_SCHEMA as string, "utf8"),
   );

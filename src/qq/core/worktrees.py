@@ -2,12 +2,15 @@
 
 import re
 import shutil
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 
 from qq.core import files, half_made
 from qq.core.git import Git
 from qq.core.repository import Repository
+
+_NO_FILES = "qq-no-files"
 
 
 def slug(text: str, longest: int = 40) -> str:
@@ -25,6 +28,13 @@ def create(repo: Repository, branch: str, commit: str, copy: list[str]) -> Git:
 
     Called again after an interruption, it finishes the job.
     """
+    checkout = add(repo, branch, commit)
+    check_out(repo, checkout, copy)
+    return checkout
+
+
+def add(repo: Repository, branch: str, commit: str) -> Git:
+    """The worktree alone, which has no files until `check_out`."""
     repo.register()
     tree = path_for(repo, branch)
     # Git reads every worktree's record while it adds one, and fails on a half-written one.
@@ -34,17 +44,32 @@ def create(repo: Repository, branch: str, commit: str, copy: list[str]) -> Git:
                 files.private_dir(tree.parent)
                 if not repo.git.resolve(f"refs/heads/{branch}"):
                     repo.git.run("branch", "--no-track", "--", branch, commit)
-                add = ("worktree", "add", "--quiet", "--no-checkout", "--", tree, branch)
-                repo.git.run(*add, stdin=held)
+                flags = ("--quiet", "--no-checkout")
+                repo.git.run("worktree", "add", *flags, "--", tree, branch, stdin=held)
             checkout = repo.checkout_at(tree)
     except OSError:
         half_made.clear(repo.common, repo.state)
         raise
-    parallel = {"checkout.workers": "0"}
-    checkout.run("read-tree", "--reset", "-u", "HEAD", filters=True, settings=parallel)
-    _clone_submodules(Git(repo.common, repo.primary), checkout)
-    copy_ignored(repo, tree, copy)
+    (checkout.folder / _NO_FILES).touch()
     return checkout
+
+
+def has_files(checkout: Git) -> bool:
+    return not (checkout.folder / _NO_FILES).exists()
+
+
+def check_out(repo: Repository, checkout: Git, copy: Sequence[str] = ()) -> None:
+    """Gives a worktree from `add` its files, and leaves any other as it is."""
+    if has_files(checkout):
+        return
+    assert checkout.tree
+    # Git writes the index last. With one there, the files are whole and may have been edited.
+    if not (checkout.folder / "index").exists():
+        parallel = {"checkout.workers": "0"}
+        checkout.run("read-tree", "--reset", "-u", "HEAD", filters=True, settings=parallel)
+    _clone_submodules(Git(repo.common, repo.primary), checkout)
+    copy_ignored(repo, checkout.tree, copy)
+    (checkout.folder / _NO_FILES).unlink()
 
 
 def _clone_submodules(source: Git, target: Git) -> None:
@@ -67,7 +92,7 @@ def _clone_submodules(source: Git, target: Git) -> None:
         _clone_submodules(module, clone)
 
 
-def copy_ignored(repo: Repository, tree: Path, patterns: list[str]) -> None:
+def copy_ignored(repo: Repository, tree: Path, patterns: Sequence[str]) -> None:
     """Copies the files the operator listed, such as `.env`, from the primary checkout."""
     for source in (path for pattern in patterns for path in repo.primary.glob(pattern)):
         target = tree / source.relative_to(repo.primary)

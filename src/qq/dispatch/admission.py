@@ -103,12 +103,16 @@ def admit(role_name: str, order: str, options: Options, start: Git | None = None
     agent = connect(role, options)
     confinement = sandbox.choose(settings.sandbox)
 
+    copy = settings.repository(repo).copy
     run_id, title = runs.new_id(), one_line(order.strip().partition("\n")[0].lstrip("# "))
     with ExitStack() as locks:
         repo.register()
         if role.writes:
             branch = f"qq/{worktrees.slug(title, 32) or role.name}-{run_id[-4:]}"
-            checkout = workspace.for_writer(repo, here, branch, settings, locks)
+            checkout = workspace.for_writer(repo, here, branch, locks)
+            # Where the agent is the first to need the files, they arrive while it starts.
+            if gate.setup or copy or here.submodules() or not agent.starts_early:
+                worktrees.check_out(repo, checkout, copy)
             recovery.settle_writer(repo, checkout)
             base = workspace.head(checkout)
         run = Run(
@@ -122,8 +126,7 @@ def admit(role_name: str, order: str, options: Options, start: Git | None = None
         locks.enter_context(files.lock(runs.folder(repo, run_id) / "lock"))
         files.write_atomic(runs.folder(repo, run_id) / "order.md", order)
         job = _job(repo, run, role, agent, gate, checkout, confinement, settings, options)
-        copied = settings.repository(repo).copy
-        yield replace(job, new_worktree=checkout != here and not copied)
+        yield replace(job, new_worktree=checkout != here and not copy)
 
 
 @contextmanager

@@ -1,6 +1,9 @@
 """One run, top to bottom: set up, let the delegate work, check what it claims."""
 
-from qq.core import files
+from contextlib import suppress
+from pathlib import Path
+
+from qq.core import files, worktrees
 from qq.core.errors import Outcome, QQError
 from qq.core.text import count, listing, one_line
 from qq.dispatch import (
@@ -31,6 +34,9 @@ def execute(job: Job, watch: Watcher | None = None) -> Run:
         outcome, reason = error.outcome, str(error)
     except OSError as error:
         outcome, reason = Outcome.FAILED, str(error)
+    if job.new_worktree:  # the run may have ended before its first turn
+        with suppress(QQError, OSError):
+            worktrees.check_out(job.cell.repo, job.checkout)
     job.journal.finish(outcome, reason)
     job.cell.drop_cache()
     return job.run
@@ -62,6 +68,8 @@ def _prepare(job: Job) -> str:
     if job.cell.sandbox.caveat:
         job.journal.step(job.cell.sandbox.caveat)
     if run.writes:
+        if not job.new_worktree:
+            worktrees.check_out(job.cell.repo, job.checkout)  # if a killed run left it empty
         untouched = workspace.last_writer(job.checkout) is None
         if not (job.new_worktree or run.turns):
             found_work.save_untracked(job.checkout, job.folder / "found")
@@ -104,15 +112,23 @@ def _take_turn(job: Job, prompt: str) -> list[str]:
     loans, git = private_git.lend(job.checkout, work / "git" / str(run.turns))
     system = prompts.system(job.role, run, job.gate)
     launch = job.agent.launch(Session(run.run_id, work, job.cell.repo, job.cell.tree, system))
-    run.loans = loans if run.writes else []
-    job.journal.save()
     readable = git + Extra(read=[files.private_dir(job.folder / "logs"), *job.role.skills])
+
+    def hand_over() -> None:
+        if run.writes and not worktrees.has_files(job.checkout):
+            worktrees.check_out(job.cell.repo, job.checkout)
+            private_git.copy_index(job.checkout, Path(loans[0].private))
+        run.loans = loans if run.writes else []
+        job.journal.save()
+
     try:
-        ending = turn.take(job.agent, launch, prompt_file, job.cell, readable, job.journal)
+        ending = turn.take(
+            job.agent, launch, prompt_file, job.cell, readable, job.journal, hand_over
+        )
         problems = _read_envelope(run, ending)
         job.journal.save()  # from here on, a crash costs no model work
     finally:
-        if run.writes:
+        if run.loans:
             workspace.collect(job.cell, run)
             _look_for_leaks(job, launch.secrets)
         job.journal.save()

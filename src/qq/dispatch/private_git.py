@@ -41,9 +41,7 @@ def lend(checkout: Git, into: Path) -> tuple[list[Loan], Extra]:
         head, branch, private = real.text("rev-parse", "HEAD"), real.branch(), into / str(number)
         assert real.tree
         borrowed = create(private, real, f"ref: refs/heads/{branch}" if branch else head)
-        for state in (real.folder / "index", *real.folder.glob("sharedindex.*")):
-            if state.exists():
-                shutil.copy2(state, private)  # its time tells git which entries to trust
+        copy_index(real, private)
         if (sparse := real.folder / "info" / "sparse-checkout").exists():
             shutil.copy(sparse, private / "info")
         if real is not checkout:
@@ -52,6 +50,12 @@ def lend(checkout: Git, into: Path) -> tuple[list[Loan], Extra]:
         loans.append(Loan(str(private), str(real.folder), str(real.tree), head, branch))
         extra += Extra(read=borrowed, write=[private], git_folders={real.tree: private})
     return loans, extra
+
+
+def copy_index(real: Git, private: Path) -> None:
+    for state in (real.folder / "index", *real.folder.glob("sharedindex.*")):
+        if state.exists():
+            shutil.copy2(state, private)  # its time tells git which entries to trust
 
 
 def common_folder(real: Git) -> Path:

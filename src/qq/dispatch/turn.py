@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import timedelta
 from pathlib import Path
@@ -102,8 +103,10 @@ class _Meter:
 
 
 def take(
-    agent: Agent, launch: Launch, prompt: Path, cell: Cell, git: Extra, log: Journal
-) -> Ending:
+    agent: Agent, launch: Launch, prompt: Path, cell: Cell, git: Extra, log: Journal,
+    hand_over: Callable[[], None],
+) -> Ending:  # fmt: skip
+    """`hand_over` is called at the last moment before the agent can touch the tree."""
     ending, chatter, meter = Ending(), "", _Meter(log.budgets)
 
     def tick() -> None:
@@ -114,10 +117,15 @@ def take(
     env = launch.env | log.run.trace.environment() | {"QQ_RUN_ID": log.run.run_id}
     try:
         tick()
+        if not launch.release:
+            hand_over()
         with (
             prompt.open("rb") as stdin,
             cell.start(Command(launch.argv, cell.tree, env, stdin), extra) as child,
         ):
+            if launch.release:
+                hand_over()
+                launch.release()
             for raw in process.lines(child, tick):
                 line = redact(raw, secrets)
                 if not line.startswith(b"{"):

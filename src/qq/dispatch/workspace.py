@@ -4,7 +4,6 @@ from contextlib import ExitStack
 from dataclasses import replace
 
 from qq.core import files, process, worktrees
-from qq.core.config import OperatorConfig
 from qq.core.errors import QQError
 from qq.core.git import Git, split_nul
 from qq.core.repository import Repository
@@ -15,14 +14,12 @@ from qq.dispatch.runs import Run
 from qq.dispatch.sandbox.base import Command
 
 
-def for_writer(
-    repo: Repository, here: Git, branch: str, config: OperatorConfig, locks: ExitStack
-) -> Git:
-    """The linked worktree that qq was started in, or else a new one. Either way, locked."""
+def for_writer(repo: Repository, here: Git, branch: str, locks: ExitStack) -> Git:
+    """The linked worktree that qq was started in, or else a new, empty one. Either way, locked."""
     current = here.branch()
     # Commits on the default branch would be a merge that the operator never made.
     if here.folder == repo.common or current == repo.default_branch:
-        here = worktrees.create(repo, branch, head(here), config.repository(repo).copy)
+        here = worktrees.add(repo, branch, head(here))
         locks.enter_context(worktrees.writer_lock(here))
         return here
     locks.enter_context(worktrees.writer_lock(here))

@@ -28,7 +28,7 @@ _KINDS = {"execute": "bash", "read": "read", "edit": "edit", "search": "grep"}
 
 class Acp:
     # The protocol lets an agent report tokens and cost late, or never.
-    metered = priced = False
+    metered = priced = starts_early = False
 
     def __init__(self, name: str, config: OperatorConfig, role: Role, model: str | None) -> None:
         declared = config.agents[name]

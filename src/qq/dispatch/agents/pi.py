@@ -34,7 +34,7 @@ _REPEATS = tuple(
 
 class Pi:
     name = "pi"
-    metered = True
+    metered = starts_early = True
 
     def __init__(self, role: Role, model: str | None) -> None:
         self.role = role
@@ -54,9 +54,13 @@ class Pi:
         for name, content in access.files.items():
             files.write_atomic(private / name, msgspec.json.encode(content))
         files.write_atomic(private / "role.md", session.system_prompt)
-        # An untracked or relative symlink does not carry over to another worktree.
-        if (shared := guidance(session.repo)) and not (session.tree / "AGENTS.md").exists():
-            files.write_atomic(private / "AGENTS.md", shared.read_bytes())
+
+        def release() -> None:
+            # An untracked or relative symlink does not carry over to another worktree.
+            if (shared := guidance(session.repo)) and not (session.tree / "AGENTS.md").exists():
+                files.write_atomic(private / "AGENTS.md", shared.read_bytes())
+            (private / "released").touch()
+
         command, installed = pi_install.command()
         argv: list[str | Path] = [
             *command, *pi_install.FLAGS, "--model", self.model,
@@ -66,11 +70,12 @@ class Pi:
             *(part for skill in self.role.skills for part in ("--skill", str(skill))),
         ]  # fmt: skip
         env = pi_install.environment(private, warmed) | access.env
+        env["QQ_WAIT_FOR"] = str(private / "released")
         if self.role.service_tier == "priority":
             env["QQ_SERVICE_TIER"] = "priority"
         read = [*installed, warmed, envelope.SCHEMA]
         extra = Extra(read, write=[private, sessions], endpoints=access.endpoints)
-        return Launch(argv, env, extra, access.secrets, private, sessions, access.expires)
+        return Launch(argv, env, extra, access.secrets, private, sessions, access.expires, release)
 
     def read(self, line: bytes) -> Iterator[Event]:
         if not line.startswith(_REPEATS):

@@ -17,6 +17,7 @@ from qq.observe.usage import Usage
 class Vendor:
     name: str
     metered = True
+    starts_early = False
     apis: tuple[str, ...]  # the protocols it speaks, by Pi's names for them
     subscription: str  # the one provider whose login it can use
     example: str
