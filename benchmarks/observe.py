@@ -112,7 +112,7 @@ def main():
                 "qq observe summarize": timed(summarize, **here),
                 "qq observe summarize --json": timed([*summarize, "--json"], **here),
             }
-            medians = race(f"{size:,} spans, {path.stat().st_size / 1e6:.0f} MB", contenders, rounds=3)  # fmt: skip
+            medians = race(f"{size:,} spans, {path.stat().st_size / 1e6:.0f} MB", contenders, rounds=9)  # fmt: skip
             per_span.append((medians["qq observe summarize"] - start_up) / size)
         print(f"Peak memory, all processes: {peak_memory([*summarize, '--json'], **here):.0f} MB")
         print(f"Time a span after start-up, at four times the size: {per_span[1] / per_span[0]:.2f}x (1 is linear)")  # fmt: skip
