@@ -11,7 +11,7 @@ from qq.core import files, repository
 from qq.dispatch.scripted import bash, envelope
 from reap_support import add_submodule, apply_report, finished_tree, undo_last
 from studio_support import store_run
-from support import commit, sleeper, survivors, wait_for
+from support import commit, need, sleeper, survivors, wait_for
 
 
 def move(world, name="elsewhere/renamed"):
@@ -98,6 +98,43 @@ def test_a_move_to_another_drive_is_told_from_a_copy_by_the_original_being_gone(
     assert repository.locate(there)[0].state != own
     shutil.rmtree(inside.repo)
     assert state(there) == own
+
+
+def test_a_snapshot_which_keeps_inode_numbers_is_a_copy(inside):
+    own = state(inside.repo)
+    snapshot = shutil.copytree(inside.repo, inside.root / "snapshot")
+    known = files.load(own / "repository.json", repository.Registration)
+    known.device, known.inode = known.device + 1, (snapshot / ".git").stat().st_ino
+    files.save(own / "repository.json", known)
+    assert state(snapshot) != own == state(inside.repo)
+
+
+@pytest.mark.parametrize("renumbered", [0, 1])
+def test_a_second_mount_shares_the_state_and_is_no_move(inside, renumbered):
+    own, tree = state(inside.repo), inside.worktree()
+    known = files.load(own / "repository.json", repository.Registration)
+    known.device += renumbered  # as after a reboot
+    files.save(own / "repository.json", known)
+    run = store_run(repository.Repository(inside.repo / ".git"))
+    (view := inside.root / "view").mkdir()
+    mounted = [need("bwrap"), "--dev-bind", "/", "/", "--bind", inside.repo, view, "--chdir", view]
+    assert run.run_id in inside.qq("runs", "list", prefix=mounted).out
+    assert inside.git("status", "--porcelain", cwd=tree) == ""
+
+
+def test_a_backup_restored_in_place_keeps_the_state(inside):
+    own = state(inside.repo)
+    backup = shutil.copytree(inside.repo, inside.root / "backup")
+    shutil.rmtree(inside.repo)
+    assert state(backup.rename(inside.repo)) == own
+
+
+def test_another_account_can_read_the_mark_and_leaves_it_alone(inside, monkeypatch):
+    state(inside.repo)
+    before = (mark := inside.repo / ".git/qq-state").stat()
+    monkeypatch.setenv("XDG_STATE_HOME", str(inside.root / "another"))
+    state(inside.repo)
+    assert mark.stat().st_ino == before.st_ino and before.st_mode & 0o044 == 0o044
 
 
 def test_state_that_names_only_a_path_opens_and_then_follows_a_move(inside):

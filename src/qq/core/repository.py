@@ -81,10 +81,11 @@ class Repository:
         was = Path(known.common)
         if _mark(self.common) != name:
             return was == self.common and not (known.inode and was.exists())
-        # A rename keeps the inode. A move to another drive is a copy whose original is gone.
         now = self.common.stat()
-        gone = now.st_dev != known.device and _mark(was) != name
-        return was == self.common or now.st_ino == known.inode or gone
+        if (now.st_dev, now.st_ino) == (known.device, known.inode):  # at most, it was renamed
+            return True
+        # A move to another drive is a copy whose original is gone.
+        return was.samefile(self.common) if _mark(was) == name else now.st_dev != known.device
 
     @property
     def id(self) -> str:
@@ -107,11 +108,15 @@ class Repository:
             return
         with files.lock(self.state / "repository.lock"):
             if (known := _registration(name)) and known.common != current.common:
+                was = Path(known.common)
+                if was.is_dir() and was.resolve() == was and was.samefile(self.common):
+                    return  # a second mount of it, which may go away again
                 from qq.core import relocation
 
-                relocation.follow(self, Path(known.common))
+                relocation.follow(self, was)
             try:
-                files.write_atomic(self.common / _MARK, name, durable=True)
+                if _mark(self.common) != name:  # other accounts, such as root, go by it too
+                    files.write_atomic(self.common / _MARK, name, 0o644, durable=True)
             except OSError:  # a repository that cannot be written is known by its path alone
                 current = Registration(current.common)
             files.save(self.state / "repository.json", current, spare=True)
