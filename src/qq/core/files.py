@@ -40,6 +40,11 @@ def open_private(path: Path, mode: str) -> IO[bytes]:
     return open(path, mode, opener=lambda name, flags: os.open(name, flags, 0o600))
 
 
+def is_plain(path: Path) -> bool:
+    """A regular file with no symlink on the way to it: for a folder that a delegate can write."""
+    return os.path.isfile(path) and path.resolve() == path
+
+
 def write_atomic(
     path: Path, content: str | bytes, mode: int | None = None, durable: bool = False
 ) -> None:

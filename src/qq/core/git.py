@@ -10,7 +10,7 @@ from typing import IO, TYPE_CHECKING
 
 from msgspec import Struct
 
-from qq.core import process, programs
+from qq.core import files, process, programs
 from qq.core.errors import Outcome, QQError
 from qq.core.programs import safe_search
 
@@ -242,9 +242,7 @@ class Git:
             # Its own work tree may be gone, and git would refuse to start.
             relative = Git(Path(parent), Path(parent)).config.get("core.worktree")
             tree = Path(os.path.normpath(Path(parent, relative or "")))
-            pointer = tree / ".git"
-            inside = self.tree and self.tree in tree.parents and pointer.resolve() == pointer
-            if inside and pointer.is_file():
+            if self.tree in tree.parents and files.is_plain(tree / ".git"):
                 module = Git(Path(parent), tree)
                 found += [module, *module.submodules()]
         return found

@@ -24,7 +24,7 @@ class _Move:
     def rewrite(self, file: Path, count: int = 0) -> None:
         """Replaces the start of each path in one of git's pointers, or in a JSON record."""
         # A delegate may have left a link, or anything else, in a pointer's place.
-        if file.resolve() != file or not file.is_file() or file.stat().st_size > 64 * files.MB:
+        if not files.is_plain(file) or file.stat().st_size > 64 * files.MB:
             return
         old, new = (os.fsencode(_spelled(path, file)) for path in (self.old, self.new))
         # One may lie inside the other, and a path that is already new must stay as it is.
@@ -84,7 +84,6 @@ def _reconnect(move: _Move, record: Path, tree: Path, home: Path) -> None:
         module, place = Git(Path(parent), Path(parent)), home / Path(parent).relative_to(record)
         before = _Move(move.new, move.old).of(place) / module.config.get("core.worktree", "")
         if (inner := move.of(Path(os.path.normpath(before)))).is_relative_to(top):
-            pointer = tree / inner.relative_to(top) / ".git"
-            if pointer.resolve() == pointer and pointer.is_file():
+            if files.is_plain(pointer := tree / inner.relative_to(top) / ".git"):
                 files.write_atomic(pointer, f"gitdir: {place}\n")
             module.run("config", "core.worktree", inner)

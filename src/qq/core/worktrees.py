@@ -1,5 +1,6 @@
 """Making worktrees, and the lock that keeps each to one writer."""
 
+import os
 import re
 import shutil
 from collections.abc import Sequence
@@ -97,7 +98,7 @@ def copy_ignored(repo: Repository, tree: Path, patterns: Sequence[str]) -> None:
     for source in (path for pattern in patterns for path in repo.primary.glob(pattern)):
         target = tree / source.relative_to(repo.primary)
         # A committed symlink must not redirect the copy.
-        if target.exists() or target.resolve() != target:
+        if os.path.lexists(target) or os.path.realpath(target) != str(target):
             continue
         target.parent.mkdir(parents=True, exist_ok=True)
         if source.is_dir():

@@ -137,7 +137,7 @@ def _update_index(real: Git, old: str, new: str) -> None:
 def _import_lfs(private: Path, common: Path) -> None:
     for source in private.glob("lfs/objects/??/??/*"):
         target = common / source.relative_to(private)
-        if target.exists() or source.resolve() != source or not source.is_file():
+        if target.exists() or not files.is_plain(source):
             continue
         with source.open("rb") as file:
             if hashlib.file_digest(file, "sha256").hexdigest() != source.name:

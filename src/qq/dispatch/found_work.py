@@ -40,7 +40,7 @@ def joined(place: str, path: str) -> str:
 
 
 def fingerprint(path: Path) -> str:
-    if path.is_symlink() or not path.is_file() or path.resolve() != path:
+    if not files.is_plain(path):
         return "no plain file"
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
