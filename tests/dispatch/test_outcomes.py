@@ -1,7 +1,10 @@
 """Guarantee 4: an outcome is true whatever the model and the agent say."""
 
 import os
+import shutil
+import sqlite3
 import unicodedata
+from contextlib import closing
 from datetime import timedelta
 
 import pytest
@@ -96,11 +99,49 @@ def test_a_slow_call_may_repeat_since_it_may_be_polling():
     assert not ending.stuck
 
 
+def test_reading_many_files_again_as_after_a_compaction_is_not_a_circle():
+    ending = turn.Ending()
+    for name in 2 * [f"{n}.py" for n in range(2 * turn.MOST_REPEATS)]:
+        ending.see(Event("tool_start", "read", name))
+        ending.see(Event("tool_end", "read", f"# {name}"))
+        assert not ending.stuck
+
+
+def test_a_symlink_that_leads_to_itself_is_no_crash(bubblewrapped):
+    bubblewrapped.write(".env", "A=1")
+    bubblewrapped.write(".git/info/exclude", ".env")
+    bubblewrapped.gate(checks=["true"])
+    bubblewrapped.configure(repositories={str(bubblewrapped.repo): {"copy": [".env"]}})
+    loops = bash(
+        "lfs=$(git rev-parse --git-dir)/lfs/objects/00/00; mkdir -p $lfs; rm .env; "
+        "for at in $lfs/0 /tmp/pi-bash-0.log .env; do ln -s ${at##*/} $at; done; git add -f .env"
+    )
+    result = bubblewrapped.dispatch(loops, commit(), envelope())
+    assert result["outcome"] == "succeeded", result["reason"]
+
+
 def test_a_read_only_file_among_the_transcripts_is_masked_too(tmp_path):
     (path := tmp_path.resolve() / "output").write_text(KEY)
     path.chmod(0o444)
     turn.scrub(path.parent, [KEY])
     assert path.read_text() == "*" * len(KEY)
+
+
+def test_masking_a_killed_agents_database_loses_none_of_its_rows(tmp_path):
+    rows = ["first", f"KEY={KEY}", "last"]
+    with closing(sqlite3.connect(tmp_path / "agent.db", isolation_level=None)) as live:
+        live.executescript("pragma journal_mode=wal; create table said(text)")
+        live.executemany("insert into said values (?)", zip(rows))
+        live.execute("insert into said values ('torn')")
+        left = tmp_path.resolve() / "left"
+        shutil.copytree(tmp_path, left, ignore=shutil.ignore_patterns("left"))
+    log = left / "agent.db-wal"
+    log.write_bytes(log.read_bytes().replace(b"torn", b"tor?"))
+    turn.scrub(left, [KEY])
+    assert KEY.encode() not in log.read_bytes()
+    with closing(sqlite3.connect(left / "agent.db")) as reopened:
+        kept = [text for (text,) in reopened.execute("select text from said")]
+    assert kept == [row.replace(KEY, "*" * len(KEY)) for row in rows]
 
 
 def test_an_error_after_the_envelope_voids_it(world):

@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import timedelta
@@ -10,7 +11,7 @@ from pathlib import Path
 from qq.core import files, process
 from qq.core.errors import Outcome, QQError
 from qq.core.text import clip, one_line, redact
-from qq.dispatch import providers
+from qq.dispatch import providers, sqlite_log
 from qq.dispatch.agents.base import Agent, Launch
 from qq.dispatch.agents.envelope_tool import NAME as ENVELOPE_TOOL
 from qq.dispatch.budget import Budget
@@ -36,7 +37,7 @@ class Ending:
     cut: bool = False  # the last reply ran into the output limit
     last_tool: Event | None = None
     _repeats: int = 0
-    _known: set[int] = field(default_factory=set)
+    _seen: Counter[int] = field(default_factory=Counter)
 
     @property
     def stuck(self) -> bool:
@@ -74,11 +75,12 @@ class Ending:
     def _count_repeats(self, event: Event) -> None:
         """A model can go round the same few calls until the timeout, each round paid for."""
         mark = hash((event.kind, event.name, event.text, repr(event.data)))
-        if mark not in self._known or event.time - (event.started or event.time) > _A_WAIT:
+        # A second time is honest: after a compaction, a model reads its files again.
+        if self._seen[mark] < 2 or event.time - (event.started or event.time) > _A_WAIT:
             self._repeats = 0
         elif event.kind == "tool_end":
             self._repeats += 1
-        self._known.add(mark)
+        self._seen[mark] += 1
         self.last_tool = event if event.kind == "tool_end" else self.last_tool
 
 
@@ -153,11 +155,11 @@ def take(
 def scrub(transcripts: Path, secrets: list[str]) -> None:
     """A delegate can print its credential, and the agent's session files would keep it."""
     spilled = (path for name in _SPILLS for path in transcripts.with_name("tmp").glob(name))
-    for path in (*transcripts.rglob("*"), *spilled):
-        if path.resolve() != path or not path.is_file():
-            continue
+    for path in filter(files.is_plain, (*transcripts.rglob("*"), *spilled)):
         path.chmod(path.stat().st_mode | 0o600)  # git's objects, in a snapshot, are read-only
         with path.open("r+b") as file:
+            sqlite_log.mask(file, secrets)
+            file.seek(0)
             if path.suffix == ".jsonl":
                 file.readline(files.MB)  # the header, by whose id and folder it is found again
             while line := file.readline(8 * files.MB):

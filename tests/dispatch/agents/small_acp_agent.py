@@ -55,6 +55,8 @@ while line := sys.stdin.readline():
             "protocolVersion": 1,
             "agentCapabilities": {"loadSession": "forgetful" not in sys.argv},
         }
+    elif request["method"] == "session/prompt" and sys.argv[1:2] == ["stop"]:
+        result = {"stopReason": sys.argv[2]}
     elif request["method"] == "session/prompt":
         result = prompt(tool)  # noqa: F821
     else:

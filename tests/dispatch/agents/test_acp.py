@@ -58,3 +58,12 @@ def test_a_program_that_is_no_agent_fails_in_its_own_words(world):
     result = dispatch(world, command=["sh", "-c", "echo 'no such flag' >&2"])
     assert result["outcome"] == "failed" and "no such flag" in result["reason"]
     assert "Traceback" not in result["reason"]
+
+
+@pytest.mark.parametrize(
+    ("reason", "outcome", "turns", "why"),
+    [("refusal", "failed", 1, "refused to go on"), ("max_tokens", "exhausted", 3, "output limit")],
+)
+def test_a_turn_that_stops_early_says_why(world, reason, outcome, turns, why):
+    result = dispatch(world, "stop", reason)
+    assert (result["outcome"], result["turns"]) == (outcome, turns) and why in result["reason"]

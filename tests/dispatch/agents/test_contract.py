@@ -132,6 +132,18 @@ def test_a_key_that_heads_a_long_output_is_kept_nowhere(each):
     assert [path for path in kept if KEY.encode() in path.read_bytes()] == []
 
 
+def test_a_session_that_was_killed_holding_the_key_goes_on_whole(each):
+    show, sleep = f"echo {KEY[:5]}''{KEY[5:]}", sleeper()
+    each.script(bash(show), bash("echo after-$((6 * 7))"), bash(sleep))
+    process = each.start("dispatch", "researcher", "Look", "--json")
+    wait_for(lambda: survivors(sleep))
+    process.terminate()
+    run_id = each.finish(process).result["run_id"]
+    each.script(envelope())
+    assert each.qq("runs", "resume", run_id, "--json").result["outcome"] == "succeeded"
+    assert "after-42" in everything_said(each.model.requests[-1])
+
+
 def test_a_budget_stops_it_mid_run_or_is_refused(each):
     result = each.dispatch(bash("sleep 0.2"), role="researcher", flags=["--budget", "0.02"])
     if each.agent == "opencode":
