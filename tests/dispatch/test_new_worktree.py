@@ -4,6 +4,7 @@ import os
 import signal
 
 from qq.dispatch.scripted import Reply, bash, envelope
+from reap_support import add_submodule
 from support import commit, wait_for
 
 
@@ -57,3 +58,39 @@ def test_a_run_that_ends_before_its_first_turn_still_leaves_a_whole_worktree(wor
     result = world.dispatch(Reply("Hello."), flags=["--max-tokens", "0"])
     assert result["outcome"] == "exhausted" and not world.model.requests
     assert world.git("status", "--porcelain", cwd=the_tree(world)) == ""
+
+
+def test_a_run_that_waits_for_its_provider_has_a_whole_worktree_meanwhile(world):
+    world.script(Reply("Rate limit reached. Please try again in 1h.", status=429))
+    world.start("dispatch", "researcher", "Look")
+    wait_for(lambda: any(world.state.glob("pauses/*.json")))
+    waiting = world.start("dispatch", "implementer", "Work")
+    assert any("paused until" in line for line in waiting.stderr)
+    assert world.git("status", "--porcelain", cwd=the_tree(world)) == ""
+
+
+def test_a_run_killed_before_the_checkout_gets_its_files_when_qq_next_looks(world):
+    filtered(world, f"kill -9 $(cat {world.root}/pid); false")
+    process = world.start("dispatch", "implementer", "-")
+    world.write(world.root / "pid", str(process.pid))
+    assert world.finish(process, "Work").code == -signal.SIGKILL
+    wait_for(lambda: not any(world.repo.glob(".git/worktrees/*/index.lock")))
+    world.git("config", "filter.slow.smudge", "cat")
+    assert "killed" in world.qq("runs", "show", "--json").result["reason"]
+    assert world.git("status", "--porcelain", cwd=the_tree(world)) == ""
+
+
+def test_submodules_that_only_the_primary_checkout_has_work_too(bubblewrapped):
+    add_submodule(world := bubblewrapped)
+    world.git("switch", "-qc", "other")
+    world.git("worktree", "add", "-q", start := world.root / "on-main", "main")
+    said = world.shell("git status --porcelain; git -C vendor/lib log --format=%s", cwd=start)
+    assert said.strip() == "Change"
+
+
+def test_a_sparse_checkout_stays_sparse_and_delivers_no_deletion(world):
+    world.commit({"api/main.py": "", "web/main.js": ""})
+    world.git("sparse-checkout", "set", "--sparse-index", "api")
+    result = world.dispatch(commit(), envelope())
+    assert (result["outcome"], result["files_changed"]) == ("succeeded", ["feature.txt"])
+    assert [path.name for path in the_tree(world).glob("*/main.*")] == ["main.py"]

@@ -130,3 +130,16 @@ def test_commits_that_find_the_repositorys_disk_full_come_home_once_there_is_roo
     full.unlink()
     assert world.qq("runs", "resume", result["run_id"]).code == 0
     assert world.git("show", f"{result['branch']}:feature.txt") == "done"
+
+
+def test_a_killed_runs_transcript_is_cleared_of_granted_variables(world):
+    world.env["SHOP_TOKEN"] = token = "shop-0123456789"
+    world.configure(roles={"researcher": {"env": ["SHOP_TOKEN"]}})
+    world.script(bash("echo $SHOP_TOKEN"), bash(sleep := sleeper()))
+    process = world.start("dispatch", "researcher", "Look")
+    wait_for(lambda: survivors(sleep))
+    process.kill()
+    wait_for(lambda: not survivors(sleep))
+    assert "killed" in world.qq("runs", "show", "--json").result["reason"]
+    [session] = world.state.glob("repos/*/runs/*/work/sessions/*.jsonl")
+    assert token not in session.read_text() and "*" * len(token) in session.read_text()

@@ -111,7 +111,8 @@ def admit(role_name: str, order: str, options: Options, start: Git | None = None
             branch = f"qq/{worktrees.slug(title, 32) or role.name}-{run_id[-4:]}"
             checkout = workspace.for_writer(repo, here, branch, locks)
             # Where the agent is the first to need the files, they arrive while it starts.
-            if gate.setup or copy or here.submodules() or not agent.starts_early:
+            submodules = Git(repo.common, repo.primary).submodules()
+            if gate.setup or copy or submodules or not agent.starts_early:
                 worktrees.check_out(repo, checkout, copy)
             recovery.settle_writer(repo, checkout)
             base = workspace.head(checkout)

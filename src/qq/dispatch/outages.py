@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
 
+from qq.core import worktrees
 from qq.core.errors import Outcome, QQError
 from qq.core.stop import Stop
 from qq.dispatch import admission, providers
@@ -20,6 +21,8 @@ def wait_for_provider(job: Job) -> None:
         reset = f"{datetime.fromtimestamp(time.time() + left):%a %H:%M:%S}"
         if left > providers.LONGEST_PAUSE:
             raise QQError(f"{agent.provider}'s limit lasts until {reset}.", Outcome.PAUSED)
+        if job.new_worktree:  # or it would stand empty for hours
+            worktrees.check_out(job.cell.repo, job.checkout)
         job.journal.step(f"paused until {reset}, when {agent.provider}'s limit ends")
         Stop(cancel_file=stop.cancel_file, also=stop.also).sleep(left)
         stop.started += left

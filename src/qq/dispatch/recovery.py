@@ -1,10 +1,11 @@
 """Runs seen from another process: noticing that one died, saving its work, and canceling."""
 
+import os
 import time
 from contextlib import suppress
 from pathlib import Path
 
-from qq.core import config, files
+from qq.core import config, files, worktrees
 from qq.core.errors import Outcome, QQError
 from qq.core.git import Git
 from qq.core.repository import Repository
@@ -51,13 +52,17 @@ def _recover(repo: Repository, run: Run, folder: Path) -> None:
     except (QQError, OSError) as error:
         if lent:
             run.warnings = [f"Its commits are still in {folder / 'work'}: {error}"]
+    if run.writes:
+        with suppress(QQError, OSError):  # it may have died before its worktree had files
+            worktrees.check_out(repo, repo.checkout_at(Path(run.worktree)))
     for leftover in ("agent", "gate"):
         with suppress(OSError):
             files.remove_tree(folder / "work" / leftover)
     with suppress(QQError, OSError):  # the credential may have changed since
         settings = config.operator_config()
+        granted = [os.environ.get(name, "") for name in settings.grants(run.role, repo).env]
         agent = agents.connect(roles.load(run.role, settings), run.agent, run.model)
-        turn.scrub(folder / "work" / "sessions", agent.secrets)
+        turn.scrub(folder / "work" / "sessions", [*agent.secrets, *granted])
     if run.outcome is not Outcome.RUNNING:
         journal.save()
         return
