@@ -78,6 +78,25 @@ def test_a_task_edited_after_its_delivery_stays_in_the_stash(world):
     assert "+An afterthought" in world.git(*advice.split()[1:]) and world.git("stash", "list")
 
 
+@pytest.mark.parametrize(
+    "stashing",
+    [
+        "echo mine >> README.md && git stash push -um {branch}",
+        "echo mine > notes.txt && git stash push -um {branch}",
+        "git rm -q README.md && git stash push -um {branch}",
+        "echo mine >> README.md && git add README.md && {printed} && git reset --hard",
+    ],
+)
+def test_landing_keeps_a_stash_that_holds_anything_else(world, stashing):
+    agents(world)
+    result = deliver(world, "--new", "Add a feature")
+    printed = result["next"].partition(" && git merge ")[0]
+    shell(world, stashing.format(branch=result["branch"], printed=printed))
+    world.git("merge", result["branch"])
+    landed = world.qq("change", "land", "T-1")
+    assert landed.code == 0 and world.git("stash", "list") and "git stash show" in landed.out
+
+
 def test_work_can_be_given_up_and_started_afresh(world):
     first = deliver(prepare(world))
     assert world.qq("change", "retire", "T-1", "--unmerged").code == 0
@@ -123,12 +142,14 @@ def test_a_change_with_no_commits_is_not_taken_for_merged(world, by_hand):
     assert world.qq("change", "retire", "T-1", "--unmerged").code == 0
 
 
-def test_committing_the_task_that_a_change_carries_does_not_merge_the_change(world):
+@pytest.mark.parametrize("reflogs", ["true", "false"])
+def test_committing_the_task_that_a_change_carries_does_not_merge_the_change(world, reflogs):
+    world.git("config", "core.logAllRefUpdates", reflogs)
     write_task(world, "T-1", "Add a feature")
     branch = world.qq("change", "start", "T-1", "--json").result["branch"]
     world.commit({}, "Add the Task")
     assert "not merged" in world.qq("change", "land", "T-1").err
-    assert world.qq("reap", "scan", "--json").result["nominations"] == []
+    assert reflogs == "false" or world.qq("reap", "scan", "--json").result["nominations"] == []
     assert world.git("branch", "--list", branch)
 
 
@@ -144,6 +165,35 @@ def test_work_by_hand_that_caught_up_with_main_lands(world, catch_up, reflog):
     world.git("merge", "--no-edit", "--ff-only" if reflog else "--no-ff", started["branch"])
     if not reflog:
         world.git("reflog", "expire", "--expire=all", "--all")
+    assert world.qq("change", "land", "T-1").code == 0
+
+
+@pytest.mark.parametrize(
+    "arrival",
+    [
+        "git pull --ff-only . side",
+        "git merge --no-ff --no-edit side",
+        "git reset --hard side",
+        "git cherry-pick side && git merge -X ours --no-edit main",
+    ],
+)
+@pytest.mark.parametrize("merge", ["git merge --no-ff -X theirs", "git merge --squash -X theirs"])
+def test_work_lands_however_it_reached_the_branch(world, arrival, merge):
+    started = prepare(world).qq("change", "start", "T-1", "--json").result
+    world.commit({"README.md" if "pick" in arrival else "new.txt": "Mine"}, cwd=world.worktree())
+    world.commit({"README.md": "Theirs"})
+    shell(world, arrival, started["worktree"])
+    assert "not merged" in world.qq("change", "land", "T-1").err
+    shell(world, f"{merge} --no-commit {started['branch']} && git commit -m Merged")
+    assert world.qq("change", "land", "T-1").code == 0
+
+
+def test_a_delivery_rebased_by_hand_lands_without_a_reflog(world):
+    result = deliver(prepare(world))
+    world.commit({"other.txt": "x"})
+    world.git("rebase", "main", cwd=result["worktree"])
+    world.git("merge", "--ff-only", result["branch"])
+    world.git("reflog", "expire", "--expire=all", "--all")
     assert world.qq("change", "land", "T-1").code == 0
 
 

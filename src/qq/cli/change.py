@@ -82,7 +82,7 @@ def land(task: output.TaskId, as_json: output.Json = False) -> None:
         change = changes.get(repo, found.id)
         tip = lifecycle.land(repo, change, found, forges.connect(repo))
         kept = lifecycle.drop_stashed_copies(repo, change)
-    edits = "".join(f" Your later edits to the Task: `git stash show -p -u {s}`." for s in kept)
+    edits = "".join(f" Your own edits stay stashed: `git stash show -p -u {s}`." for s in kept)
     change_view.verdict(change, as_json, f"{repo.default_branch} is at {tip[:12]}.{edits}")
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from qq.core import config, merged, reflogs, trash, worktrees
 from qq.core.errors import Outcome, QQError
 from qq.core.git import Git
+from qq.core.history import lines
 from qq.core.repository import Repository
 from qq.delivery import changes, orders, task_branch
 from qq.delivery.changes import Change
@@ -115,14 +116,27 @@ def git_shows_merged(repo: Repository, change: Change, tip: str | None) -> bool:
     if not (tip := tip or change.checked):
         return False
     targets = {repo.default_tip(), repo.remote_tip(repo.default_branch) or repo.default_tip()}
-    if tip == change.checked:
-        own = {tip}
-    elif log := reflogs.read(repo.git, [change.branch]).get(change.branch):
-        own = reflogs.work(log)
-    else:
-        own = {tip} - set(repo.git.text("rev-list", "--first-parent", *targets, "--").split())
+    # After a fast-forward, only qq's record or the reflog tells whose commits those were.
+    own = {change.checked} if change.checked else set()
+    if tip not in own:
+        own |= reflogs.work(reflogs.read(repo.git, [change.branch]).get(change.branch, []))
     found = (merged.finished(repo, {c: c for c in (tip, *own)}, target) for target in targets)
-    return any(tip in landed and not own.isdisjoint(landed) for landed in found)
+    return any(
+        tip in landed and (own & landed.keys() or _has_side_commit(repo, change, tip, targets))
+        for landed in found
+    )
+
+
+def _has_side_commit(repo: Repository, change: Change, tip: str, targets: set[str]) -> bool:
+    """One that neither came with the default branch nor only carries the Task's file."""
+
+    def commits(*query: str, stdin: bytes = b"") -> set[str]:
+        since = ("rev-list", "--ignore-missing", f"^{change.base}")
+        return set(repo.git.text(*since, *query, "--", stdin=stdin).split())
+
+    taken_in = lines(f"^{c}" for c in commits("--first-parent", *targets) & commits(tip))
+    work = ("--no-merges", "--invert-grep", "--fixed-strings", f"--grep=Add {change.task}: ")
+    return bool(commits(*work, "--stdin", tip, stdin=taken_in))
 
 
 def land(repo: Repository, change: Change, task: Task, forge: Forge | None) -> str:
@@ -155,23 +169,29 @@ def land(repo: Repository, change: Change, task: Task, forge: Forge | None) -> s
 
 
 def drop_stashed_copies(repo: Repository, change: Change) -> list[str]:
-    """Drops what the printed merge command stashed. Returns the stashes that hold later edits."""
+    """Drops what the printed merge command stashed. Returns the stashes that hold more."""
     if not (change.copies and change.checked):
         return []
     git, kept = repo.remote_git, list[str]()
-    listing = ("--format=", "--raw", "--no-abbrev", "--no-renames", "-m")
-    delivered = git.text("log", *listing, f"{change.base}..{change.checked}", "--", *change.copies)
+    delivered = _versions(git, change.base, change.checked, *change.copies)
     stashes = git.text("stash", "list", "--format=%H %gs").split("\n")
     for number, entry in reversed(list(enumerate(stashes))):
         if entry.endswith(f": {change.branch}"):
-            # The work tree's version, the index's, and an untracked one.
-            parts = [f"{entry.split()[0]}{part}" for part in ("", "^2", "^3")]
-            held = (git.resolve(f"{part}:{path}") for part in parts for path in change.copies)
-            if all(blob in delivered for blob in held if blob):
+            stash = entry.split()[0]
+            # Its commits are the work tree, the whole index, and the untracked files.
+            if _versions(git, f"{stash}^", stash) <= delivered:
                 git.run("stash", "drop", "-q", f"stash@{{{number}}}")
             else:
-                kept.append(entry[:12])
+                kept.append(stash[:12])
     return kept
+
+
+def _versions(git: Git, old: str, new: str, *paths: str) -> set[tuple[str, str]]:
+    """The path and blob of each file that any commit from `old` to `new` changes."""
+    listing = ("--format=", "--raw", "-z", "--no-abbrev", "--no-renames", "--no-show-signature")
+    span = ("--root", "--diff-merges=first-parent", "--full-history", f"{old}..{new}")
+    found = git.fields("log", *listing, *span, "--", *paths)
+    return {(path, meta.split()[3]) for meta, path in zip(found[::2], found[1::2], strict=True)}
 
 
 def retire(repo: Repository, change: Change, forge: Forge | None, unmerged: bool) -> str | None:
