@@ -11,6 +11,7 @@ import pytest
 
 from backlog_support import write_task
 from delivery_support import APPROVE, deliver, is_review
+from killed_git import killed_at
 from qq.dispatch import scripted
 from qq.dispatch.scripted import bash, envelope
 from support import commit, sleeper, survivors, wait_for
@@ -70,6 +71,19 @@ def test_a_task_starts_once_its_dependency_is_merged_meanwhile(world):
     result = deliver(world, "T-2", "T-3")
     assert outcomes(result) == {"T-2": "succeeded", "T-3": "failed"}, result
     assert world.git("show", "qq/t-2-feature-2:merged.txt") == "x"
+
+
+def test_a_killed_git_costs_a_batch_neither_its_other_tasks_nor_its_summary(world):
+    (flag := killed_at(world, "ls-tree")).unlink()
+
+    def give_up(_):
+        flag.touch()
+        return envelope("Cannot.", "failed")
+
+    prepare(world, 2, {"T-1": [give_up]}, t2={"dependencies": ["T-1"]})
+    result = deliver(world, "--ready")
+    assert outcomes(result) == {"T-1": "failed", "T-2": "waiting"}, result
+    assert "killed" in result["problems"][0]
 
 
 def test_two_batches_share_the_jobs_and_never_a_task(world):

@@ -120,7 +120,7 @@ def summary(batch: Batch, as_json: bool) -> None:
     output.fields([
         *((one_line(listing(ids, 3)), why) for why, ids in reasons.items()),
         ("conflicts", "\n".join(clashes)),
-        ("backlog", "\n".join(batch.problems)),
+        ("problems", "\n".join(batch.problems)),
         ("spent", f"{batch.spent}, in {took}" if batch.entries else ""),
     ])  # fmt: skip
 

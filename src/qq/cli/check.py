@@ -49,7 +49,8 @@ def main(as_json: output.Json = False) -> None:
         reason = failed[0].evidence() if failed else f"Every check passed on {commit[:12]}."
     except QQError as error:
         outcome, reason = error.outcome, str(error)
-    files.remove_tree(cell.scratch)
+    finally:
+        files.remove_tree(cell.scratch)
     denied = list(dict.fromkeys(denied))
     if as_json:
         found = {"commit": commit, "checks": results, "denials": denied}

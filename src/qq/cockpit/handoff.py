@@ -100,7 +100,7 @@ def _transfer(rails: Rails, result: Result) -> None:
         _await_first_reply(receiver, log, stop)
     except (QQError, OSError) as error:
         processes.end(receiver)
-        with suppress(QQError):
+        with suppress(QQError, OSError):
             terminal.close(pane)
         _restore(checkout, before)
         canceled = isinstance(error, QQError) and error.outcome is Outcome.CANCELED

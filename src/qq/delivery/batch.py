@@ -97,14 +97,22 @@ class Batch:
 
     def conflicts(self) -> list[conflicts.Conflict]:
         """Between this batch's Changes, and with those of earlier ones that are still open."""
+        try:
+            found = conflicts.among(self.repo, self._offered())
+        except (QQError, OSError) as error:
+            self.problems.append(f"Conflicts were not looked for. {error}")
+            return []
+        own = {entry.task.id for entry in self.entries}
+        return [conflict for conflict in found if own.intersection(conflict.tasks)]
+
+    def _offered(self) -> list[Change]:
         unmerged = []
         for task in tasks.load(self.repo).open():
             with suppress(QQError):  # a damaged record is its own Task's failure
                 change = changes.find(self.repo, task.id)
                 if change and change.is_offered:
                     unmerged.append(change)
-        own = {entry.task.id for entry in self.entries}
-        return [c for c in conflicts.among(self.repo, unmerged) if own.intersection(c.tasks)]
+        return unmerged
 
     def _having(self, state: State) -> list[Entry]:
         return [entry for entry in self.entries if entry.state == state]
@@ -138,7 +146,7 @@ class Batch:
             self.stop.check()
             idle = not (self._having(Outcome.RUNNING) or self._having("queued"))
             if self._having("waiting") and (idle or time.monotonic() > self._looked + _LOOK_AGAIN):
-                with suppress(QQError):  # they go on waiting
+                with suppress(QQError, OSError):  # they go on waiting
                     backlog = self._load()
                     for entry in self._having("waiting"):
                         self._classify(entry, backlog)
