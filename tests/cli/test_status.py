@@ -2,8 +2,11 @@ import os
 import pty
 from contextlib import suppress
 
+import pytest
+
 from delivery_support import agents, deliver, prepare
 from forge_support import BRANCH, connected, push
+from killed_git import killed_at
 from qq.dispatch.scripted import envelope
 from qq.observe.usage import Usage
 from studio_support import alive, repository, store_change, store_run
@@ -64,7 +67,7 @@ def test_it_leads_a_real_delivery_from_its_question_to_its_merge(world):
     agents(world, asks, commit(), envelope())
     run = deliver(world)["runs"][0]
     assert "Which name?" in world.qq("status").out
-    assert states(world) == [("blocked", f'qq runs resume {run} "ANSWER" && qq deliver T-1')]
+    assert states(world) == [("blocked", f'qq runs resume {run} "ANSWER" --deliver')]
     assert world.qq("runs", "resume", run, "feature.txt").code == 0
     assert states(world) == [("paused", "qq deliver T-1")]
     branch = deliver(world)["branch"]
@@ -117,3 +120,19 @@ def test_a_run_that_called_no_model_has_no_unknown_cost(inside):
     assert "no tokens" in (listed := inside.qq("runs", "list").out) and "unknown" not in listed
     store_run(repo, usage=Usage(unpriced_calls=1))
     assert "cost unknown" in inside.qq("runs", "list").out
+
+
+@pytest.mark.parametrize("word", ["fetch", "for-each-ref", "rev-list"])
+def test_a_killed_git_is_named_and_hides_nothing(inside, word):
+    checked = inside.commit({"feature": "checked"}, cwd=inside.worktree("qq/t-1"))
+    store_change(repository(inside.repo), "T-1", "ready", "succeeded", checked=checked)
+    inside.git("remote", "add", "origin", inside.repo)
+    killed_at(inside, word)
+    result = inside.qq("status", "--all", "--refresh", "--json").result
+    assert len(result["waiting"]) == 1 and "killed" in result["problems"][0]
+
+
+def test_all_includes_a_repository_that_has_just_moved_here(inside):
+    store_change(repository(inside.repo), "T-1", "implementing", "exhausted")
+    inside.repo = inside.repo.rename(inside.root / "moved")
+    assert states(inside, "--all") == [("exhausted", "qq deliver T-1")]

@@ -166,6 +166,42 @@ def test_resuming_a_run_can_continue_its_delivery(world):
     assert (done.code, done.result["stage"], len(review_orders(world))) == (0, "ready", 1)
 
 
+@pytest.mark.parametrize(
+    ("cap", "instead", "outcome", "reviews"),
+    [
+        ("--max-tokens", [], "exhausted", 0),
+        ("--task-max-tokens", [], "exhausted", 0),
+        ("--max-tokens", ["--max-tokens", 10**6], "succeeded", 1),
+    ],
+)
+def test_a_continued_delivery_keeps_the_caps_of_its_command(world, cap, instead, outcome, reviews):
+    agents(prepare(world), envelope("Stuck.", "blocked"), commit(), envelope())
+    run = deliver(world, "T-1", cap, 1)["runs"][0]
+    done = world.qq("runs", "resume", run, "Go on", "--deliver", *instead, "--json")
+    assert (done.result["outcome"], len(review_orders(world))) == (outcome, reviews), done
+
+
+def test_a_continued_delivery_keeps_the_model_of_its_command(world):
+    catalog = json.loads((world.pi / "models.json").read_text())
+    [(provider, entry)] = catalog["providers"].items()
+    entry["models"].append({"id": "asked"})
+    world.write(world.pi / "models.json", json.dumps(catalog))
+    agents(prepare(world), envelope("Stuck.", "blocked"), commit(), envelope())
+    run = deliver(world, "T-1", "--model", f"{provider}/asked")["runs"][0]
+    assert world.qq("runs", "resume", run, "Go on", "--deliver").code == 0
+    assert {request.body["model"] for request in world.model.requests} == {"asked"}
+
+
+def test_with_no_forge_a_conflict_with_the_base_goes_back_too(world):
+    merge = bash("git merge -X ours --no-edit main")
+    agents(world, commit(), envelope(), merge, envelope())
+    deliver(world, "--new", "Add a feature")
+    world.commit({}, "Add the Task")  # which the branch adds too, as done
+    result = deliver(world)
+    assert result["stage"] == "ready" and "`git merge main`" in prompts(world)[-1], result
+    world.git("merge", "--ff-only", result["branch"])
+
+
 def test_no_gitattributes_can_hide_a_file_from_the_review(world):
     world.commit({".gitattributes": "*.txt -diff\n"})
     agents(
@@ -234,8 +270,10 @@ def test_an_edit_to_the_task_reaches_the_implementer_the_reviewer_and_the_branch
 
 
 def test_an_edit_to_the_task_can_answer_a_question(world):
-    agents(prepare(world), envelope("Which?", "blocked"), commit(), envelope())
+    merge = bash("git merge -X ours --no-edit main")  # both sides now edit the Task's file
+    agents(prepare(world), envelope("Which?", "blocked"), commit(), envelope(), merge, envelope())
     assert deliver(world)["outcome"] == "blocked"
     write_task(world, "T-1", "Add a feature", description="Use v2.")
     world.commit({})
     assert deliver(world)["outcome"] == "succeeded" and "Use v2." in prompts(world)[1]
+    world.git("merge", "--no-edit", "qq/t-1-add-a-feature")

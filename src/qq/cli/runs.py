@@ -2,7 +2,8 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from typing import Annotated
 
 import typer
@@ -57,9 +58,10 @@ def list_runs(
     Example: qq runs list --all
     """
     try:
-        repos = repository.known() if everywhere else [repository.locate()[0]]
+        here = [repository.locate()[0]]  # also for --all, since it may have moved here
     except QQError:
-        repos = repository.known()
+        here = []
+    repos = here if here and not everywhere else repository.known()
     known = [(run_id, repo) for repo in repos for run_id in runs.ids(repo)]
     found = []
     for run_id, repo in sorted(known, key=lambda pair: pair[0], reverse=True)[:limit]:
@@ -147,7 +149,7 @@ def resume(
     budget: Dollars = None,
     max_tokens: Tokens = None,
     deliver: Annotated[
-        bool, typer.Option("--deliver", help="Then continue its delivery, if it has one.")
+        bool, typer.Option("--deliver", help="Then continue its delivery, with its model and caps.")
     ] = False,
     detach: Detach = False,
     as_json: output.Json = False,
@@ -158,22 +160,29 @@ def resume(
     """
     options = run_options(model, None, timeout, budget, max_tokens)
     message = read_order(text) if text else None
-    admitted = admission.readmit(*_find(run), message, options)
-    carry_out(_then_deliver(admitted, as_json) if deliver else admitted, detach, as_json)
+    found = _find(run)
+    if deliver:
+        carry_out(_then_deliver(*found, message, options, as_json), detach, as_json)
+    else:
+        carry_out(admission.readmit(*found, message, options), detach, as_json)
 
 
 @contextmanager
-def _then_deliver(admitted: AbstractContextManager[Job], as_json: bool) -> Iterator[Job]:
+def _then_deliver(
+    repo: Repository, run_id: str, message: str | None, options: admission.Options, as_json: bool
+) -> Iterator[Job]:
     """Detached, only the copy that did the work sees the run succeed."""
     from qq.cli import change_view, deliver
-    from qq.delivery import changes
+    from qq.delivery import changes, delivery
 
-    with admitted as job:
-        yield job
-    repo, run = job.cell.repo, job.run
+    run = runs.load(repo, run_id)
     change = changes.find(repo, run.task) if run.task else None
-    if run.outcome is Outcome.SUCCEEDED and change and change.relies_on(run.run_id):
-        options = admission.Options(budgets=job.options.budgets)
-        change = deliver.carry_out(repo, change.task, options, as_json)
+    whole = delivery.repeating(change, options) if change else options
+    # Unless it is given another, the run stays on its own model.
+    with admission.readmit(repo, run_id, message, replace(whole, model=options.model)) as job:
+        yield job
+    change = change and changes.find(repo, change.task)  # it may have been merged meanwhile
+    if job.run.outcome is Outcome.SUCCEEDED and change and change.relies_on(run_id):
+        change = deliver.carry_out(repo, change.task, whole, as_json)
         change_view.verdict(change, as_json)
         output.finish(change.outcome)

@@ -31,9 +31,10 @@ def main(
     Example: qq status --all
     """
     try:
-        here = [] if everywhere else [repository.locate()[0]]
+        here = [repository.locate()[0]]  # also for --all, since it may have moved here
     except QQError:
         here = []
+    here = [] if everywhere else here
     repos, problems = here or repository.known(), []
     if refresh:
         from qq.studio import refresh as remote

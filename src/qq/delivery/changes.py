@@ -8,7 +8,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from qq.core import files
 from qq.core.errors import Outcome, QQError
@@ -39,6 +39,16 @@ class Feedback(Struct):
     turn: int = 0
 
 
+class Flags(Struct):
+    """What the command asked for: its model, and the tightest of each kind of cap."""
+
+    model: str | None = None
+    timeout: float | None = None
+    usd: float | None = None
+    tokens: int | None = None
+    seconds: float | None = None
+
+
 class Change(files.Record, kw_only=True):
     task: str
     title: str
@@ -49,6 +59,7 @@ class Change(files.Record, kw_only=True):
     stage: Stage = "starting"
     outcome: Outcome = Outcome.PAUSED  # of the latest delivery
     reason: str = "No delivery has run yet."
+    flags: Flags = field(default_factory=Flags)  # of the latest delivery
     ended: datetime | None = None
     trace: Context | None = None
     usage: Usage = Usage()

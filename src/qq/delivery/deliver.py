@@ -13,7 +13,7 @@ from qq.core.errors import Outcome, QQError
 from qq.core.text import count
 from qq.delivery import ci, orders, publish, review, task_branch
 from qq.delivery.changes import Feedback
-from qq.delivery.delivery import IMPLEMENTER, Delivery, stopped_by
+from qq.delivery.delivery import IMPLEMENTER, Delivery, flags_of, stopped_by
 from qq.dispatch import admission, packages, prompts
 from qq.dispatch.runs import Run
 from qq.observe.spans import now
@@ -27,7 +27,7 @@ def deliver(work: Delivery) -> None:
     if change.out_of_attempts:  # the operator has asked for another round
         change.attempts, change.out_of_attempts = 1, False
     change.outcome, change.reason, change.ended = Outcome.RUNNING, "", None
-    change.trace = work.trace
+    change.trace, change.flags = work.trace, flags_of(work.options)
     work.save()
     try:
         change.outcome, change.reason = Outcome.SUCCEEDED, _repeat_until_green(work)

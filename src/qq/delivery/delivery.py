@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
+from msgspec.structs import astuple
+
 from qq.core import config
 from qq.core.config import DeliverySettings
 from qq.core.errors import Outcome, QQError
@@ -14,12 +16,13 @@ from qq.core.repository import Repository
 from qq.core.stop import Stop
 from qq.core.text import parse_duration
 from qq.delivery import changes, forges, lifecycle, tasks
-from qq.delivery.changes import Change, Stage
+from qq.delivery.changes import Change, Flags, Stage
 from qq.delivery.forges.base import Forge
 from qq.delivery.slots import Slot
 from qq.delivery.tasks import Task
 from qq.dispatch import admission, dispatch, recovery, roles, runs, workspace
 from qq.dispatch.admission import Job, Options
+from qq.dispatch.budget import Budget
 from qq.dispatch.journal import Watcher
 from qq.dispatch.runs import Run
 from qq.observe import store
@@ -100,7 +103,7 @@ def stopped_by(run: Run) -> QQError:
     reason = f"The {run.role}: {run.reason}"
     if run.outcome is Outcome.BLOCKED:
         questions = " ".join(run.envelope.open_questions) if run.envelope else ""
-        reason += f' {questions}\nAnswer with `qq runs resume {run.run_id} "ANSWER"`.'
+        reason += f' {questions}\nAnswer with `qq runs resume {run.run_id} "ANSWER" --deliver`.'
     return QQError(reason, run.outcome)
 
 
@@ -129,6 +132,21 @@ def reviewer_model(name: str, asked: str | None) -> str | None:
     panel = (roles.load(other, settings) for other in settings.delivery.reviewers)
     mixed = any(other.models != implementer.models for other in panel)
     return None if role.agent != implementer.agent or (role.models and mixed) else asked
+
+
+def flags_of(options: Options) -> Flags:
+    def tightest(kind: str) -> Any:
+        caps = (getattr(budget, kind) for budget in options.budgets)
+        return min((cap for cap in caps if cap is not None), default=None)
+
+    return Flags(options.model, options.timeout, *map(tightest, ("usd", "tokens", "seconds")))
+
+
+def repeating(change: Change, options: Options) -> Options:
+    """As if the command that last delivered it were run again, but for what `options` set."""
+    pairs = zip(astuple(flags_of(options)), astuple(change.flags), strict=True)
+    model, timeout, *caps = (old if new is None else new for new, old in pairs)
+    return Options(model, timeout=timeout, budgets=(Budget("delivery", *caps),))
 
 
 def refuse_early(repo: Repository, options: Options) -> None:

@@ -61,28 +61,27 @@ def take_in_pushes(work: Delivery) -> Feedback | None:
         git.run("merge", "--ff-only", "--quiet", theirs, env={"GIT_LFS_SKIP_SMUDGE": "1"})
         change.pushed = theirs
     else:
-        return _merge_request(work, change.branch, "Someone else pushed to the branch.")
+        return _merge_request(work, change.branch, theirs, "Someone else pushed to the branch.")
     return None
 
 
 def conflict(work: Delivery) -> Feedback | None:
-    repo, pull = work.repo, work.change.pull_request
-    base = repo.remote_tip(repo.default_branch) or repo.default_tip()
+    repo, pull, name = work.repo, work.change.pull_request, work.repo.default_branch
+    base = (repo.remote_tip(name) if work.forge else None) or repo.default_tip()
     trial = repo.git.run("merge-tree", "--write-tree", base, work.head, check=False).returncode
     # Git before 2.38 cannot try a merge, which leaves the forge's word.
     if trial == 1 or (trial > 1 and pull and pull.mergeable is False):
-        return _merge_request(
-            work, repo.default_branch, f"It conflicts with {repo.default_branch}."
-        )
+        return _merge_request(work, name, base, f"It conflicts with {name}.")
     return None
 
 
-def _merge_request(work: Delivery, branch: str, headline: str) -> Feedback:
+def _merge_request(work: Delivery, branch: str, tip: str, headline: str) -> Feedback:
+    ref = f"{work.repo.remote}/{branch}" if tip == work.repo.remote_tip(branch) else branch
     how = (
-        f"Run `git merge {work.repo.remote}/{branch}`, resolve any conflict so that both sides "
-        "keep their intent, and commit the merge. Do not rebase."
+        f"Run `git merge {ref}`, resolve any conflict so that both sides keep their intent, "
+        "and commit the merge. Do not rebase."
     )
-    feedback = orders.sent_back(headline, [how], [f"merge {work.repo.remote_tip(branch)}"])
+    feedback = orders.sent_back(headline, [how], [f"merge {tip}"])
     if feedback.keys[0] in work.change.answered:
         raise QQError(
             f"{headline} The implementer did not merge it. Do so in {work.change.worktree}.",
@@ -94,7 +93,7 @@ def _merge_request(work: Delivery, branch: str, headline: str) -> Feedback:
 def publish(work: Delivery) -> Feedback | None:
     change, repo = work.change, work.repo
     if not (work.forge and change.checked):
-        return None
+        return conflict(work)  # with a forge, this comes once the pull request is open
     theirs = repo.remote_tip(change.branch)
     if theirs != change.checked:
         work.enter("publishing", f"pushing {change.checked[:12]}")

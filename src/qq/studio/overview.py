@@ -104,7 +104,7 @@ def _items(
     found = records.open_changes(repo, problems)
     try:
         changes.notice_new_commits(repo, found)
-    except QQError as error:
+    except (QQError, OSError) as error:
         problems.append(str(error))
     for change in found:
         # Without its worktree, a finished Change has been merged and reaped.
@@ -178,7 +178,7 @@ def of_change(where: Place, change: Change, runs: list[Brief]) -> Item:
     elif asking:
         asked = of_run(where, asking)
         item.state, item.detail, item.run_id = "blocked", asked.detail, asking.run_id
-        item.next = f"{asked.next} && qq deliver {change.task}"
+        item.next = f"{asked.next} --deliver"
     elif resumed:
         item.state, item.next = "paused", f"qq deliver {change.task}"
         item.detail = f"The {resumed[-1].role} was resumed, and ended {resumed[-1].outcome}."

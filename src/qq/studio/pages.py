@@ -208,7 +208,7 @@ async def resume(request: Request) -> Response:
     def act() -> Response:
         try:
             actions.resume(*_run(request), text)
-        except QQError as error:
+        except (QQError, OSError) as error:
             return run_page(request, str(error), text)
         return _back_to_run(request)
 

@@ -18,7 +18,7 @@ def refresh(repo: Repository) -> list[str]:
     try:
         repo.fetch()
         forge = forges.connect(repo) if any(c.pull_request for c in unmerged) else None
-    except QQError as error:
+    except (QQError, OSError) as error:
         return [f"{repo.name} was not refreshed: {error}"]
     problems = []
     for task in (task for task in tasks if not changes.is_alive(repo, task)):
@@ -27,7 +27,7 @@ def refresh(repo: Repository) -> list[str]:
                 change = changes.get(repo, task)
                 _update(repo, change, forge)
                 changes.save(repo, change)
-        except QQError as error:
+        except (QQError, OSError) as error:
             problems.append(f"{task} was not refreshed: {error}")
     return problems
 
