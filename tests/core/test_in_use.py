@@ -52,6 +52,7 @@ def test_a_writer_holds_a_tree(inside):
         ("echo in > .gitignore; git add .; git commit -m x; git worktree add in", "contains"),
         ("git clone . in; git add in; git commit -m x", "repository of its own"),
         ("rm .git; git init", "no longer belongs"),
+        ("ln -s loop loop; echo 'gitdir: loop' > .git", "no longer belongs"),
         ("touch new; git add new; rm -r $PWD", "staged"),
     ],
 )
