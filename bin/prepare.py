@@ -40,6 +40,8 @@ def prepare(dev: bool) -> None:
         return
     install = ("-m", "pip", "install", "--quiet", "--disable-pip-version-check", "--editable")
     step("installing Python packages", PYTHON, *install, ".[dev]" if dev else ".")
+    # A first import on a full disk would cache cut bytecode, and fail on it from then on.
+    step("compiling qq", PYTHON, "-m", "compileall", "-q", "src")
     (VENV / "ready").touch()
     stamp.touch()
 
