@@ -40,7 +40,8 @@ def note(text: str) -> None:
 def headline(outcome: Outcome, text: str) -> None:
     coloured = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
     word = typer.style(outcome.value, fg=_COLOURS.get(outcome, "yellow"), bold=True)
-    print(f"{word if coloured else outcome.value}: {printable(text)}", flush=True)
+    said = f": {printable(text)}" if text else ""
+    print(f"{word if coloured else outcome.value}{said}", flush=True)
 
 
 def json_line(value: Any) -> None:

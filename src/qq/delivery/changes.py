@@ -163,7 +163,8 @@ def next_command(change: Change) -> str:
     if change.stage in ("merged", "landed"):
         return f"qq change {'land' if change.stage == 'merged' else 'retire'} {change.task}"
     if change.outcome is Outcome.RUNNING:
-        return f"qq runs log -f {change.runs[-1]}" if change.runs else ""
+        at_work = change.runs and change.stage in ("implementing", "reviewing")
+        return f"qq runs log -f {change.runs[-1]}" if at_work else ""
     if change.outcome is Outcome.SUCCEEDED and change.stage == "ready":
         land = f"qq change land {change.task}"
         if change.pull_request:
