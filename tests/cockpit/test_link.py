@@ -50,6 +50,11 @@ def test_existing_files_are_kept_with_advice(inside):
     assert inside.git("status", "--porcelain", "--ignored") == ""
 
 
+def test_a_copy_of_its_own_guidance_needs_no_combining(inside):
+    inside.commit({"AGENTS.md": link.GUIDANCE.read_text()})
+    assert link.Item("present", "AGENTS.md") in link.prepare(repository.locate()[0], False)
+
+
 def test_its_own_dangling_link_is_mended(inside):
     repo = repository.locate()[0]
     link.prepare(repo, False)

@@ -1,5 +1,6 @@
 """Preparing a repository: qq's guidance, a backlog and a qq.yaml. Existing files are kept."""
 
+import filecmp
 import os
 import shlex
 from pathlib import Path
@@ -52,7 +53,7 @@ def _gate(repo: Repository) -> Item:
 def _guidance(repo: Repository) -> Item:
     path, exclude = repo.primary / GUIDANCE.name, repo.common / "info" / "exclude"
     excluded = exclude.exists() and _EXCLUDED in exclude.read_bytes()
-    if path.exists() and path.resolve() == GUIDANCE.resolve():
+    if path.is_file() and filecmp.cmp(path, GUIDANCE, shallow=False):
         return Item("present", path.name)
     if excluded and path.is_symlink() and not path.exists():
         path.unlink()  # qq's own link, to where qq used to be
