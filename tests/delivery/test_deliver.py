@@ -1,6 +1,7 @@
 """From a Task to a checked, reviewed branch. `test_publish.py` goes on to the forge."""
 
 import json
+import shutil
 
 import pytest
 
@@ -277,3 +278,9 @@ def test_an_edit_to_the_task_can_answer_a_question(world):
     world.commit({})
     assert deliver(world)["outcome"] == "succeeded" and "Use v2." in prompts(world)[1]
     world.git("merge", "--no-edit", "qq/t-1-add-a-feature")
+
+
+def test_a_symlink_loop_in_the_operators_backlog_does_not_hide_a_committed_task(world):
+    shutil.rmtree(folder := prepare(world).repo / "backlog/tasks")
+    folder.symlink_to("tasks")
+    assert deliver(world)["outcome"] == "succeeded"

@@ -82,4 +82,4 @@ def _scratch(keep: bool) -> Iterator[Path]:
             yield files.private_dir(records.demo_folder())
     else:
         with tempfile.TemporaryDirectory(prefix="qq-demo-") as name:
-            yield Path(name).resolve()
+            yield paths.real(name)

@@ -45,7 +45,7 @@ def readable_checkout() -> Git | None:
     """The checkout around the current folder, unless that would open the whole home folder."""
     with suppress(QQError):
         checkout = repository.locate()[1]
-        exposes_home = checkout.tree and Path.home().resolve().is_relative_to(checkout.tree)
+        exposes_home = checkout.tree and paths.real(Path.home()).is_relative_to(checkout.tree)
         if checkout.resolve("HEAD") and not exposes_home:
             return checkout
     return None

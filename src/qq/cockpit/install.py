@@ -60,7 +60,7 @@ def _in_the_way(edit: Edit, ours: Edit | None) -> bool:
     path = Path(edit.path)
     if not next(above for above in path.parents if os.path.lexists(above)).is_dir():
         return True
-    if edit.kind == "link" and path.parent.resolve().is_relative_to(Path(edit.content).resolve()):
+    if edit.kind == "link" and paths.real(path.parent).is_relative_to(paths.real(edit.content)):
         return True  # the operator has linked that whole folder to qq's
     if not os.path.lexists(path) or edit.kind == "pin":
         return False

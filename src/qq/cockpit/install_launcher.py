@@ -20,7 +20,7 @@ def folder() -> Path:
 
 def _command(name: str) -> list[Path]:
     chosen = programs.override(name)
-    if chosen and chosen.resolve().parent != folder():
+    if chosen and paths.real(chosen).parent != folder():
         return [chosen]
     return [*([programs.require("node")] if name == "pi" else []), pins.program(name)]
 

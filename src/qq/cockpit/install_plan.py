@@ -54,7 +54,7 @@ def _skill_names(folder: Path) -> Iterator[str]:
     """The operator's own, by the name in the front matter, or else the folder's."""
     for pattern in ("*.md", "*/SKILL.md", "*/*/SKILL.md"):
         for path in folder.glob(pattern):
-            if not path.resolve().is_relative_to(paths.INSTALL.resolve() / "skills"):
+            if not paths.real(path).is_relative_to(paths.real(paths.INSTALL) / "skills"):
                 with suppress(QQError, OSError):
                     front = documents.split_front_matter(files.read_text(path), path)[0]
                     named = isinstance(front, dict) and front.get("name")
@@ -73,7 +73,7 @@ def launchers() -> Iterator[Want]:
 
         for script_file in distribution("qq").files or ():
             if script_file.parent.name == "bin":
-                yield _link(folder / script_file.name, Path(str(script_file.locate())).resolve())
+                yield _link(folder / script_file.name, paths.real(str(script_file.locate())))
 
 
 def cockpit() -> Iterator[Want]:

@@ -100,7 +100,7 @@ class OperatorConfig(Struct, forbid_unknown_fields=True):
 
     def repository(self, repo: Repository) -> RepositorySettings:
         for path, settings in self.repositories.items():
-            if Path(path).expanduser().resolve() == repo.primary:
+            if paths.real(Path(path).expanduser()) == repo.primary:
                 return settings
         return RepositorySettings()
 

@@ -42,7 +42,7 @@ def open_private(path: Path, mode: str) -> IO[bytes]:
 
 def is_plain(path: Path) -> bool:
     """A regular file with no symlink on the way to it: for a folder that a delegate can write."""
-    return os.path.isfile(path) and path.resolve() == path
+    return os.path.isfile(path) and paths.real(path) == path
 
 
 def write_atomic(

@@ -4,7 +4,7 @@ import os
 from functools import cached_property
 from pathlib import Path
 
-from qq.core import worktrees
+from qq.core import paths, worktrees
 from qq.core.git import Git
 from qq.core.repository import Repository
 from qq.core.text import listing
@@ -44,7 +44,7 @@ class Inspection:
         assert checkout.tree
         if worktrees.has_writer(checkout):
             return "a live run"
-        return self._users.get(checkout.tree.resolve())
+        return self._users.get(paths.real(checkout.tree))
 
     def obstacle(self, checkout: Git) -> str | None:
         """What forbids removing a linked worktree (or its record, if the folder is gone)."""

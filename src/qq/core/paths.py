@@ -5,7 +5,13 @@ import site
 import sys
 from pathlib import Path
 
-_PACKAGE = Path(__file__).resolve().parent.parent
+
+def real(path: str | Path) -> Path:
+    """With symlinks followed. Before Python 3.13, `Path.resolve` raises RuntimeError on a loop."""
+    return Path(os.path.realpath(path))
+
+
+_PACKAGE = real(__file__).parent.parent
 
 # Holds delegation/, extensions/ and the other data folders: a wheel's copy, or the checkout.
 INSTALL = _PACKAGE / "data" if (_PACKAGE / "data").is_dir() else _PACKAGE.parent.parent
@@ -25,7 +31,7 @@ def python_module(name: str) -> list[str]:
 def _xdg(variable: str, default: str) -> Path:
     value = os.environ.get(variable, "")
     base = Path(value) if os.path.isabs(value) else Path.home() / default
-    return base.resolve() / "qq"
+    return real(base) / "qq"
 
 
 def config_dir() -> Path:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
 
-from qq.core import pins
+from qq.core import paths, pins
 from qq.core.errors import QQError
 
 # Last, the system's own folders: cron's PATH may be empty.
@@ -16,7 +16,7 @@ _SEARCH_PATHS = ("PATH", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH", "DYLD_FALLBACK_
 
 def real_ancestry(path: Path) -> set[Path]:
     """Every real folder in which a change could alter what `path` leads to."""
-    real = {Path(os.path.realpath(step)) for step in (path, *path.parents)}
+    real = {paths.real(step) for step in (path, *path.parents)}
     return {folder for step in real for folder in (step, *step.parents)}
 
 

@@ -61,7 +61,7 @@ class Repository:
         """The primary checkout; for a bare repository, its own folder."""
         if self.common.name == ".git":
             return self.common.parent
-        return (self.common / self.git.config.get("core.worktree", "")).resolve()
+        return paths.real(self.common / self.git.config.get("core.worktree", ""))
 
     @property
     def name(self) -> str:
@@ -109,7 +109,7 @@ class Repository:
         with files.lock(self.state / "repository.lock"):
             if (known := _registration(name)) and known.common != current.common:
                 was = Path(known.common)
-                if was.is_dir() and was.resolve() == was and was.samefile(self.common):
+                if was.is_dir() and paths.real(was) == was and was.samefile(self.common):
                     return  # a second mount of it, which may go away again
                 from qq.core import relocation
 
@@ -223,7 +223,7 @@ def locate(start: Path | None = None) -> tuple[Repository, Git]:
         raise QQError(f"{start} is not in a git repository. Run qq inside one.")
     if found.returncode:
         raise QQError(f"{start} is not a usable checkout: {os.fsdecode(found.stderr).strip()}")
-    common, folder, tree = (Path(p).resolve() for p in os.fsdecode(found.stdout)[:-1].split("\n"))
+    common, folder, tree = (paths.real(p) for p in os.fsdecode(found.stdout)[:-1].split("\n"))
     repo = Repository(common)
     # A delegate can leave a nested repository, with a config of its own, anywhere in its tree.
     if common.is_relative_to(paths.state_dir() / "repos"):

@@ -59,7 +59,7 @@ class Scratch:
         from qq.dispatch.cell import Cell, Extra
         from qq.dispatch.sandbox.base import Command
 
-        program, project = programs.require("backlog").resolve(), self.folder.parent
+        program, project = paths.real(programs.require("backlog")), self.folder.parent
         chosen = sandbox.choose(config.operator_config().sandbox)
         cell = Cell(chosen, repo, project, self.root, writable=True, stop=Stop(120), cache="none")
         # Its runtime aborts unless it can read /proc/self. bubblewrap brings its own /proc.
@@ -94,7 +94,7 @@ def scratch(layout: Layout | None) -> Iterator[Scratch]:
 
 def place(path: Path, content: bytes) -> None:
     """Writes one of the operator's files whole, through a symlink and keeping its mode."""
-    path = path.resolve()
+    path = paths.real(path)
     mode = path.stat().st_mode if path.exists() else 0o644
     path.parent.mkdir(parents=True, exist_ok=True)
     files.write_atomic(path, content, mode)
@@ -103,7 +103,7 @@ def place(path: Path, content: bytes) -> None:
 @contextmanager
 def writing(repo: Repository) -> Iterator[Layout]:
     """The sole right to write the primary checkout's backlog, which is initialised if need be."""
-    folder = (repo.primary / backlog_layout.in_tree(repo.primary).folder).resolve()
+    folder = paths.real(repo.primary / backlog_layout.in_tree(repo.primary).folder)
     # Named after the folder, which several repositories may share through symlinks.
     name = f"backlog-{digest(folder)}.lock"
     with files.lock(paths.state_dir() / "locks" / name):

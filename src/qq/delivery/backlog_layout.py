@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
-from qq.core import documents, files
+from qq.core import documents, files, paths
 from qq.core.errors import QQError
 from qq.core.git import Git, split_nul
 
@@ -114,10 +114,10 @@ def in_tree(tree: Path) -> Layout:
     """Symlinks that stay inside the tree are resolved, so that the paths are the ones git knows."""
 
     def real(path: str) -> str:
-        target = Path(os.path.realpath(tree / path))
+        target = paths.real(tree / path)
         return str(target.relative_to(tree)) if tree in target.parents else path
 
-    tree = tree.resolve()
+    tree = paths.real(tree)
     layout = _find(lambda path: (tree / path).read_bytes() if (tree / path).is_file() else None)
     if (tree / layout.folder).is_symlink() and not (tree / layout.folder).exists():
         raise QQError(f"{tree / layout.folder} is a symlink to a folder that does not exist.")

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+from qq.core import paths
 from qq.core.errors import QQError
 from qq.core.git import Git
 from qq.core.repository import Repository
@@ -143,7 +144,7 @@ def forget_carried(repo: Repository) -> None:
 def _is_outside(repo: Repository, layout: Layout, task: Task) -> bool:
     """Whether the Task is kept out of this repository: linked, ignored, or in one of its own."""
     path = repo.primary / task.path
-    if path.resolve() != path or (repo.primary / layout.folder / ".git").exists():
+    if paths.real(path) != path or (repo.primary / layout.folder / ".git").exists():
         return True
     query, literal = ("check-ignore", "-q", "--", f"./{task.path}"), {"GIT_LITERAL_PATHSPECS": "0"}
     return not repo.checkout_at(repo.primary).run(*query, env=literal, check=False).returncode

@@ -55,7 +55,7 @@ def guidance(repo: Repository) -> Path | None:
     Only a file of that same name counts: a link must not be a way to read any other.
     """
     link = repo.primary / "AGENTS.md"
-    if not (link.is_symlink() and link.is_file() and link.resolve().name == link.name):
+    if not (link.is_symlink() and link.is_file() and paths.real(link).name == link.name):
         return None
     target = Path(os.path.normpath(repo.primary / link.readlink()))
     return None if target.is_relative_to(repo.primary) else target
@@ -108,7 +108,7 @@ class Cell:
         self._refuse_to_expose_qq()
         policy, env = self._policy(extra)
         if self.cache != "none":
-            visible.lend_user_sites(shared_home(self.repo).resolve())
+            visible.lend_user_sites(paths.real(shared_home(self.repo)))
         # The sandbox program itself starts with these, before anything is confined.
         env |= safe_search({key: os.environ[key] for key in self.grants.env if key in os.environ})
         command = replace(command, env=_UNATTENDED | env | dict(command.env))

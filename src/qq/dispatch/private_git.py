@@ -6,7 +6,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from qq.core import files
+from qq.core import files, paths
 from qq.core.git import Git
 from qq.dispatch.cell import Extra
 
@@ -61,7 +61,7 @@ def copy_index(real: Git, private: Path) -> None:
 def common_folder(real: Git) -> Path:
     pointer = real.folder / "commondir"
     relative = os.fsdecode(pointer.read_bytes()).strip() if pointer.exists() else "."
-    return (real.folder / relative).resolve()
+    return paths.real(real.folder / relative)
 
 
 def object_folders(real: Git) -> list[Path]:
@@ -71,7 +71,7 @@ def object_folders(real: Git) -> list[Path]:
     for objects in found:
         if (alternates := objects / "info" / "alternates").exists():
             named = os.fsdecode(alternates.read_bytes()).split("\n")
-            found += {(objects / name).resolve() for name in named if name} - set(found)
+            found += {paths.real(objects / name) for name in named if name} - set(found)
     return [path for path in (*found, common / "lfs" / "objects") if path.exists()]
 
 

@@ -18,7 +18,7 @@ def path(repo: Repository) -> Path:
     """With symlinks resolved. Refuses a place where git could pick the spans up."""
     first_name = repo.state.name.removesuffix(f"-{repo.id}")  # it outlasts a rename
     named = paths.state_dir() / "spans" / first_name / "spans.jsonl"
-    real = Path(os.path.realpath(named))
+    real = paths.real(named)
     for folder in real.parents:
         if os.path.isfile(f"{folder}/.git") or os.path.lexists(f"{folder}/.git/HEAD"):
             raise QQError(

@@ -12,7 +12,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
 
-from qq.core import files, trash
+from qq.core import files, paths, trash
 from qq.core.errors import QQError
 from qq.core.repository import Repository
 from qq.core.text import one_line
@@ -70,9 +70,9 @@ def read(repo: Repository, reference: str) -> Report:
     owners = {entry.mark for entry in lines if entry.mark} | ({header[3]} if header else set())
     if any(owner[:_TAG] != repo.id[:_TAG] for owner in owners):
         raise QQError(f"{path} is another repository's report. Run qq in that repository.")
-    if not owners and path.resolve().parent != latest.folder(repo):
+    if not owners and paths.real(path).parent != latest.folder(repo):
         raise QQError(f"{path} is not a report of `qq reap scan`.")
-    name = header[1] if header else path.resolve().stem
+    name = header[1] if header else paths.real(path).stem
     return Report(name, lines, name.startswith("apply-"), undo[1] if undo else None)
 
 

@@ -8,7 +8,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from qq.core import files, pins, programs
+from qq.core import files, paths, pins, programs
 from qq.core.config import OperatorConfig
 from qq.core.errors import QQError
 from qq.dispatch import envelope, sandbox
@@ -150,12 +150,10 @@ def _locate(command: str) -> tuple[Path, Path]:
     elif not os.access(program := Path(command).expanduser(), os.X_OK):
         raise QQError(f"config.yaml: the agent command {command} is not an executable file.")
     pinned = command in pins.PROGRAMS and not programs.override(command)
-    return program.resolve(), pins.folder(command) if pinned else program.resolve()
+    return paths.real(program), pins.folder(command) if pinned else paths.real(program)
 
 
 def _libraries() -> list[Path]:
     """The folders that the ACP package loads from. Importing it here would take a second."""
     found = (find_spec(name) for name in ("acp", "pydantic", "pydantic_core"))
-    return sorted(
-        {Path(spec.origin).resolve().parents[1] for spec in found if spec and spec.origin}
-    )
+    return sorted({paths.real(spec.origin).parents[1] for spec in found if spec and spec.origin})

@@ -1,10 +1,8 @@
 """The system prompt for an agent that may load nothing from the checkout by itself."""
 
-import os
 from collections.abc import Iterator
-from pathlib import Path
 
-from qq.core import files
+from qq.core import files, paths
 from qq.dispatch.agents.base import Session
 from qq.dispatch.cell import guidance
 from qq.dispatch.roles import Role
@@ -25,7 +23,7 @@ def text(role: Role, session: Session) -> str:
 
 def _guidance(session: Session) -> Iterator[str]:
     """This is read unconfined, so a link counts only if it leads to a page of the same tree."""
-    own = [Path(os.path.realpath(session.tree / name)) for name in ("AGENTS.md", "CLAUDE.md")]
+    own = [paths.real(session.tree / name) for name in ("AGENTS.md", "CLAUDE.md")]
     pages = [p if p.is_relative_to(session.tree) and p.suffix == ".md" else None for p in own]
     for page in (pages[0], guidance(session.repo), pages[1]):
         if page and page.is_file():

@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 
-from qq.core import files, process, programs
+from qq.core import files, paths, process, programs
 from qq.core.errors import QQError
 from qq.dispatch.sandbox import visible
 from qq.dispatch.sandbox.base import Command, Policy, copy_home, proxy_variables
@@ -111,7 +111,7 @@ def _masks(policy: Policy, mounted: list[Path]) -> Mounts:
     roots, masks = set(mounted), Mounts()
     for path in sorted({*policy.hidden, *_unix_sockets()} - roots):
         nearest = next((p for p in path.parents if p in roots or p in masks), None)
-        if nearest in roots and os.path.exists(path) and path.resolve() == path:
+        if nearest in roots and os.path.exists(path) and paths.real(path) == path:
             masks[path] = ["--tmpfs"] if path.is_dir() else ["--ro-bind", os.devnull]
     return masks
 

@@ -59,7 +59,7 @@ def _policy_file(policy: Policy, own: Path, port: int) -> bytes:
     write = [*policy.write, policy.home, policy.tmp]
     granted = [*policy.read, own, *filter(None, [policy.home_template])]
     holes = [*policy.hidden, *write]
-    real = {path.resolve() for path in granted if path.exists()}
+    real = {paths.real(path) for path in granted if path.exists()}
     read = {part for root in real for part in _without(root, holes)}
     read = {path for path in read if not any(path.is_relative_to(root) for root in write)}
     pointers = [tree / ".git" for tree in policy.git_folders if (tree / ".git").is_file()]

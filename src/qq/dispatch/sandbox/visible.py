@@ -49,19 +49,19 @@ _PLAIN_VARIABLES = (
 
 def python() -> Path:
     """The interpreter behind qq's environment, which needs no file of qq's checkout."""
-    return Path(sys.executable).resolve()
+    return paths.real(sys.executable)
 
 
 def system() -> list[Path]:
-    prefix = Path(sys.base_prefix).resolve()
+    prefix = paths.real(sys.base_prefix)
     folders = [*map(Path, _SYSTEM), python(), *prefix.glob("lib*")]
     return [folder for folder in folders if folder.exists()]
 
 
 def private() -> list[Path]:
     """Hidden even where they lie inside a readable folder."""
-    own = [paths.config_dir(), paths.state_dir(), paths.cache_dir(), Path.home().resolve()]
-    logins = Path(os.environ.get("PI_CODING_AGENT_DIR") or "~/.pi/agent").expanduser().resolve()
+    own = [paths.config_dir(), paths.state_dir(), paths.cache_dir(), paths.real(Path.home())]
+    logins = paths.real(Path(os.environ.get("PI_CODING_AGENT_DIR") or "~/.pi/agent").expanduser())
     return [*own, logins, *map(Path, _SYSTEM_SECRETS)]
 
 
@@ -81,31 +81,31 @@ def _user_sites(home: Path) -> list[Path]:
 
 def lend_user_sites(other_home: Path) -> None:
     """Python looks under HOME for what `pip install --user` put there, so leave it a pointer."""
-    home = Path.home().resolve()
+    home = paths.real(Path.home())
     for site in _user_sites(home):
         pointer = other_home / site.relative_to(home) / "qq-operator.pth"
         # A confined `setup` writes `other_home`, so a link in it may lead anywhere.
-        if not os.path.lexists(pointer) and other_home in Path(os.path.realpath(pointer)).parents:
+        if not os.path.lexists(pointer) and other_home in paths.real(pointer).parents:
             files.write_atomic(pointer, f"{site}\n")
 
 
 def _past_launchers(folder: str) -> Path:
     """The launchers that `qq install` adds need qq, which is hidden. Backlog.md runs without it."""
-    if Path(os.path.realpath(folder)) != paths.data_dir() / "bin":
+    if paths.real(folder) != paths.data_dir() / "bin":
         return Path(folder)
     return (pins.folder("backlog") / pins.PROGRAMS["backlog"]).parent
 
 
 def toolchains(checkouts: list[Path]) -> tuple[list[Path], dict[str, str]]:
     """The folders to read and the variables to set, leaving out anything in a checkout."""
-    home, trees = Path.home().resolve(), set(checkouts)
+    home, trees = paths.real(Path.home()), set(checkouts)
     above = {folder for path in (home, *trees) for folder in (path, *path.parents)}
 
     def usable(path: Path) -> bool:
         if not (path.is_absolute() and os.path.exists(path)):
             return False
         # Through a checkout is as bad as in one: a delegate can turn that step into a symlink.
-        return path.resolve() not in above and trees.isdisjoint(real_ancestry(path))
+        return paths.real(path) not in above and trees.isdisjoint(real_ancestry(path))
 
     named = {name: Path(os.environ.get(name) or home / usual) for name, usual in _HOMES.items()}
     named |= {name: Path(os.environ[name]) for name in _PATH_VARIABLES if name in os.environ}
