@@ -143,3 +143,18 @@ def test_a_killed_runs_transcript_is_cleared_of_granted_variables(world):
     assert "killed" in world.qq("runs", "show", "--json").result["reason"]
     [session] = world.state.glob("repos/*/runs/*/work/sessions/*.jsonl")
     assert token not in session.read_text() and "*" * len(token) in session.read_text()
+
+
+def test_a_bubblewrap_killed_while_it_sets_up_starts_nothing(bubblewrapped):
+    """Until then, its second process has not asked to die with the first."""
+    world, sleep, bwrap = bubblewrapped, sleeper(), need("bwrap")
+    world.gate(checks=[sleep])
+    held = f'exec {bwrap} --block-fd 99 "$@" 99< <(sleep 0.5; kill -9 $$)'
+    script = (
+        f"""case "$*" in *"{sleep}"*) exec bash -c '{held}' - "$@";; esac; exec {bwrap} "$@" """
+    )
+    done = world.qq("check", env={"QQ_BWRAP_BIN": str(world.program("bwrap", script))})
+    started = survivors(sleep)
+    for process in started:
+        process.kill()
+    assert done.code == 1 and not started, done

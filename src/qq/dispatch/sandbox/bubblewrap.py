@@ -59,7 +59,9 @@ class Bubblewrap:
                 for forward_to in [None, *forwards]:
                     descriptor = socket.recv_fds(ours, 1, 1)[1][0]
                     proxy.serve(socket.socket(fileno=descriptor), forward_to)
-                ours.send(b".")
+                if child.poll() is None:  # killed while setting up, it took nothing with it
+                    ours.send(b".")
+            ours.close()
             yield child
 
     def _mounts(self, policy: Policy) -> list[str | Path]:

@@ -10,6 +10,10 @@ import _socket
 import posix
 import sys
 
+# bubblewrap's process 1 asks to die with its parent just before it first sleeps.
+status = posix.open("/proc/1/stat", posix.O_RDONLY)
+while b") S " not in posix.pread(status, 64, 0):
+    posix.sched_yield()
 channel = _socket.socket(fileno=int(sys.argv[1]))
 for port in sys.argv[2].split(","):
     try:  # both 127.0.0.1 and ::1, since loopback is all the network there is
@@ -21,7 +25,7 @@ for port in sys.argv[2].split(","):
     listener.listen(128)
     descriptor = listener.fileno().to_bytes(4, sys.byteorder)
     channel.sendmsg([b"."], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, descriptor)])
-# No answer means that qq died before bubblewrap had asked to die with it.
+# No answer means that qq or bubblewrap died too early to take this process along.
 if channel.recv(1):
     channel.close()
     for ignored_by_python in (_signal.SIGPIPE, _signal.SIGXFSZ):
