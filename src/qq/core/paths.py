@@ -7,8 +7,10 @@ from pathlib import Path
 
 
 def real(path: str | Path) -> Path:
-    """With symlinks followed. Before Python 3.13, `Path.resolve` raises RuntimeError on a loop."""
-    return Path(os.path.realpath(path))
+    """With every symlink followed. After a loop, the result may be one that cannot be opened."""
+    # Before Python 3.13, `Path.resolve` raises on a loop, and `realpath` follows no link after it.
+    found = os.path.realpath(path)
+    return Path(found) if os.path.realpath(found) == found else Path(path).absolute()
 
 
 _PACKAGE = real(__file__).parent.parent

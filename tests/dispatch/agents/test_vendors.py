@@ -173,10 +173,11 @@ def test_with_no_credential_it_names_the_variable_to_set(inside):
             connect(role(), agent)
 
 
-@pytest.mark.parametrize("target", ["../home/diary.md", "AGENTS.md"])
+@pytest.mark.parametrize("target", ["../home/diary.md", "AGENTS.md", "loop/../page.md"])
 def test_guidance_is_not_read_through_a_link_out_of_the_tree_or_to_itself(world, target):
     world.write(world.home / "diary.md", "private words")
-    (world.repo / "AGENTS.md").symlink_to(target)
+    for name, to in {"AGENTS.md": target, "loop": "loop", "page.md": "../home/diary.md"}.items():
+        (world.repo / name).symlink_to(to)
     world.commit({"CLAUDE.md": "\ufeffPrices are in cents.\r\n"})
     use(world, "claude").dispatch(role="researcher")
     [system, *_] = world.model.requests[0].texts("system")
