@@ -1,6 +1,7 @@
 import pytest
 
 from killed_git import killed_at
+from qq.core import repository
 from qq.core.errors import QQError
 from qq.core.git import Git
 
@@ -38,3 +39,8 @@ def test_a_lock_is_named_with_the_remedy_and_never_removed(inside, left, command
         git.run(*command.split())
     lock.unlink()
     git.run(*command.split())
+
+
+def test_a_root_commits_files_are_listed_whatever_the_operators_settings(inside):
+    inside.git("config", "log.showRoot", "false")
+    assert repository.locate()[1].text("log", "--format=", "--name-only") == "README.md"

@@ -7,7 +7,7 @@ import pytest
 
 from backlog_support import write_task
 from delivery_support import agents, ci, deliver, prepare
-from qq.dispatch.scripted import bash
+from qq.dispatch.scripted import bash, envelope
 from support import commit, sleeper, survivors, wait_for
 
 
@@ -213,3 +213,14 @@ def test_status_does_not_advise_merging_a_commit_that_was_never_checked(world):
     world.commit({"by-hand.txt": "x"}, cwd=Path(result["worktree"]))
     shown = world.qq("change", "status", "T-1", "--json").result
     assert (shown["outcome"], shown["next"]) == ("paused", "qq deliver T-1")
+
+
+def test_landing_a_task_like_an_earlier_one_does_not_heed_log_follow(world):
+    world.git("config", "log.follow", "true")
+    for number in (1, 2):
+        agents(world, commit(content=str(number)), envelope())
+        title = f"Make the parser accept CRLF in every kind of input file that it reads {number}"
+        merge = deliver(world, "--new", title)["next"].partition(" && qq ")[0]
+        subprocess.run(["sh", "-c", merge], cwd=world.repo, env=world.env, check=True)
+        assert world.qq("change", "land", f"T-{number}").code == 0
+        assert not world.git("stash", "list")

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from git import Repo
 
 # A hook path, fsmonitor or filter may name a script in the work tree, and a submodule brings a
-# config of its own.
+# config of its own. The `log` settings change output that qq reads.
 _INERT = {
     "core.hooksPath": os.devnull,
     "core.fsmonitor": "false",
@@ -27,6 +27,8 @@ _INERT = {
     "push.recurseSubmodules": "no",
     "diff.ignoreSubmodules": "dirty",
     "log.showSignature": "false",
+    "log.follow": "false",
+    "log.showRoot": "true",
     "maintenance.auto": "false",
     "gc.auto": "0",
 }
