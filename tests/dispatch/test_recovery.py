@@ -145,11 +145,12 @@ def test_a_killed_runs_transcript_is_cleared_of_granted_variables(world):
     assert token not in session.read_text() and "*" * len(token) in session.read_text()
 
 
-def test_a_bubblewrap_killed_while_it_sets_up_starts_nothing(bubblewrapped):
+@pytest.mark.parametrize("pause", ["--block-fd 99", "--info-fd 98 --userns-block-fd 99"])
+def test_a_bubblewrap_killed_while_it_sets_up_starts_nothing(bubblewrapped, pause):
     """Until then, its second process has not asked to die with the first."""
     world, sleep, bwrap = bubblewrapped, sleeper(), need("bwrap")
     world.gate(checks=[sleep])
-    held = f'exec {bwrap} --block-fd 99 "$@" 99< <(sleep 0.5; kill -9 $$)'
+    held = f'exec {bwrap} {pause} "$@" 98>/dev/null 99< <(sleep 0.5; kill -9 $$)'
     script = (
         f"""case "$*" in *"{sleep}"*) exec bash -c '{held}' - "$@";; esac; exec {bwrap} "$@" """
     )
@@ -157,4 +158,4 @@ def test_a_bubblewrap_killed_while_it_sets_up_starts_nothing(bubblewrapped):
     started = survivors(sleep)
     for process in started:
         process.kill()
-    assert done.code == 1 and not started, done
+    assert done.code == 1 and "exited -9" in done.out and not started, done

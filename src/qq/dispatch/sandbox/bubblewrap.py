@@ -2,6 +2,7 @@
 
 import os
 import socket
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
@@ -53,12 +54,11 @@ class Bubblewrap:
             pass_fds=[theirs.fileno()],
         ) as child:  # fmt: skip
             theirs.close()
-            ours.settimeout(30)
+            ours.settimeout(0.1)
             # A failed launch closes the channel, and says why in the child's own output.
             with suppress(IndexError, ConnectionError):
                 for forward_to in [None, *forwards]:
-                    descriptor = socket.recv_fds(ours, 1, 1)[1][0]
-                    proxy.serve(socket.socket(fileno=descriptor), forward_to)
+                    proxy.serve(_listener(ours, child), forward_to)
                 if child.poll() is None:  # killed while setting up, it took nothing with it
                     ours.send(b".")
             ours.close()
@@ -106,6 +106,17 @@ class Bubblewrap:
     @cached_property
     def _bare(self) -> list[str | Path]:
         return [self.program, *_ISOLATION, "--ro-bind", "/", "/"]
+
+
+def _listener(channel: socket.socket, child: process.Child) -> socket.socket:
+    """A killed bubblewrap can leave its second process asleep, holding the channel open."""
+    deadline = time.monotonic() + 30
+    while child.poll() is None:
+        with suppress(TimeoutError):
+            return socket.socket(fileno=socket.recv_fds(channel, 1, 1)[1][0])
+        if time.monotonic() > deadline:
+            raise TimeoutError("bubblewrap did not start in 30s.")
+    raise ConnectionError
 
 
 def _masks(policy: Policy, mounted: list[Path]) -> Mounts:
