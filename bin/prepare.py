@@ -11,6 +11,11 @@ ROOT = Path(__file__).resolve().parent.parent
 VENV = ROOT / ".venv"
 PYTHON = VENV / "bin" / "python"
 OLDEST = (3, 11)
+LOAD_BYTECODE = """
+import importlib.util, marshal, pathlib
+for source in pathlib.Path("src").rglob("*.py"):
+    marshal.loads(pathlib.Path(importlib.util.cache_from_source(source)).read_bytes()[16:])
+"""
 
 
 def suitable_python() -> str:
@@ -41,7 +46,8 @@ def prepare(dev: bool) -> None:
     install = ("-m", "pip", "install", "--quiet", "--disable-pip-version-check", "--editable")
     step("installing Python packages", PYTHON, *install, ".[dev]" if dev else ".")
     # A first import on a full disk would cache cut bytecode, and fail on it from then on.
-    step("compiling qq", PYTHON, "-m", "compileall", "-q", "src")
+    step("compiling qq", PYTHON, "-m", "compileall", "-q", "-f", "src")
+    step("checking the compiled files", PYTHON, "-c", LOAD_BYTECODE)
     (VENV / "ready").touch()
     stamp.touch()
 
