@@ -1,13 +1,11 @@
 """`qq roles`"""
 
-from contextlib import suppress
 from typing import Annotated
 
 import typer
 
 from qq.cli import output
 from qq.core import config, repository
-from qq.core.errors import QQError
 from qq.core.text import format_duration
 from qq.dispatch import roles
 from qq.dispatch.cell import setup_memory
@@ -44,10 +42,9 @@ def explain(
 
     Example: qq roles explain implementer
     """
-    settings, repo = config.operator_config(), None
+    settings = config.operator_config()
     role = roles.load(name, settings)
-    with suppress(QQError):
-        repo, _ = repository.locate()
+    repo = repository.here()
     grants = settings.grants(role.name, repo)
     remembered = setup_memory(repo).hosts if repo else []
     acp = settings.agents.get(role.agent)

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Annotated
 
@@ -34,8 +34,7 @@ RunOrLatest = Annotated[str | None, typer.Argument(metavar="[RUN]", help="By def
 
 def _find(reference: str | None) -> tuple[Repository, str]:
     if reference:
-        with suppress(QQError):
-            repository.locate()  # it may have moved here
+        repository.here()  # it may have moved here
         repo, run_id = runs.find(reference)
         if not runs.folder(repo, run_id).exists():
             gone = f"The repository of run {run_id} is no longer at {repo.common}."
@@ -57,11 +56,8 @@ def list_runs(
 
     Example: qq runs list --all
     """
-    try:
-        here = [repository.locate()[0]]  # also for --all, since it may have moved here
-    except QQError:
-        here = []
-    repos = here if here and not everywhere else repository.known()
+    here = repository.here()
+    repos = [here] if here and not everywhere else repository.known()
     known = [(run_id, repo) for repo in repos for run_id in runs.ids(repo)]
     found = []
     for run_id, repo in sorted(known, key=lambda pair: pair[0], reverse=True)[:limit]:

@@ -8,7 +8,6 @@ import typer
 
 from qq.cli import output
 from qq.core import repository
-from qq.core.errors import QQError
 from qq.core.text import one_line
 from qq.studio import overview
 from qq.studio.overview import Item, Overview
@@ -30,12 +29,8 @@ def main(
 
     Example: qq status --all
     """
-    try:
-        here = [repository.locate()[0]]  # also for --all, since it may have moved here
-    except QQError:
-        here = []
-    here = [] if everywhere else here
-    repos, problems = here or repository.known(), []
+    here, problems = repository.here(), []
+    repos = [here] if here and not everywhere else repository.known()
     if refresh:
         from qq.studio import refresh as remote
 
@@ -48,7 +43,7 @@ def main(
         keys = ("waiting", "running", "week", "problems")
         output.json_line({key: getattr(found, key) for key in keys})
     else:
-        output.say("\n".join(_screen(found, named=not here)))
+        output.say("\n".join(_screen(found, named=everywhere or not here)))
 
 
 def _screen(found: Overview, named: bool) -> list[str]:

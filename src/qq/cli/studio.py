@@ -1,13 +1,11 @@
 """`qq studio`"""
 
-from contextlib import suppress
 from typing import Annotated
 
 import typer
 
 from qq.cli import output
 from qq.core import repository
-from qq.core.errors import QQError
 from qq.studio import server
 
 app = output.new_app()
@@ -24,10 +22,7 @@ def main(
 
     Example: qq studio --no-open
     """
-    home = None
-    with suppress(QQError):
-        home = repository.locate()[0]
-    with server.Studio(home) as studio:
+    with server.Studio(repository.here()) as studio:
         if as_json:
             output.json_line({"url": studio.url})
         else:

@@ -4,7 +4,6 @@ import re
 import shlex
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from datetime import datetime, timedelta
 from functools import partial
 from pathlib import Path
@@ -155,9 +154,7 @@ def _reap(last: datetime | None) -> Findings:
 
 def examine(last_reap: Callable[[Repository], datetime | None]) -> list[Finding]:
     """`last_reap` comes from the caller, since upkeep is beside this layer and not below it."""
-    repo = None
-    with suppress(QQError):
-        repo = repository.locate()[0]
+    repo = repository.here()
     checks: dict[str, Callable[[], Findings]] = {
         **{f"pin {name}": partial(_pin, name) for name in pins.ESSENTIAL},
         "sandbox": _sandbox, "model": _models, "login file": _login_file, "mounts": _mounts,

@@ -235,6 +235,13 @@ def locate(start: Path | None = None) -> tuple[Repository, Git]:
     return repo, Git(folder, tree)
 
 
+def here() -> Repository | None:
+    """The current folder's, if any. Until this is called, `known` misses one moved here."""
+    with suppress(QQError):
+        return locate()[0]
+    return None
+
+
 def known() -> list[Repository]:
     """Every repository that qq has state for and that still exists."""
     records = sorted(paths.state_dir().glob("repos/*/repository.json"))
