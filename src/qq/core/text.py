@@ -11,6 +11,7 @@ from qq.core.errors import QQError
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 # Control characters but tab and newline, text-direction overrides, and undecodable bytes.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_PADDING = re.compile(r"(?<!\d)0+(?=\d)")
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 _DURATION_PART = re.compile(r"(?<!\d)(\d{1,9}(?:\.\d+)?)\s*([smhdw])\s*")
 # Local servers take placeholder keys such as "ollama"; hiding those would garble plain words.
@@ -97,3 +98,8 @@ def format_milliseconds(milliseconds: float) -> str:
 
 def elapsed(since: datetime, until: datetime | None = None) -> str:
     return format_duration(max(0, ((until or datetime.now(UTC)) - since).total_seconds()))
+
+
+def id_key(id: str) -> str:
+    """Equal for `T-7`, `t-7` and `T-007`."""
+    return _PADDING.sub("", id.strip().lower())

@@ -10,13 +10,13 @@ from pathlib import Path
 from qq.core import documents, files, paths
 from qq.core.errors import QQError
 from qq.core.git import Git, split_nul
+from qq.core.text import id_key
 
 _ROOT_CONFIG = "backlog.config.yml"
 _CONFIGS = [f"{at}/config.{end}" for at in ("backlog", ".backlog") for end in ("yml", "yaml")]
 _BLOCK = re.compile(
     r"""^["']?(\w[^:\n"']*+)["']?[ \t]*:.*\n?(?:(?:#.*\n|\n)*[ \t\]}-].*\n?)*""", re.M
 )
-_PADDING = re.compile(r"(?<!\d)0+(?=\d)")
 
 
 def blocks(yaml: str) -> dict[str, str]:
@@ -29,11 +29,6 @@ def strings(value: object) -> list[str]:
     if not all(isinstance(item, str | None) for item in items):
         raise ValueError("is not text or a list of text")
     return [item.strip() for item in items if isinstance(item, str) and item.strip()]
-
-
-def id_key(id: str) -> str:
-    """Equal for `T-7`, `t-7` and `T-007`."""
-    return _PADDING.sub("", id.strip().lower())
 
 
 def named_id(path: str) -> str:

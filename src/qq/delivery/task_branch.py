@@ -7,9 +7,9 @@ from qq.core import paths
 from qq.core.errors import QQError
 from qq.core.git import Git
 from qq.core.repository import Repository
-from qq.core.text import one_line
+from qq.core.text import id_key, one_line
 from qq.delivery import backlog_cli, task_file, tasks
-from qq.delivery.backlog_layout import Layout, blocks, id_key, named_id
+from qq.delivery.backlog_layout import Layout, blocks, named_id
 from qq.delivery.task_commit import commit_files
 from qq.delivery.tasks import Task
 

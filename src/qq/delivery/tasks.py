@@ -14,8 +14,9 @@ from qq.core import files
 from qq.core.errors import QQError
 from qq.core.git import Git
 from qq.core.repository import Repository
+from qq.core.text import id_key
 from qq.delivery import backlog_layout, task_file
-from qq.delivery.backlog_layout import Layout, id_key, named_id
+from qq.delivery.backlog_layout import Layout, named_id
 from qq.delivery.task_file import Criterion, Task
 
 __all__ = ["Backlog", "Criterion", "Task", "default_tip", "layout_of", "load", "read"]

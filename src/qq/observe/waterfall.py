@@ -1,6 +1,5 @@
 """One trace as rows in time, with its critical path and what that path was spent on."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator
 from datetime import datetime
@@ -11,6 +10,7 @@ from msgspec import Struct
 
 from qq.core.errors import QQError
 from qq.core.repository import Repository
+from qq.core.text import id_key
 from qq.observe import importing, reading, teardown
 from qq.observe.reading import Brief, Facts
 from qq.observe.spans import Context, Phase, Span
@@ -106,8 +106,8 @@ def _match(span: Brief, wanted: str) -> tuple[int, str] | None:
 @lru_cache(maxsize=4096)
 def _spelled(task: str, wanted: str) -> bool:
     """As in every command, `7` and `t-007` name T-7."""
-    task, wanted = (re.sub(r"(?<!\d)0+(?=\d)", "", name) for name in (task, wanted))
-    return wanted in (task, task.rpartition("-")[2])
+    key = id_key(task)
+    return id_key(wanted) in (key, key.rpartition("-")[2])
 
 
 def _names(facts: Facts) -> tuple[str, str]:
