@@ -100,8 +100,7 @@ def _unsaved(checkout: Git) -> str | None:
     assert tree
     pointer = tree / ".git"
     named = os.fsdecode(pointer.read_bytes()) if pointer.is_file() else ""
-    target = os.path.realpath(tree / named.removeprefix("gitdir: ").removesuffix("\n"))
-    if target != str(checkout.folder):
+    if paths.real(tree / named.removeprefix("gitdir: ").removesuffix("\n")) != checkout.folder:
         return "its folder no longer belongs to this repository"
     modules = checkout.submodules()
     known = {module.tree for module in modules}

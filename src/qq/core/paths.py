@@ -10,7 +10,8 @@ def real(path: str | Path) -> Path:
     """With every symlink followed. After a loop, the result may be one that cannot be opened."""
     # Before Python 3.13, `Path.resolve` raises on a loop, and `realpath` follows no link after it.
     found = os.path.realpath(path)
-    return Path(found) if os.path.realpath(found) == found else Path(path).absolute()
+    whole = found == str(path) or os.path.realpath(found) == found
+    return Path(found) if whole else Path(path).absolute()
 
 
 _PACKAGE = real(__file__).parent.parent
