@@ -220,7 +220,6 @@ def test_landing_a_task_like_an_earlier_one_does_not_heed_log_follow(world):
     for number in (1, 2):
         agents(world, commit(content=str(number)), envelope())
         title = f"Make the parser accept CRLF in every kind of input file that it reads {number}"
-        merge = deliver(world, "--new", title)["next"].partition(" && qq ")[0]
-        subprocess.run(["sh", "-c", merge], cwd=world.repo, env=world.env, check=True)
+        shell(world, deliver(world, "--new", title)["next"].partition(" && qq ")[0])
         assert world.qq("change", "land", f"T-{number}").code == 0
         assert not world.git("stash", "list")

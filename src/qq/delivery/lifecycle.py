@@ -189,7 +189,7 @@ def drop_stashed_copies(repo: Repository, change: Change) -> list[str]:
 def _versions(git: Git, old: str, new: str, *paths: str) -> set[tuple[str, str]]:
     """The path and blob of each file that any commit from `old` to `new` changes."""
     listing = ("--format=", "--raw", "-z", "--no-abbrev", "--no-renames")
-    span = ("--root", "--diff-merges=first-parent", "--full-history", f"{old}..{new}")
+    span = ("--diff-merges=first-parent", "--full-history", f"{old}..{new}")
     found = git.fields("log", *listing, *span, "--", *paths)
     return {(path, meta.split()[3]) for meta, path in zip(found[::2], found[1::2], strict=True)}
 

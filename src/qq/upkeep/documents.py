@@ -69,7 +69,7 @@ def nominate(repo: Repository, found: Findings) -> None:
 def _once_existed(repo: Repository, tip: str, paths: set[str]) -> set[str]:
     if not paths:
         return set()
-    query = ("log", "--full-history", "--root", "--no-renames", "--diff-filter=A")
+    query = ("log", "--full-history", "--no-renames", "--diff-filter=A")
     wanted = lines([tip, "--", *paths])
     added = repo.git.run(*query, "--format=", "--name-only", "-z", "--stdin", stdin=wanted).stdout
     known = map(PurePosixPath, set(split_nul(added)))
