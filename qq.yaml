@@ -1,6 +1,6 @@
 setup:
   - python3 -I bin/prepare.py --dev
-  - .venv/bin/python tests/supplies.py
+  - .venv/bin/python -P tests/support/supplies.py
 checks:
   - .venv/bin/ruff check .
   - .venv/bin/ruff format --check .

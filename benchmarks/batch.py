@@ -14,13 +14,12 @@ from dataclasses import replace
 
 import psutil
 
-from backlog_support import write_task
-from delivery_support import APPROVE, is_review
 from harness import add_files, scratch_world
-from qq.dispatch import scripted
-from qq.dispatch.agents import pi_install
-from supplies import PINS
-from support import commit, wait_for
+from qq.models import pi_install, scripted
+from support.backlog import write_task
+from support.delivery import APPROVE, is_review
+from support.supplies import PINS
+from support.world import commit, wait_for
 
 REPLY_SECONDS, JOBS = 5, 8
 TASKS = 32 if "--large" in sys.argv else 16

@@ -10,10 +10,10 @@ import sys
 import time
 from datetime import datetime
 
-import gitea_server
-from backlog_support import write_task
-from delivery_support import agents, deliver
 from harness import add_files, scratch_world, timed
+from support import gitea_server
+from support.backlog import write_task
+from support.delivery import agents, deliver
 
 
 def agent_seconds(world, run_id):

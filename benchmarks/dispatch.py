@@ -6,12 +6,13 @@ import time
 from pathlib import Path
 
 from harness import QQ, add_files, race, scratch_world
-from qq.core import repository
-from qq.dispatch import private_git, sandbox, scripted
-from qq.dispatch.cell import Cell
-from qq.dispatch.sandbox.base import Command
-from supplies import PINS
-from support import commit
+from qq.core.git import repository
+from qq.models import scripted
+from qq.sandbox import choice, private_git
+from qq.sandbox.base import Command
+from qq.sandbox.context import SandboxContext
+from support.supplies import PINS
+from support.world import commit
 
 
 def until_first_request(world, argv, cwd=None):
@@ -43,8 +44,10 @@ def file_access(world):
     repo, checkout = repository.locate(world.worktree("timed"))
     time.sleep(1.1)  # git re-reads files as new as its index
     world.git("status", cwd=checkout.tree)
-    cell = Cell(sandbox.choose("bubblewrap"), repo, checkout.tree, repo.state / "work", True)
-    _, extra = private_git.lend(checkout, cell.scratch / "git")
+    cell = SandboxContext(
+        choice.choose("bubblewrap"), repo, checkout.tree, repo.state.root / "work", True
+    )
+    _, extra = private_git.create_private_repos(checkout, cell.scratch / "git")
     for command in ("git status", "grep -r no-such-text src"):
         argv = [
             "/bin/bash",

@@ -6,11 +6,12 @@ repository between any two looks, and the pull request itself changes every five
 
 import os
 
-import fake_github
-from forge_support import Instant, push
+from fakes import github
 from harness import scratch_world
-from qq.core import repository
-from qq.delivery import forges, watch
+from qq import forges
+from qq.core.git import repository
+from qq.forges import watch
+from support.forges import Instant, push
 
 HOUR, QUOTA, PULL_REQUESTS, CHANGE_EVERY = 3600, 5000, 10, 300
 
@@ -38,7 +39,7 @@ def spend(world, hosted, follow):
     follow(forges.connect(repository.locate(world.repo)[0], stop), number, stop)
 
 
-with scratch_world() as world, fake_github.running() as server:
+with scratch_world() as world, github.running() as server:
     hosted = server.host(world)
     push(world, "feature")
     os.environ.clear()

@@ -7,9 +7,9 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
-from qq.dispatch import scripted
-from supplies import install_pins
-from support import ROOT, World
+from qq.models import scripted
+from support.supplies import install_pins
+from support.world import ROOT, World
 
 QQ = ROOT / "bin" / "qq"
 

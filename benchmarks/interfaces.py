@@ -10,9 +10,9 @@ from functools import partial
 from anyio.from_thread import start_blocking_portal
 from mcp import Client, StdioServerParameters
 
-from backlog_support import write_task
 from harness import QQ, race, scratch_world, timed
-from pi_support import operator_pi
+from support.backlog import write_task
+from support.pi import operator_pi
 
 ORDER = {"role": "researcher", "order": "Look around"}
 

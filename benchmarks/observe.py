@@ -17,7 +17,7 @@ import msgspec
 import psutil
 
 from harness import QQ, race, scratch_world, timed
-from qq.core.repository import Repository
+from qq.core.git.repository import Repository
 from qq.observe.spans import Context
 from qq.observe.usage import Usage
 

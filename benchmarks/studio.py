@@ -14,7 +14,7 @@ from qq.core import paths
 from qq.core.git import Commit
 from qq.dispatch.envelope import Envelope
 from qq.dispatch.events import Event
-from studio_support import repository, start_studio, store_change, store_run
+from support.studio import repository, start_studio, store_change, store_run
 
 OPEN_CHANGES, ROUNDS = 30, 9
 SOURCE = Path(argparse.__file__).read_text().splitlines(keepends=True)

@@ -2,9 +2,9 @@
 
 import sys
 
-from backlog_support import write_task
 from harness import QQ, race, scratch_world, timed
-from supplies import install
+from support.backlog import write_task
+from support.supplies import install
 
 
 def add_tasks(world, number):

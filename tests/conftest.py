@@ -2,11 +2,11 @@ import os
 
 import pytest
 
-from fake_github import github  # noqa: F401
-from gitea_server import gitea  # noqa: F401
-from qq.dispatch import scripted
-from supplies import install_pins
-from support import World, need
+from fakes.github import github  # noqa: F401
+from qq.models import scripted
+from support.gitea_server import gitea  # noqa: F401
+from support.supplies import install_pins
+from support.world import World, need
 
 
 @pytest.fixture(scope="session")

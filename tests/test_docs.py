@@ -14,13 +14,14 @@ import httpx
 import pytest
 import typer
 
-from backlog_support import write_task
-from delivery_support import APPROVE, is_review
 from qq.cli.main import COMMANDS
 from qq.core import config, documents, pins
-from qq.dispatch import roles, scripted
-from supplies import PINS
-from support import QQ, ROOT, commit, need
+from qq.dispatch import roles
+from qq.models import scripted
+from support.backlog import write_task
+from support.delivery import APPROVE, is_review
+from support.supplies import PINS
+from support.world import QQ, ROOT, commit, need
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 FENCED = re.compile(r"^ *```(\w*)\n(.*?)^ *```$", re.M | re.S)

@@ -6,13 +6,13 @@ from pathlib import Path
 import psutil
 import pytest
 
-from agent_support import AGENTS, use
 from qq.cli import output
-from qq.core import repository
 from qq.core.errors import Outcome
+from qq.core.git import repository
 from qq.delivery.evidence import inert
-from qq.dispatch.scripted import Reply, envelope
-from support import KEY, need
+from qq.models.scripted import Reply, envelope
+from support.agents import AGENTS, use
+from support.world import KEY, need
 
 ESCAPE = "\x1b]0;title\x07"
 

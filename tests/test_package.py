@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from hatchling.builders.wheel import WheelBuilder
 
-from support import ROOT
+from support.world import ROOT
 
 DATA = ("AGENTS.md", "CONCEPTS.md", "cockpit", "delegation", "extensions", "skills")
 COMMANDS = sorted(path.name for path in (ROOT / "bin").glob("qq*"))

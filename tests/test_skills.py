@@ -7,11 +7,11 @@ from importlib import import_module
 import pytest
 import typer
 
-import backlog_support
-from pi_support import operator_pi
 from qq.cli.main import COMMANDS
 from qq.core import documents
-from support import ROOT
+from support import backlog
+from support.pi import operator_pi
+from support.world import ROOT
 
 NAMES = {
     "deliver-change", "code-review", "delegate-batch", "research", "align", "diagnose-bug",
@@ -74,7 +74,7 @@ def test_every_backlog_command_and_option_that_is_mentioned_exists(world):
         command = tuple(word for word in words[:2] if word.isalpha())
         wanted.setdefault(command, set()).update(word for word in words if word.startswith("-"))
     for command, options in wanted.items():
-        manual = backlog_support.backlog(world, *command, "--help")
+        manual = backlog.backlog(world, *command, "--help")
         assert f"Usage: backlog {' '.join(command)} " in manual
         assert options <= set(re.findall(r"-[\w-]+", manual)), command
 
@@ -91,8 +91,8 @@ def test_pi_lists_the_skills_and_reads_a_linked_agents_file(world):
 
 def test_the_backlog_is_a_real_project(world):
     shutil.copytree(ROOT / "backlog", world.repo / "backlog")
-    assert "decision-1 - The operator merges" in backlog_support.backlog(world, "search", "merges", "--plain")  # fmt: skip
+    assert "decision-1 - The operator merges" in backlog.backlog(world, "search", "merges", "--plain")  # fmt: skip
     assert world.qq("idea", "Try it").code == 0
-    assert "Try it" in backlog_support.backlog(world, "doc", "view", "doc-1", "--plain")
+    assert "Try it" in backlog.backlog(world, "doc", "view", "doc-1", "--plain")
     categories = {path.parent.name for path in world.repo.glob("backlog/docs/*/*.md")}
     assert categories >= {"plans", "research", "solutions"}

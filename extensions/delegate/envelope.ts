@@ -1,13 +1,8 @@
 // Loaded into every delegate: the tool that ends a run, limits' resets, and the service tier.
-import { existsSync, readFileSync } from "node:fs";
-import { setTimeout } from "node:timers/promises";
+import { readFileSync } from "node:fs";
 import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
 
-export default async function (pi: ExtensionAPI) {
-  // qq checks a new worktree out while Pi starts. Pi reads nothing there until this returns.
-  const released = process.env.QQ_WAIT_FOR;
-  while (released && !existsSync(released)) await setTimeout(4);
-
+export default function (pi: ExtensionAPI) {
   const { $schema, title, description, ...parameters } = JSON.parse(
     readFileSync(process.env.QQ_ENVELOPE_SCHEMA as string, "utf8"),
   );

@@ -1,7 +1,7 @@
 import pytest
 
-from backlog_support import write_task
-from studio_support import repository, store_change
+from support.backlog import write_task
+from support.studio import repository, store_change
 
 
 @pytest.mark.parametrize("spelled", ["7", "t-007"])

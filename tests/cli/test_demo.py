@@ -1,4 +1,4 @@
-from studio_support import start_studio
+from support.studio import start_studio
 
 
 def test_the_demo_catches_a_false_claim_needs_no_key_and_changes_no_settings(world):

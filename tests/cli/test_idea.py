@@ -1,6 +1,6 @@
 import re
 
-from backlog_support import backlog, write_task
+from support.backlog import backlog, write_task
 
 
 def test_ideas_go_verbatim_and_dated_into_one_document(world):

@@ -7,7 +7,7 @@ import pytest
 import typer
 
 from qq.cli.main import COMMANDS
-from support import QQ, ROOT
+from support.world import QQ, ROOT
 
 
 def refusal(done):

@@ -2,8 +2,8 @@ import asyncio
 
 from mcp import Client, StdioServerParameters
 
-from qq.dispatch import scripted
-from support import QQ
+from qq.models import scripted
+from support.world import QQ
 
 
 def test_a_run_and_its_resumption_can_be_capped_in_tokens(world):

@@ -2,10 +2,10 @@ import re
 
 import pytest
 
-from observing import hexed, span, stored
 from qq.cli import observe
 from qq.core.errors import QQError
-from qq.dispatch import scripted
+from qq.models import scripted
+from support.observing import hexed, span, stored
 
 PLAN = ["--name", "plan", "--actor", "me", "--start", "2026-03-02T12:00:00Z", "--end", "2026-03-02T13:00:01.5+01:00"]  # fmt: skip
 

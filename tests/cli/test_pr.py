@@ -1,8 +1,8 @@
 import pytest
 
-from forge_support import BRANCH, Instant, connected, push
 from qq.core.http import HttpError
-from qq.delivery import watch
+from qq.forges import watch
+from support.forges import BRANCH, Instant, connected, push
 
 
 def opened(server, world, monkeypatch):

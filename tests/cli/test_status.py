@@ -4,13 +4,13 @@ from contextlib import suppress
 
 import pytest
 
-from delivery_support import agents, deliver, prepare
-from forge_support import BRANCH, connected, push
-from killed_git import killed_at
-from qq.dispatch.scripted import envelope
+from qq.models.scripted import envelope
 from qq.observe.usage import Usage
-from studio_support import alive, repository, store_change, store_run
-from support import commit
+from support.delivery import agents, deliver, prepare
+from support.forges import BRANCH, connected, push
+from support.killed_git import killed_at
+from support.studio import alive, repository, store_change, store_run
+from support.world import commit
 
 
 def states(world, *flags):

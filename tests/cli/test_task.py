@@ -1,4 +1,4 @@
-from backlog_support import write_task
+from support.backlog import write_task
 
 
 def test_list_show_and_ready(world):

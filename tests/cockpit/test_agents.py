@@ -8,10 +8,12 @@ import pytest
 from qq.cockpit import home, terminals
 from qq.cockpit.terminals import agents, presence
 from qq.core.errors import QQError
-from qq.dispatch import scripted
-from qq.dispatch.agents import pi_install
-from support import wait_for
-from tmux_support import desk, tmux  # noqa: F401
+from qq.models import pi_install, scripted
+from support.tmux import (
+    desk,  # noqa: F401
+    tmux,  # noqa: F401
+)
+from support.world import wait_for
 
 ASKER = """export default (pi) => pi.registerCommand("ask", {
   handler: async (_, ctx) => ctx.ui.notify(`Answer: ${await ctx.ui.confirm("Deploy?", "Really?")}`),

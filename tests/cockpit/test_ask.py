@@ -1,7 +1,7 @@
 import pytest
 
 from qq.cockpit import ask
-from qq.dispatch import scripted
+from qq.models import scripted
 
 ANSWER = "Try:\n```sh\n$ git status\n```\nNot this:\n```python\nprint(1)\n```\n  ```bash\n  a \\\n    b\x1b[2J\n  ```"
 

@@ -4,11 +4,12 @@ from datetime import timedelta
 
 import pytest
 
-from forge_support import connected
-from install_support import machine  # noqa: F401
-from qq.cockpit import doctor, install, install_plan
+from qq.cockpit import doctor, install
+from qq.cockpit.install import plan
 from qq.core import pins
 from qq.observe.spans import now
+from support.forges import connected
+from support.install import machine  # noqa: F401
 
 
 @pytest.fixture
@@ -19,7 +20,7 @@ def examine(machine, monkeypatch):
 
 
 def test_a_fresh_install_is_healthy_with_no_forge_report_or_optional_tool(machine):
-    install.apply(install_plan.everything(None))
+    install.apply(plan.everything(None))
     done = machine.qq("doctor", "--json")
     states = {check["name"]: check["state"] for check in done.result["checks"]}
     assert done.code == 0, done

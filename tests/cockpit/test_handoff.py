@@ -7,14 +7,19 @@ import threading
 
 import pytest
 
-from backlog_support import write_task
-from qq.cockpit import handoff, handoff_rails, home, terminals
+from qq.cockpit import handoff, home, terminals
+from qq.cockpit.handoff import rails
 from qq.cockpit.terminals import agents, processes
-from qq.core import files, repository, worktrees
-from qq.dispatch import scripted
+from qq.core import files
+from qq.core.git import repository, worktrees
+from qq.models import scripted
 from qq.observe.spans import Context
-from support import KEY, QQ, commit, wait_for
-from tmux_support import desk, tmux  # noqa: F401
+from support.backlog import write_task
+from support.tmux import (
+    desk,  # noqa: F401
+    tmux,  # noqa: F401
+)
+from support.world import KEY, QQ, commit, wait_for
 
 TRACE = {"QQ_TRACE_ID": "a" * 32, "PI_ROOT_SPAN_ID": "b" * 16, "PI_PARENT_SPAN_ID": "b" * 16}
 
@@ -113,7 +118,7 @@ def test_an_owner_hands_on_once_and_a_dead_owner_holds_nothing(ready):
     command = f"!{shlex.join(QQ)} handoff T-1"
     server.type(first.pane, command)
     server.wait_for_text(first.pane, "Agent t-1-2, in a new tab")
-    owner = handoff_rails.owner_of(world.checkout)
+    owner = rails.owner_of(world.checkout)
     assert owner.trace.trace_id == first.trace_id
     server.wait_for_text(first.pane, "go there")
     wait_for(lambda: "Running" not in server.screen(first.pane))
@@ -156,8 +161,8 @@ def test_a_failed_start_leaves_the_owner_and_every_byte(ready, monkeypatch, faul
     else:
         (world.pi / "models.json").unlink()
     me = processes.lineage()[0]
-    old = handoff_rails.Owner(name="old", process=me, trace=Context.start())
-    files.save(handoff_rails.owner_file(world.checkout), old)
+    old = rails.Owner(name="old", process=me, trace=Context.start())
+    files.save(rails.owner_file(world.checkout), old)
     world.write(world.tree / "README.md", b"edited\r\n\xff")
     world.write(world.tree / "staged", "new")
     world.git("add", "staged", cwd=world.tree)

@@ -4,10 +4,14 @@ import shlex
 
 from qq.cockpit import home, terminals
 from qq.cockpit.terminals import agents, processes
-from qq.core import repository
-from qq.dispatch import scripted
-from support import QQ, ROOT, wait_for
-from tmux_support import TmuxServer, desk, tmux  # noqa: F401
+from qq.core.git import repository
+from qq.models import scripted
+from support.tmux import (
+    TmuxServer,
+    desk,  # noqa: F401
+    tmux,  # noqa: F401
+)
+from support.world import QQ, ROOT, wait_for
 
 
 def stub_pi(world, monkeypatch=None, script="exec cat"):

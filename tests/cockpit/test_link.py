@@ -3,18 +3,20 @@ import subprocess
 
 import pytest
 
-from qq.cockpit import link, link_gate
-from qq.core import config, repository
+from qq.cockpit import link
+from qq.cockpit.link import gate
+from qq.core import config
 from qq.core.config import Gate, Package
 from qq.core.errors import QQError
-from support import ROOT, need
+from qq.core.git import repository
+from support.world import ROOT, need
 
 
 def proposed(world, files):
     """As qq reads it back from the default branch."""
     world.commit(files)
     repo, checkout = repository.locate()
-    world.commit({"qq.yaml": link_gate.render(link_gate.propose(checkout))})
+    world.commit({"qq.yaml": gate.render(gate.propose(checkout))})
     return config.gate(repo)
 
 

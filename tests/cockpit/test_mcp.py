@@ -6,10 +6,10 @@ import signal
 import pytest
 from mcp import Client, StdioServerParameters
 
-import delivery_support
-from backlog_support import write_task
-from qq.dispatch import scripted
-from support import QQ, commit, sleeper, survivors, wait_for
+from qq.models import scripted
+from support import delivery
+from support.backlog import write_task
+from support.world import QQ, commit, sleeper, survivors, wait_for
 
 
 def talk(world, conversation, folder=None):
@@ -99,7 +99,7 @@ def test_a_dispatch_reports_progress_and_a_blocked_run_can_be_answered(world):
 
 
 def test_named_new_and_ready_tasks_are_delivered(world):
-    delivery_support.prepare(world)
+    delivery.prepare(world)
 
     async def conversation(client):
         seen = []

@@ -6,9 +6,9 @@ import subprocess
 import pytest
 
 from qq.cli.main import COMMANDS
-from qq.dispatch import scripted
-from support import ROOT, need, wait_for
-from tmux_support import tmux  # noqa: F401
+from qq.models import scripted
+from support.tmux import tmux  # noqa: F401
+from support.world import ROOT, need, wait_for
 
 SOURCE = f". {ROOT}/cockpit/shell/qq.sh"
 RC = {

@@ -7,8 +7,11 @@ import pytest
 
 from qq.cockpit import stage
 from qq.core.errors import QQError
-from support import sleeper, survivors, wait_for
-from tmux_support import desk, tmux  # noqa: F401
+from support.tmux import (
+    desk,  # noqa: F401
+    tmux,  # noqa: F401
+)
+from support.world import sleeper, survivors, wait_for
 
 ASKS = "Enter runs it."
 

@@ -9,7 +9,7 @@ import yaml
 from qq.core import documents, files
 from qq.core.config import Gate, OperatorConfig
 from qq.core.errors import QQError
-from support import ROOT
+from support.world import ROOT
 
 SCHEMAS = {"qq.schema.json": Gate, "config.schema.json": OperatorConfig}
 

@@ -20,7 +20,7 @@ def test_concurrent_appends_stay_whole_and_a_torn_tail_spoils_only_itself(tmp_pa
 
 
 def test_a_record_from_a_newer_qq_is_refused(tmp_path):
-    files.save(tmp_path / "record", files.Record(version=files.FORMAT_VERSION + 1))
+    files.save(tmp_path / "record", files.Record(version=files.Record.FORMAT + 1))
     with pytest.raises(QQError, match="newer qq"):
         files.load(tmp_path / "record", files.Record)
 

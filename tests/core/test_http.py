@@ -3,11 +3,11 @@ from contextlib import ExitStack
 
 import pytest
 
-from fake_github import serving
-from forge_support import Instant
+from fakes.github import serving
 from qq.core import http
 from qq.core.errors import Outcome, QQError
 from qq.core.stop import Stop
+from support.forges import Instant
 
 TOKEN = "dummy-token-0123456789"
 OK = 200, {}, b"[1]"

@@ -8,8 +8,8 @@ import pytest
 
 from qq.core import paths, pins
 from qq.core.errors import QQError
-from supplies import PINS
-from support import ROOT, wait_for
+from support.supplies import PINS
+from support.world import ROOT, wait_for
 
 
 @pytest.fixture

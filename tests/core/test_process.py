@@ -2,7 +2,7 @@ import pytest
 
 from qq.core import process
 from qq.core.errors import QQError
-from support import sleeper, survivors, wait_for
+from support.world import sleeper, survivors, wait_for
 
 
 def test_an_error_never_quotes_the_credential_in_a_url():

@@ -9,12 +9,12 @@ from contextlib import suppress
 
 import pytest
 
-from backlog_support import write_task
-from delivery_support import APPROVE, deliver, is_review
-from killed_git import killed_at
-from qq.dispatch import scripted
-from qq.dispatch.scripted import bash, envelope
-from support import commit, sleeper, survivors, wait_for
+from qq.models import scripted
+from qq.models.scripted import bash, envelope
+from support.backlog import write_task
+from support.delivery import APPROVE, deliver, is_review
+from support.killed_git import killed_at
+from support.world import commit, sleeper, survivors, wait_for
 
 
 def task_of(request):

@@ -1,5 +1,5 @@
-from qq.core import repository
-from qq.delivery import conflicts
+from qq.core.git import repository
+from qq.delivery.batch import conflicts
 from qq.delivery.changes import Change
 from qq.observe.spans import now
 

@@ -5,11 +5,11 @@ import shutil
 
 import pytest
 
-from backlog_support import write_task
-from delivery_support import APPROVE, agents, deliver, prepare, prompts, review_orders
 from qq.delivery.delivery import reviewer_model
-from qq.dispatch.scripted import bash, envelope
-from support import commit
+from qq.models.scripted import bash, envelope
+from support.backlog import write_task
+from support.delivery import APPROVE, agents, deliver, prepare, prompts, review_orders
+from support.world import commit
 
 OBJECT = envelope(
     "No.",

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from backlog_support import write_task
-from delivery_support import agents, ci, deliver, prepare
-from qq.dispatch.scripted import bash, envelope
-from support import commit, sleeper, survivors, wait_for
+from qq.models.scripted import bash, envelope
+from support.backlog import write_task
+from support.delivery import agents, ci, deliver, prepare
+from support.world import commit, sleeper, survivors, wait_for
 
 
 def test_one_task_has_one_branch_and_one_worktree(world):

@@ -4,7 +4,9 @@ import signal
 
 import pytest
 
-from delivery_support import (
+from qq.delivery import evidence
+from qq.models.scripted import bash, envelope
+from support.delivery import (
     agents,
     ci,
     deliver,
@@ -14,9 +16,7 @@ from delivery_support import (
     remote_head,
     review_orders,
 )
-from qq.delivery import evidence
-from qq.dispatch.scripted import bash, envelope
-from support import commit, need
+from support.world import commit, need
 
 FIX = commit(), envelope(), commit(content="fixed"), envelope()
 

@@ -1,8 +1,8 @@
 import pytest
 
-from killed_git import killed_at
-from qq.dispatch.scripted import bash, envelope
-from support import commit
+from qq.models.scripted import bash, envelope
+from support.killed_git import killed_at
+from support.world import commit
 
 
 @pytest.mark.parametrize("word", ["rev-list -g", "pack-objects", "index-pack"])

@@ -2,8 +2,8 @@
 
 import os
 
-from qq.dispatch.scripted import bash, envelope
-from support import commit
+from qq.models.scripted import bash, envelope
+from support.world import commit
 
 ONLY_MINE = bash("echo done > feature.txt; git add feature.txt; git commit -qm Add feature.txt")
 

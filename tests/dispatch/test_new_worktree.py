@@ -3,9 +3,9 @@
 import os
 import signal
 
-from qq.dispatch.scripted import Reply, bash, envelope
-from reap_support import add_submodule
-from support import commit, wait_for
+from qq.models.scripted import Reply, bash, envelope
+from support.reap import add_submodule
+from support.world import commit, wait_for
 
 
 def filtered(world, smudge):

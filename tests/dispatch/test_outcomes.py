@@ -11,10 +11,10 @@ import pytest
 
 from qq.dispatch import turn
 from qq.dispatch.events import Event
-from qq.dispatch.scripted import Reply, bash, envelope
+from qq.models.scripted import Reply, bash, envelope
 from qq.observe.spans import now
-from supplies import PINS
-from support import KEY, commit, sleeper, survivors
+from support.supplies import PINS
+from support.world import KEY, commit, sleeper, survivors
 
 
 def test_an_honest_change_succeeds_on_a_new_branch_and_leaves_the_primary_alone(confined):

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from qq.dispatch.scripted import Reply, bash, envelope
-from support import commit, need, sleeper, survivors, wait_for
+from qq.models.scripted import Reply, bash, envelope
+from support.world import commit, need, sleeper, survivors, wait_for
 
 
 def busy(world):

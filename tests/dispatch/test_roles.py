@@ -2,6 +2,7 @@ import msgspec
 import pytest
 from jsonschema import Draft202012Validator
 
+from qq.core import paths
 from qq.core.config import OperatorConfig, RoleSettings
 from qq.core.errors import QQError
 from qq.dispatch import envelope, roles
@@ -54,7 +55,7 @@ def test_explain_shows_what_a_role_may_write_read_and_reach(world):
 
 
 def test_the_envelope_schema_and_its_type_have_the_same_keys():
-    schema = msgspec.json.decode(envelope.SCHEMA.read_bytes())
+    schema = msgspec.json.decode(paths.ENVELOPE_SCHEMA.read_bytes())
     Draft202012Validator.check_schema(schema)
     assert set(schema["properties"]) == set(envelope.Envelope.__struct_encode_fields__)
     assert "not valid" in envelope.parse({"status": "done", "summary": "x"})

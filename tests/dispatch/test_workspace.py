@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from qq.dispatch.scripted import Reply, bash, envelope
-from support import commit, need, wait_for
+from qq.models.scripted import Reply, bash, envelope
+from support.world import commit, need, wait_for
 
 
 def test_a_writer_in_a_linked_worktree_works_there_and_keeps_the_edits_it_finds(confined):

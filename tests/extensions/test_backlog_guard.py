@@ -1,4 +1,4 @@
-from pi_support import operator_pi
+from support.pi import operator_pi
 
 EDIT = [{"oldText": "kept", "newText": "lost"}]
 

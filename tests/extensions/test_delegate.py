@@ -4,9 +4,9 @@ import threading
 
 import pytest
 
-from pi_support import operator_pi
-from qq.dispatch import scripted
-from support import ROOT, commit, sleeper, survivors, wait_for
+from qq.models import scripted
+from support.pi import operator_pi
+from support.world import ROOT, commit, sleeper, survivors, wait_for
 
 
 def test_several_delegates_run_at_once_and_each_gets_its_own_verdict(world):

@@ -1,6 +1,6 @@
-from backlog_support import write_task
-from pi_support import operator_pi
-from tmux_support import tmux  # noqa: F401
+from support.backlog import write_task
+from support.pi import operator_pi
+from support.tmux import tmux  # noqa: F401
 
 
 def test_a_refusal_is_shown_and_after_a_handoff_the_old_agent_is_told(world, tmux):  # noqa: F811

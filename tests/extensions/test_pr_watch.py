@@ -1,8 +1,8 @@
 import psutil
 
-from forge_support import BRANCH, connected, push
-from pi_support import operator_pi, reloader
-from support import wait_for
+from support.forges import BRANCH, connected, push
+from support.pi import operator_pi, reloader
+from support.world import wait_for
 
 
 def opened(github, world, monkeypatch):

@@ -1,8 +1,8 @@
 import json
 import re
 
-from pi_support import operator_pi
-from tmux_support import tmux  # noqa: F401
+from support.pi import operator_pi
+from support.tmux import tmux  # noqa: F401
 
 
 def test_a_staged_command_runs_only_for_the_operator_and_is_read_back(world, tmux):  # noqa: F811

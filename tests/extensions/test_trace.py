@@ -1,4 +1,4 @@
-from pi_support import operator_pi, reloader
+from support.pi import operator_pi, reloader
 
 SHOW = "echo $QQ_TRACE_ID $PI_ROOT_SPAN_ID $PI_PARENT_SPAN_ID"
 

@@ -1,9 +1,9 @@
 import json
 import subprocess
 
-from pi_support import NODE
-from supplies import pin, typescript
-from support import ROOT
+from support.pi import NODE
+from support.supplies import pin, typescript
+from support.world import ROOT
 
 
 def test_every_extension_type_checks_against_the_pinned_pi(installed_pins, tmp_path):

@@ -7,14 +7,13 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from msgspec.structs import replace
 
-from observing import entries, hexed, stored
 from qq.core.errors import QQError
-from qq.dispatch import scripted
-from qq.dispatch.agents import pi_install
+from qq.models import pi_install, scripted
 from qq.observe import store
 from qq.observe.importing import import_session
 from qq.observe.summary import summarize
 from qq.observe.waterfall import find
+from support.observing import entries, hexed, stored
 
 
 def pi(world, *flags):

@@ -5,10 +5,10 @@ import pytest
 from msgspec.structs import replace
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
-from observing import NOON, hexed, span, stored
 from qq.core.errors import QQError
 from qq.observe import otlp
 from qq.observe.usage import Usage
+from support.observing import NOON, hexed, span, stored
 
 
 class Receive(BaseHTTPRequestHandler):

@@ -4,13 +4,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from observing import line, span, stored
 from qq.core.errors import QQError
-from qq.core.repository import Repository
+from qq.core.git.repository import Repository
 from qq.observe import store
 from qq.observe.merge import Merged, merge
 from qq.observe.reading import Reader
 from qq.observe.summary import summarize
+from support.observing import line, span, stored
 
 
 @pytest.mark.parametrize("link", ["spans", "spans/shop", "spans/shop/spans.jsonl"])

@@ -5,15 +5,15 @@ import random
 
 import pytest
 
-from delivery_support import agents, deliver, prepare
-from observing import at, span, stored
 from qq.core.errors import QQError
-from qq.dispatch import scripted
+from qq.models import scripted
 from qq.observe import reading, store, tally, waterfall
 from qq.observe.summary import PhaseTime, summarize
 from qq.observe.times import Window
 from qq.observe.usage import Usage
-from support import sleeper, wait_for
+from support.delivery import agents, deliver, prepare
+from support.observing import at, span, stored
+from support.world import sleeper, wait_for
 
 
 def chat(id, used, start=0, model="a/big", task="T-1", **fields):

@@ -2,10 +2,10 @@ import random
 
 import pytest
 
-from observing import hexed, span, stored
 from qq.core.errors import QQError
 from qq.observe.usage import Usage
 from qq.observe.waterfall import build, find
+from support.observing import hexed, span, stored
 
 RUN = {"run.id": "20260302-120000-3f9c", "task.id": "T-1"}
 DELIVERY = [

@@ -7,8 +7,8 @@ from urllib.request import Request, urlopen
 
 import psutil
 
-from fake_github import serving
-from support import need
+from fakes.github import serving
+from support.world import need
 
 
 class Missed(Exception):

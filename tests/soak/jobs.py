@@ -10,15 +10,15 @@ import shlex
 import sys
 from pathlib import Path
 
-import fake_github
-from delivery_support import APPROVE, is_review, prepare
-from install_support import snapshot
+from fakes import github
 from qq.core import pins
-from qq.dispatch.scripted import bash, envelope
-from reap_support import branches, finished_branch, finished_tree
+from qq.models.scripted import bash, envelope
 from soak import registry
-from supplies import PINS
-from support import QQ, sleeper
+from support.delivery import APPROVE, is_review, prepare
+from support.install import snapshot
+from support.reap import branches, finished_branch, finished_tree
+from support.supplies import PINS
+from support.world import QQ, sleeper
 
 TRIPWIRE = Path(__file__).with_name("tripwire.py")
 LOCK = re.compile(r"is locked out by (/\S+)\. If no git is running there")
@@ -119,7 +119,7 @@ class Deliver(Delegated):
 
     def __init__(self, world, chance, stack):
         self.base = prepare(world, ci_timeout="1m").git("rev-parse", "main")
-        self.forge = stack.enter_context(fake_github.running())
+        self.forge = stack.enter_context(github.running())
         self.hosted = self.forge.host(world)
         statuses = self.hosted.repos_get_combined_status_for_ref
 

@@ -13,10 +13,10 @@ from pathlib import Path
 import psutil
 
 from qq.core import files
-from qq.dispatch import scripted
+from qq.models import scripted
 from soak import faults
 from soak.jobs import Deliver, Dispatch, Download, Install, Reap
-from support import World, wait_for
+from support.world import World, wait_for
 
 # All that CI runs.
 SHORT = [

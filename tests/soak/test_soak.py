@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from soak import faults, rounds
-from support import ROOT, need
+from support.world import ROOT, need
 
 FIRST = int(os.environ.get("QQ_SOAK_SEED", 0))
 ROUNDS = int(os.environ.get("QQ_SOAK_ROUNDS", len(rounds.SHORT)))

@@ -6,18 +6,17 @@ from datetime import timedelta
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from delivery_support import agents, deliver, prepare
 from qq.core import files
-from qq.delivery.forges.base import PullRequest
-from qq.dispatch import runs
 from qq.dispatch.envelope import Envelope, Finding
 from qq.dispatch.events import Event
-from qq.dispatch.sandbox.denials import Denial
-from qq.dispatch.scripted import bash, envelope
+from qq.forges.base import PullRequest
+from qq.models.scripted import bash, envelope
 from qq.observe import store
 from qq.observe.usage import Usage
-from studio_support import add_events, alive, repository, start_studio, store_change, store_run
-from support import commit, need, sleeper, survivors, wait_for
+from qq.sandbox.records import Denial
+from support.delivery import agents, deliver, prepare
+from support.studio import add_events, alive, repository, start_studio, store_change, store_run
+from support.world import commit, need, sleeper, survivors, wait_for
 
 # Even with background networking off, Chromium calls its maker's hosts.
 LOOPBACK_ONLY = ["--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
@@ -117,7 +116,7 @@ def test_every_page_shows_markup_as_text_and_fits_a_phone_in_light_and_dark(insi
     pull = PullRequest(1, "javascript:alert(1)", "open", "qq/t-1", head)
     more = {"title": text, "pull_request": pull, "reviews": {"reviewer": run.run_id}}
     store_change(repo, "T-1", "reviewing", "blocked", run, **more)
-    files.write_atomic(runs.folder(repo, run.run_id) / "logs" / "1-ci.log", text)
+    files.write_atomic(repo.state.run(run.run_id).logs / "1-ci.log", text)
     call = run.trace.span(
         "chat", run.started, run.started + timedelta(seconds=90), phase="review", actor="reviewer",
         status="ok", source="test", attributes={"gen_ai.request.model": text} | Usage(9, cost_usd=1.25).attributes(),

@@ -3,13 +3,12 @@ from datetime import timedelta
 import pytest
 
 from qq.delivery import changes
-from qq.dispatch import runs
 from qq.dispatch.events import Event
 from qq.observe.spans import now
 from qq.observe.usage import Usage
 from qq.studio import overview
-from qq.upkeep import latest
-from studio_support import alive, repository, store_change, store_run
+from qq.upkeep.reap import latest
+from support.studio import alive, repository, store_change, store_run
 
 
 @pytest.fixture
@@ -69,8 +68,8 @@ def test_the_week_counts_only_this_weeks_part_of_an_old_run(repo):
 def test_a_damaged_or_newer_record_is_named_and_hides_nothing_else(repo):
     good, damaged = store_run(repo, "blocked"), store_run(repo)
     store_run(repo, version=99)
-    (runs.folder(repo, damaged.run_id) / "run.json").write_text("{\n")  # not merely cut short
-    (repo.state / "runs" / ".DS_Store").touch()
+    (repo.state.run(damaged.run_id).record).write_text("{\n")  # not merely cut short
+    (repo.state.root / "runs" / ".DS_Store").touch()
     found = overview.gather([repo])
     assert [item.name for item in found.waiting] == [good.run_id]
     assert sorted("newer qq" in problem for problem in found.problems) == [False, True]

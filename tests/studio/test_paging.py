@@ -8,7 +8,7 @@ import pytest
 from qq.dispatch.events import Event
 from qq.studio import diffs, paging, transcripts
 from qq.studio.paging import Page
-from studio_support import repository, store_run
+from support.studio import repository, store_run
 
 
 @pytest.mark.parametrize("seed", range(20))

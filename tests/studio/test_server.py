@@ -7,9 +7,8 @@ import psutil
 import pytest
 
 from qq.core import files
-from qq.dispatch import runs
-from studio_support import alive, repository, start_studio, store_run
-from support import wait_for
+from support.studio import alive, repository, start_studio, store_run
+from support.world import wait_for
 
 
 def test_only_the_printed_link_on_loopback_is_answered(inside):
@@ -32,7 +31,7 @@ def test_only_the_printed_link_on_loopback_is_answered(inside):
             assert client.get("", headers=headers).status_code == 403
             assert client.post(cancel, headers=headers).status_code == 403
         assert client.get(cancel).status_code == 405
-        assert not (runs.folder(repo, run.run_id) / "cancel").exists()
+        assert not (repo.state.run(run.run_id).root / "cancel").exists()
     page = client.get("", headers={"Origin": site})
     assert page.status_code == 200 and "set-cookie" not in page.headers
     policy = page.headers["content-security-policy"]
@@ -80,7 +79,7 @@ def test_a_huge_log_opens_at_its_end_and_is_paged(inside):
     repo = repository(inside.repo)
     run = store_run(repo).run_id
     lines = "".join(f"line {n}\n" for n in range(300_000))
-    files.write_atomic(runs.folder(repo, run) / "logs" / "1-ci.log", lines)
+    files.write_atomic(repo.state.run(run).logs / "1-ci.log", lines)
     _, client = start_studio(inside)
     address = f"{repo.id}/runs/{run}/logs/1-ci.log"
     last = client.get(address).text

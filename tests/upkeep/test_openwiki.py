@@ -2,11 +2,10 @@ import os
 import signal
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
-from support import sleeper, survivors, wait_for
+from support.world import ROOT, sleeper, survivors, wait_for
 
 WORKFLOW = ".github/workflows/openwiki-update.yml"
 
@@ -14,7 +13,7 @@ WORKFLOW = ".github/workflows/openwiki-update.yml"
 @pytest.fixture
 def linked(world):
     """A repository whose AGENTS.md is a link to a shared file."""
-    stand_in = Path(__file__).with_name("openwiki_stand_in.py")
+    stand_in = ROOT / "tests/fakes/openwiki.py"
     program = world.program("openwiki", f'exec "{sys.executable}" -I "{stand_in}" "$@"')
     world.env["QQ_OPENWIKI_BIN"] = str(program)
     world.shared = world.write(world.root / "shared.md", "Shared guidance\n")

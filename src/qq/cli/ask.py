@@ -13,7 +13,8 @@ from qq.cockpit import ask
 from qq.core import files, stop
 from qq.core.errors import QQError
 from qq.core.text import count, one_line
-from qq.dispatch import admission, dispatch
+from qq.dispatch import admission
+from qq.dispatch.run import execute
 
 app = output.new_app()
 
@@ -41,18 +42,18 @@ def main(
         output.note(f"Sending `{one_line(failure.command)}` (exit {failure.status}) and {lines}.")
     order = ask.order(question, piped_input(), failure, checkout)
     options = admission.Options(model=model)
-    admitted = admission.admit(ask.ROLE, order, options, checkout or ask.empty_checkout())
+    admitted = admission.start_run(ask.ROLE, order, options, checkout or ask.empty_checkout())
     with admitted as job, stop.deferred_signals():
-        run = dispatch.execute(job, run_view.progress(as_json) if sys.stderr.isatty() else None)
-    answer, commands = ask.numbered(run.envelope.summary if run.envelope else "")
+        run = execute(job, run_view.progress(as_json) if sys.stderr.isatty() else None)
+    answer, commands = ask.numbered(run.progress.envelope.summary if run.progress.envelope else "")
     if as_json:
         output.json_line(run_view.result(run) | {"answer": answer, "commands": commands})
-    elif run.envelope:
-        output.say("\n".join([answer, *run.envelope.open_questions]))
+    elif run.progress.envelope:
+        output.say("\n".join([answer, *run.progress.envelope.open_questions]))
         offer(commands)
     else:
         run_view.verdict(run, as_json)
-    output.finish(run.outcome)
+    output.finish(run.progress.outcome)
 
 
 def piped_input() -> str:

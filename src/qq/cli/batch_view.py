@@ -14,7 +14,7 @@ from qq.core.text import elapsed, listing, one_line
 from qq.delivery.batch import Batch, Entry
 from qq.dispatch.events import Event
 from qq.dispatch.journal import Watcher
-from qq.dispatch.runs import Run
+from qq.dispatch.record import Run
 
 
 class Progress:

@@ -4,13 +4,15 @@ from typing import Annotated
 
 import typer
 
+from qq import forges
 from qq.cli import change_view, output
-from qq.core import repository
 from qq.core.errors import QQError
-from qq.core.repository import Repository
+from qq.core.git import repository
+from qq.core.git.repository import Repository
 from qq.core.text import one_line
-from qq.delivery import changes, forges, lifecycle, tasks
+from qq.delivery import changes, lifecycle
 from qq.delivery.changes import Change
+from qq.tasks.backlog import tasks
 
 app = output.new_app("Start, inspect, land or retire a Task's branch.\n\nExample: qq change status")
 

@@ -1,12 +1,15 @@
 """`qq check`"""
 
 from qq.cli import output, run_view
-from qq.core import config, files, repository, stop
+from qq.core import config, files, stop
 from qq.core.errors import Outcome, QQError
+from qq.core.git import repository
 from qq.core.text import count
-from qq.dispatch import checks, packages, roles, runs, sandbox, workspace
-from qq.dispatch.cell import Cell
-from qq.dispatch.sandbox.denials import Denial
+from qq.dispatch import roles, runs
+from qq.sandbox import choice
+from qq.sandbox.context import SandboxContext
+from qq.sandbox.records import Denial
+from qq.verify import checks, packages
 
 app = output.new_app()
 
@@ -21,7 +24,7 @@ def main(as_json: output.Json = False) -> None:
     """
     settings = config.operator_config()
     repo, checkout = repository.locate()
-    commit, gate = workspace.head(checkout), config.gate(repo)
+    commit, gate = checkout.head(), config.gate(repo)
     if not (wanted := packages.checks(gate)):
         raise QQError(
             f"unchecked: no checks are declared. Commit a qq.yaml on {repo.default_branch} with a "
@@ -30,12 +33,12 @@ def main(as_json: output.Json = False) -> None:
     if dirty := checkout.dirty_files():
         output.note(f"Checking {commit[:12]}, without {count(len(dirty), 'uncommitted file')}.")
     role = roles.load("implementer", settings)
-    confinement, folder = sandbox.choose(settings.sandbox), repo.state / "checks" / runs.new_id()
+    confinement, folder = choice.choose(settings.sandbox), repo.state.check_logs / runs.new_id()
     if confinement.caveat:
         output.note(confinement.caveat)
     repo.register()
     denied: list[Denial] = []
-    cell = Cell(
+    cell = SandboxContext(
         confinement, repo, folder, folder / "work", True, settings.grants(role.name, repo),
         stop.Stop(role.timeout), denied.append,
     )  # fmt: skip
@@ -46,7 +49,11 @@ def main(as_json: output.Json = False) -> None:
             results = runner.check(checkout, commit, wanted)
         failed = [result for result in results if not result.passed]
         outcome = Outcome.FAILED if failed else Outcome.SUCCEEDED
-        reason = failed[0].evidence() if failed else f"Every check passed on {commit[:12]}."
+        reason = (
+            f"{failed[0].failure()} {failed[0].output()}"
+            if failed
+            else f"Every check passed on {commit[:12]}."
+        )
     except QQError as error:
         outcome, reason = error.outcome, str(error)
     finally:

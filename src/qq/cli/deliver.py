@@ -8,16 +8,18 @@ import typer
 
 from qq.cli import change_view, output, run_view
 from qq.cli.dispatch import Dollars, Timeout, Tokens, dollars, read_order, seconds
-from qq.core import repository, stop
+from qq.core import stop
 from qq.core.errors import QQError
-from qq.core.repository import Repository
-from qq.delivery import backlog_cli, deliver, delivery
+from qq.core.git import repository
+from qq.core.git.repository import Repository
+from qq.delivery import deliver, delivery
 from qq.delivery.changes import Change
-from qq.delivery.forges.base import Forge
 from qq.delivery.slots import Slot
 from qq.dispatch import admission
 from qq.dispatch.budget import Budget
+from qq.forges.base import Forge
 from qq.observe.spans import now
+from qq.tasks.backlog import backlog_cli
 
 app = output.new_app()
 Tasks = Annotated[

@@ -15,10 +15,11 @@ from qq.cli import change_view, output
 from qq.cli.deliver import carry_out
 from qq.core import files, paths, pins
 from qq.core.errors import Outcome, QQError
-from qq.delivery import backlog_cli, demo
-from qq.dispatch import admission, scripted
-from qq.dispatch.agents import pi_install
+from qq.demo import project
+from qq.dispatch import admission
+from qq.models import pi_install, scripted
 from qq.studio import records
+from qq.tasks.backlog import backlog_cli
 
 app = output.new_app()
 
@@ -41,7 +42,7 @@ def main(
         raise QQError("Give either --keep or --remove.")
     if remove:
         with _kept_folder_lock():
-            found = demo.remove(records.demo_folder())
+            found = project.remove(records.demo_folder())
         reason = "The demo's data is removed." if found else "No demo was kept."
         output.conclude(Outcome.SUCCEEDED, reason, as_json)
         return
@@ -50,11 +51,11 @@ def main(
     output.note(
         "qq demo: real Pi, sandbox, git and Backlog.md. SCRIPTED: the model and the forge.\n"
     )
-    with _scratch(keep) as scratch, scripted.ScriptedModel(demo.script) as model:
-        demo.use_scratch_settings(scratch, keep_state=keep)
+    with _scratch(keep) as scratch, scripted.ScriptedModel(project.script) as model:
+        project.use_scratch_settings(scratch, keep_state=keep)
         model.configure(scratch / "pi")
-        repo = demo.create_project(scratch)
-        task, forge = backlog_cli.create(repo, demo.TASK), demo.ScriptedForge(repo)
+        repo = project.create_project(scratch)
+        task, forge = backlog_cli.create(repo, project.TASK), project.ScriptedForge(repo)
         change = carry_out(repo, task.id, admission.Options(), as_json, forge)
     if as_json:
         output.json_line(change_view.result(change))
@@ -64,7 +65,7 @@ def main(
         output.headline(change.outcome, change.reason)
     qq = paths.INSTALL / "bin" / "qq" if sys.argv[0].endswith("__main__.py") else "qq"
     if keep:
-        output.note(f"\nKept as {demo.NAME}. Explore it, and then remove it:")
+        output.note(f"\nKept as {project.NAME}. Explore it, and then remove it:")
         output.note(f"  {qq} studio\n  {qq} status --all\n  {qq} demo --remove")
     output.note(f'\nIn your own repository, run:\n  {qq} deliver --new "WHAT YOU WANT DONE"')
     output.finish(change.outcome)
@@ -78,7 +79,7 @@ def _kept_folder_lock() -> AbstractContextManager[None]:
 def _scratch(keep: bool) -> Iterator[Path]:
     if keep:
         with _kept_folder_lock():
-            demo.remove(records.demo_folder())
+            project.remove(records.demo_folder())
             yield files.private_dir(records.demo_folder())
     else:
         with tempfile.TemporaryDirectory(prefix="qq-demo-") as name:

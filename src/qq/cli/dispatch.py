@@ -11,8 +11,9 @@ import typer
 from qq.cli import output, run_view
 from qq.core import files, process, stop
 from qq.core.text import parse_duration
-from qq.dispatch import admission, dispatch
+from qq.dispatch import admission
 from qq.dispatch.budget import Budget
+from qq.dispatch.run import execute
 
 app = output.new_app()
 
@@ -61,7 +62,7 @@ def main(
     Example: qq dispatch implementer "Make the parser accept CRLF"
     """
     options = run_options(model, agent, timeout, budget, max_tokens)
-    carry_out(admission.admit(role, read_order(order), options), detach, as_json)
+    carry_out(admission.start_run(role, read_order(order), options), detach, as_json)
 
 
 def run_options(
@@ -79,8 +80,8 @@ def read_order(order: str) -> str:
 def carry_out(admitted: AbstractContextManager[admission.Job], detach: bool, as_json: bool) -> None:
     with admitted as job, stop.deferred_signals():
         if not detach:
-            dispatch.execute(job, run_view.progress(as_json))
-        elif process.detach(files.open_private(job.folder / "detached.log", "ab")):
-            dispatch.execute(job)
+            execute(job, run_view.progress(as_json))
+        elif process.detach(files.open_private(job.folder.detached_log, "ab")):
+            execute(job)
     run_view.verdict(job.run, as_json)
-    output.finish(job.run.outcome)
+    output.finish(job.run.progress.outcome)

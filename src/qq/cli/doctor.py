@@ -5,9 +5,9 @@ from datetime import datetime
 from qq.cli import output
 from qq.cockpit import doctor
 from qq.core.errors import Outcome
-from qq.core.repository import Repository
+from qq.core.git.repository import Repository
 from qq.core.text import listing
-from qq.upkeep import latest
+from qq.upkeep.reap import latest
 
 app = output.new_app()
 

@@ -6,8 +6,9 @@ import typer
 
 from qq.cli import output
 from qq.cockpit import handoff
-from qq.core import repository, stop
+from qq.core import stop
 from qq.core.errors import Outcome
+from qq.core.git import repository
 
 app = output.new_app()
 

@@ -10,8 +10,8 @@ import typer
 from qq.cli import output
 from qq.cli.agents import FromKey, reporting
 from qq.cockpit import home, terminals
-from qq.core import repository
 from qq.core.errors import QQError
+from qq.core.git import repository
 
 app = output.new_app()
 

@@ -7,8 +7,9 @@ from typing import Annotated
 import typer
 
 from qq.cli import output
-from qq.core import files, repository
-from qq.delivery import ideas
+from qq.core import files
+from qq.core.git import repository
+from qq.tasks.backlog import ideas
 
 app = output.new_app()
 

@@ -8,8 +8,8 @@ from typing import Annotated
 import typer
 
 from qq.cli import output
-from qq.cockpit import install, install_plan
-from qq.cockpit.install import Step
+from qq.cockpit import install
+from qq.cockpit.install import Step, plan
 from qq.core import config
 from qq.core.errors import Outcome, QQError
 from qq.core.text import count
@@ -38,8 +38,8 @@ def main(
     if unpinned and sys.stdin.isatty() and not (model or yes or dry_run):
         output.note("Delegates use Pi's default model, and follow it when you switch.")
         model = answer("Pin them to one instead? PROVIDER/ID[:THINKING], or Enter for no: ")
-    wants = install_plan.everything(model)
-    steps = install.plan(wants)
+    wants = plan.everything(model)
+    steps = install.steps_for(wants)
     if agreed(steps, yes, dry_run, as_json):
         steps = install.apply(wants)
     report(steps, dry_run, as_json)

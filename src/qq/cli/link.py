@@ -6,8 +6,8 @@ import typer
 
 from qq.cli import output
 from qq.cockpit import link
-from qq.core import repository
 from qq.core.errors import Outcome
+from qq.core.git import repository
 
 app = output.new_app()
 

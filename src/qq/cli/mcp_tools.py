@@ -18,8 +18,8 @@ from pydantic import Field
 from qq.cli import output
 from qq.cli import runs as runs_command
 from qq.cli import task as task_command
-from qq.cockpit import mcp_calls
-from qq.cockpit.mcp_calls import Line
+from qq.cockpit.mcp import calls
+from qq.cockpit.mcp.calls import Line
 from qq.core.errors import Outcome, QQError
 
 server = MCPServer(
@@ -151,7 +151,7 @@ async def _work(
         await context.report_progress(next(steps), message=f"{subject}: {line.get('text', '')}")
 
     try:
-        result = await mcp_calls.call(arguments, stdin, Path(cwd), report)
+        result = await calls.call(arguments, stdin, Path(cwd), report)
     except (QQError, OSError) as error:
         return _refusal(error)
     as_asked = (Outcome.SUCCEEDED, Outcome.RUNNING)

@@ -7,8 +7,8 @@ import msgspec
 import typer
 
 from qq.cli import output
-from qq.core import repository
 from qq.core.errors import Outcome, QQError, suggestion
+from qq.core.git import repository
 from qq.core.text import count
 from qq.observe import spans, store, times
 

@@ -5,8 +5,8 @@ from typing import Annotated
 import typer
 
 from qq.cli import output
-from qq.core import repository
 from qq.core.errors import QQError
+from qq.core.git import repository
 from qq.core.text import count, one_line
 from qq.upkeep import openwiki
 

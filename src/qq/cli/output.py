@@ -11,7 +11,7 @@ import msgspec
 import typer
 
 from qq.cli.manual import App
-from qq.core.errors import Outcome, QQError
+from qq.core.errors import Outcome, QQError, outcome_of
 from qq.core.text import one_line, printable
 
 Json = Annotated[bool, typer.Option("--json", help="Print JSON lines; the last is the result.")]
@@ -60,8 +60,7 @@ def conclude(outcome: Outcome, reason: str, as_json: bool, **more: Any) -> None:
 
 
 def error_result(error: QQError | OSError) -> dict[str, Any]:
-    outcome = error.outcome if isinstance(error, QQError) else Outcome.FAILED
-    return {"outcome": outcome, "reason": str(error)}
+    return {"outcome": outcome_of(error), "reason": str(error)}
 
 
 def table(rows: Sequence[Sequence[str]]) -> None:

@@ -8,7 +8,7 @@ from qq.cli import output
 from qq.core import pins
 from qq.core.errors import Outcome, QQError, suggestion
 from qq.core.text import listing
-from qq.dispatch.agents import pi_install
+from qq.models import pi_install
 
 app = output.new_app("Install or verify the pinned tools.\n\nExample: qq pins verify")
 

@@ -6,7 +6,7 @@ import typer
 
 from qq.cli import output
 from qq.core.text import parse_duration
-from qq.delivery import watch
+from qq.forges import watch
 
 app = output.new_app("Watch a pull request until it merges or closes.\n\nExample: qq pr watch 12")
 

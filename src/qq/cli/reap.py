@@ -7,11 +7,12 @@ import msgspec
 import typer
 
 from qq.cli import output
-from qq.core import repository, trash
 from qq.core.errors import Outcome
+from qq.core.git import repository
 from qq.core.text import count
-from qq.upkeep import apply, report, scan, undo
-from qq.upkeep.findings import Remark
+from qq.delivery import trash
+from qq.upkeep.reap import apply, report, scan, undo
+from qq.upkeep.reap.findings import Remark
 
 app = output.new_app("Clean up finished work, with a veto and an undo.\n\nExample: qq reap scan")
 MOST_ROWS = 30

@@ -5,10 +5,11 @@ from typing import Annotated
 import typer
 
 from qq.cli import output
-from qq.core import config, repository
+from qq.core import config
+from qq.core.git import repository
 from qq.core.text import format_duration
 from qq.dispatch import roles
-from qq.dispatch.cell import setup_memory
+from qq.sandbox.context import setup_memory
 
 app = output.new_app("List roles, or explain what one may do.\n\nExample: qq roles list")
 

@@ -9,21 +9,22 @@ from qq.cli import output
 from qq.core import config
 from qq.core.errors import Outcome
 from qq.core.text import clip, count, elapsed, listing, one_line
-from qq.dispatch.checks import Result
 from qq.dispatch.events import Event
 from qq.dispatch.journal import Watcher
-from qq.dispatch.runs import Run
-from qq.dispatch.sandbox.denials import Denial
+from qq.dispatch.record import Run
+from qq.sandbox.records import Denial
+from qq.verify.results import Result
 
-_BOOKKEEPING = (
-    "loans",
-    "found_dirty",
+_INTERNAL = (
     "briefed",
-    "trace",
-    "resumed",
-    "floor",
-    "others",
+    "external_commits",
+    "found_dirty",
+    "private_repos",
     "problems",
+    "protected_commit",
+    "resumed",
+    "rewritten",
+    "trace",
 )
 
 
@@ -48,20 +49,23 @@ def progress(as_json: bool, since: datetime | None = None, indent: str = "") -> 
     def watch(run: Run, event: Event) -> None:
         if not (line := describe(event)):
             return
-        spent = f"  [{run.usage}]" if event.kind == "tool_start" else ""
-        output.note(f"{elapsed(since or run.resumed or run.started):>7}  {indent}{line}{spent}")
+        spent = f"  [{run.progress.usage}]" if event.kind == "tool_start" else ""
+        output.note(
+            f"{elapsed(since or run.progress.resumed or run.progress.started):>7}  {indent}{line}{spent}"
+        )
         if as_json:
             step = {"event": event.kind, "run_id": run.run_id, "text": line.strip()}
-            output.json_line(step | {"usage": run.usage})
+            output.json_line(step | {"usage": run.progress.usage})
 
     return watch
 
 
 def result(run: Run) -> dict[str, Any]:
-    stored = msgspec.structs.asdict(run)
-    return {k: v for k, v in stored.items() if k not in _BOOKKEEPING} | {
-        "trace_id": run.trace.trace_id
-    }
+    """The run as `--json` gives it: in one level, without what only qq needs."""
+    found = {"run_id": run.run_id, "trace_id": run.progress.trace.trace_id}
+    for part in (run.asked, run.progress, run.measured):
+        found |= msgspec.structs.asdict(part)
+    return {key: value for key, value in found.items() if key not in _INTERNAL}
 
 
 def check_lines(results: list[Result]) -> str:
@@ -82,39 +86,50 @@ def verdict(run: Run, as_json: bool) -> None:
     if as_json:
         output.json_line(result(run))
         return
-    output.headline(run.outcome, run.reason or run.title)
+    output.headline(run.progress.outcome, run.progress.reason or run.asked.title)
     rows = []
-    if said := run.envelope:
+    if said := run.progress.envelope:
         rows += [
-            ("it says", "" if said.summary == run.reason else clip(said.summary, 20_000)),
+            ("it says", "" if said.summary == run.progress.reason else clip(said.summary, 20_000)),
             ("findings", "\n".join(finding.describe() for finding in said.findings)),
             ("questions", "\n".join(said.open_questions)),
             ("decisions", "\n".join(said.contestable_decisions)),
             ("risks", "\n".join(said.unresolved_risks)),
         ]
-    if run.writes:
-        changed = f"{count(len(run.commits), 'commit')}: {listing(run.files_changed) or 'no files'}"
+    if run.asked.writes:
+        changed = f"{count(len(run.measured.commits), 'commit')}: {listing(run.measured.files_changed) or 'no files'}"
         rows += [
             ("changed", changed),
-            ("uncommitted", listing(run.uncommitted) + " (not delivered)" * bool(run.uncommitted)),
-            ("checks", check_lines(run.checks) or "unchecked"),
-            ("branch", run.branch or ""),
-            ("worktree", run.worktree),
+            (
+                "uncommitted",
+                listing(run.measured.uncommitted)
+                + " (not delivered)" * bool(run.measured.uncommitted),
+            ),
+            ("checks", check_lines(run.measured.checks) or "unchecked"),
+            ("branch", run.asked.branch or ""),
+            ("worktree", run.asked.worktree),
         ]
-    took = elapsed(run.started, run.ended)
+    took = elapsed(run.progress.started, run.progress.ended)
     rows += [
-        ("warning", "\n".join(text for text in run.warnings if text not in run.reason)),
-        ("denied", denial_lines(run.denials)),
-        ("run", f"{run.run_id}, {run.model}, {took}, {run.usage}"),
+        (
+            "warning",
+            "\n".join(text for text in run.measured.warnings if text not in run.progress.reason),
+        ),
+        ("denied", denial_lines(run.measured.denials)),
+        ("run", f"{run.run_id}, {run.asked.model}, {took}, {run.progress.usage}"),
         ("next", _next_command(run)),
     ]
     output.fields(rows)
 
 
 def _next_command(run: Run) -> str:
-    match run.outcome:
+    match run.progress.outcome:
         case Outcome.SUCCEEDED:
-            return f"git diff {run.base[:12]} {run.head[:12]}" if run.writes else ""
+            return (
+                f"git diff {run.asked.base[:12]} {run.measured.head[:12]}"
+                if run.asked.writes
+                else ""
+            )
         case Outcome.RUNNING:
             return f"qq runs log -f {run.run_id}"
         case Outcome.BLOCKED:

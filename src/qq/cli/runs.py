@@ -19,9 +19,9 @@ from qq.cli.dispatch import (
     read_order,
     run_options,
 )
-from qq.core import repository
 from qq.core.errors import Outcome, QQError
-from qq.core.repository import Repository
+from qq.core.git import repository
+from qq.core.git.repository import Repository
 from qq.core.text import elapsed, one_line
 from qq.dispatch import admission, recovery, runs
 from qq.dispatch.admission import Job
@@ -36,7 +36,7 @@ def _find(reference: str | None) -> tuple[Repository, str]:
     if reference:
         repository.here()  # it may have moved here
         repo, run_id = runs.find(reference)
-        if not runs.folder(repo, run_id).exists():
+        if not repo.state.run(run_id).root.exists():
             gone = f"The repository of run {run_id} is no longer at {repo.common}."
             raise QQError(f"{gone} Run qq where it is now.")
         return repo, run_id
@@ -71,8 +71,8 @@ def list_runs(
         output.say("No runs yet. Start one with `qq dispatch`.")
     else:
         rows = [
-            (run.run_id, run.role, run.outcome, run.gate, elapsed(run.started, run.ended),
-             run.usage.cost, one_line(run.title, 50))
+            (run.run_id, run.asked.role, run.progress.outcome, run.measured.gate, elapsed(run.progress.started, run.progress.ended),
+             run.progress.usage.cost, one_line(run.asked.title, 50))
             for run in found
         ]  # fmt: skip
         output.table([("RUN", "ROLE", "OUTCOME", "CHECKS", "TIME", "COST", "TITLE"), *rows])
@@ -98,7 +98,7 @@ def log(
     Example: qq runs log -f 3f9c
     """
     repo, run_id = _find(run)
-    offset, started = 0, runs.load(repo, run_id).started
+    offset, started = 0, runs.load(repo, run_id).progress.started
     while True:
         more = follow and runs.is_alive(repo, run_id)
         for event, after in runs.events(repo, run_id, offset):
@@ -129,7 +129,7 @@ def cancel(run: RunId, as_json: output.Json = False) -> None:
     Example: qq runs cancel 3f9c
     """
     ended = recovery.cancel(*_find(run))
-    if ended.outcome is not Outcome.CANCELED:
+    if ended.progress.outcome is not Outcome.CANCELED:
         output.note("qq: the run had already ended.")
     run_view.verdict(ended, as_json)
 
@@ -160,7 +160,7 @@ def resume(
     if deliver:
         carry_out(_then_deliver(*found, message, options, as_json), detach, as_json)
     else:
-        carry_out(admission.readmit(*found, message, options), detach, as_json)
+        carry_out(admission.resume_run(*found, message, options), detach, as_json)
 
 
 @contextmanager
@@ -172,13 +172,13 @@ def _then_deliver(
     from qq.delivery import changes, delivery
 
     run = runs.load(repo, run_id)
-    change = changes.find(repo, run.task) if run.task else None
+    change = changes.find(repo, run.asked.task) if run.asked.task else None
     whole = delivery.repeating(change, options) if change else options
     # Unless it is given another, the run stays on its own model.
-    with admission.readmit(repo, run_id, message, replace(whole, model=options.model)) as job:
+    with admission.resume_run(repo, run_id, message, replace(whole, model=options.model)) as job:
         yield job
     change = change and changes.find(repo, change.task)  # it may have been merged meanwhile
-    if job.run.outcome is Outcome.SUCCEEDED and change and change.relies_on(run_id):
+    if job.run.progress.outcome is Outcome.SUCCEEDED and change and change.relies_on(run_id):
         change = deliver.carry_out(repo, change.task, whole, as_json)
         change_view.verdict(change, as_json)
         output.finish(change.outcome)

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from qq.cli import output
-from qq.core import repository
+from qq.core.git import repository
 from qq.core.text import one_line
 from qq.studio import overview
 from qq.studio.overview import Item, Overview

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from qq.cli import output
-from qq.core import repository
+from qq.core.git import repository
 from qq.studio import server
 
 app = output.new_app()

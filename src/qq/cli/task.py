@@ -6,10 +6,11 @@ import msgspec
 import typer
 
 from qq.cli import output
-from qq.core import repository
+from qq.core.git import repository
 from qq.core.text import listing
-from qq.delivery import tasks
-from qq.delivery.tasks import Backlog, Task
+from qq.tasks.backlog import tasks
+from qq.tasks.backlog.tasks import Backlog
+from qq.tasks.base import Task
 
 app = output.new_app("List or show Tasks, or find those that are ready.\n\nExample: qq task ready")
 

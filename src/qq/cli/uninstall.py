@@ -3,7 +3,7 @@
 from qq.cli import output
 from qq.cli.install import DryRun, Yes, agreed, report
 from qq.cockpit import install
-from qq.core import paths
+from qq.core import layout, paths
 
 app = output.new_app()
 
@@ -18,5 +18,5 @@ def main(yes: Yes = False, dry_run: DryRun = False, as_json: output.Json = False
     if agreed(steps, yes, dry_run, as_json):
         install.remove()
     report(steps, dry_run, as_json)
-    if (paths.state_dir() / "repos").exists() and not as_json:
+    if (layout.repositories()).exists() and not as_json:
         output.say(f"Runs, worktrees and traces stay in {paths.state_dir()}.")

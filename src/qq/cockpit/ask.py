@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from qq.cockpit import terminals
-from qq.core import config, files, paths, repository
+from qq.core import config, files, layout, paths
 from qq.core.errors import QQError
-from qq.core.git import Git
+from qq.core.git import Git, repository
 from qq.core.text import printable
 from qq.dispatch import roles
 
@@ -53,9 +53,9 @@ def readable_checkout() -> Git | None:
 
 def empty_checkout() -> Git:
     """A run belongs to a repository, so questions from elsewhere share one that holds nothing."""
-    tree = files.private_dir(paths.state_dir() / "questions")
+    tree = files.private_dir(layout.questions())
     empty = Git(tree / ".git", tree)
-    with files.lock(paths.state_dir() / "locks" / "questions.lock"):
+    with files.lock(layout.lock("questions")):
         if not empty.resolve("HEAD"):
             empty.run("init", "-q", "--template=", "--initial-branch=main")
             commit = ("commit", "-q", "--allow-empty", "--no-gpg-sign", "-m", "Nothing")

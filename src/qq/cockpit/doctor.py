@@ -11,16 +11,19 @@ from typing import Literal
 
 from msgspec import Struct
 
-from qq.cockpit import install_edits, install_plan
-from qq.core import config, paths, pins, programs, repository
+from qq import forges
+from qq.cockpit.install import edits, plan
+from qq.core import config, paths, pins, programs
 from qq.core.errors import QQError
-from qq.core.repository import Repository
+from qq.core.git import repository
+from qq.core.git.repository import Repository
 from qq.core.stop import Stop
 from qq.core.text import count, listing
-from qq.delivery import forges
-from qq.dispatch import agents, packages, roles, sandbox
-from qq.dispatch.agents import pi_models
+from qq.dispatch import agents, roles
+from qq.models import pi_models
 from qq.observe.spans import now
+from qq.sandbox import choice
+from qq.verify import packages
 
 REAP_OVERDUE_AFTER = timedelta(days=8)  # a weekly scan, and a day's grace
 _OPTIONAL = {"tmux": "`qq home` and `qq handoff`, or use herdr", "fzf": "`qqcd PATTERN`",
@@ -46,7 +49,7 @@ def _pin(name: str) -> Findings:
 
 
 def _sandbox() -> Findings:
-    chosen = sandbox.choose(config.operator_config().sandbox)
+    chosen = choice.choose(config.operator_config().sandbox)
     yield Finding("sandbox", "ok", f"{chosen.name} launched, and denied a read and a delete")
     if chosen.caveat:
         yield Finding("sandbox", "note", chosen.caveat)
@@ -82,14 +85,14 @@ def _login_file() -> Findings:
 
 
 def _mounts() -> Findings:
-    wanted = [*install_plan.mounts(), *install_plan.launchers()]
-    missing = [want.edit.path for want in wanted if not install_edits.in_place(want.edit)]
+    wanted = [*plan.mounts(), *plan.launchers()]
+    missing = [want.edit.path for want in wanted if not edits.in_place(want.edit)]
     if missing:
         yield Finding("mounts", "failed", f"not in place: {listing(missing, 4)}", "qq install")
     else:
         yield Finding("mounts", "ok", f"skills and extension in {pi_models.agent_folder()}")
-    rc = install_plan.shell()
-    if not (rc.blocked or install_edits.in_place(rc.edit)):
+    rc = plan.shell()
+    if not (rc.blocked or edits.in_place(rc.edit)):
         yield Finding("shell", "note", f"{rc.edit.path} lacks qq's line", "qq install")
 
 

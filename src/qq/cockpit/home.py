@@ -12,10 +12,11 @@ from qq.cockpit import terminals
 from qq.cockpit.terminals import agents, presence
 from qq.cockpit.terminals.base import Pane, Terminal
 from qq.cockpit.terminals.processes import Process
-from qq.core import files, paths, programs, repository
+from qq.core import files, paths, programs
 from qq.core.errors import QQError
-from qq.core.repository import Repository
-from qq.core.worktrees import slug
+from qq.core.git import repository
+from qq.core.git.repository import Repository
+from qq.core.git.worktrees import slug
 
 # A pane inherits from the terminal's server. These follow the caller, and none is a secret.
 _CARRIED = re.compile(
@@ -58,7 +59,7 @@ def pi_command(
     arguments: Iterable[str | Path] = (), variables: Mapping[str, str] = {}, log: Path | None = None
 ) -> list[str]:
     """The pinned Pi, for a pane. Its errors go to `log`, or else keep the pane open."""
-    from qq.dispatch.agents import pi_install, pi_models
+    from qq.models import pi_install, pi_models
 
     carried = {k: v for k, v in programs.safe_search(os.environ).items() if _CARRIED.fullmatch(k)}
     carried["XDG_STATE_HOME"] = str(paths.state_dir().parent)
@@ -72,7 +73,7 @@ def pi_command(
 def open_home(terminal: Terminal, repo: Repository) -> Opened:
     """Makes whatever is missing, and focuses the home."""
     repo.register()
-    with files.lock(repo.state / "home.lock"):
+    with files.lock(repo.state.lock("home")):
         panes = terminal.panes()
         found = find(repo, panes)
         name = found.space_name if found else free_name(_name(repo), (p.space_name for p in panes))

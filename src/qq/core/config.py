@@ -1,6 +1,7 @@
 """The operator's config, and the `qq.yaml` on a repository's default branch."""
 
 import os
+from functools import cache
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -8,7 +9,7 @@ from msgspec import Meta, Struct, field
 
 from qq.core import documents, files, paths
 from qq.core.errors import QQError, suggestion
-from qq.core.repository import Repository
+from qq.core.git.repository import Repository
 
 GATE_FILE = "qq.yaml"
 
@@ -133,7 +134,17 @@ def operator_file() -> Path:
 
 
 def operator_config() -> OperatorConfig:
-    path = operator_file()
+    """The operator's config, read once, so that all of a command goes by the same settings."""
+    return _load(operator_file())
+
+
+def reload() -> None:
+    """Has the next `operator_config` read the file again: for a server, at each request."""
+    _load.cache_clear()
+
+
+@cache
+def _load(path: Path) -> OperatorConfig:
     if not path.exists():
         return OperatorConfig()
     parsed = documents.parse_yaml(files.read_text(path), path)

@@ -27,6 +27,11 @@ class QQError(Exception):
         self.outcome = outcome
 
 
+def outcome_of(error: QQError | OSError) -> Outcome:
+    """How work ends when `error` stops it."""
+    return error.outcome if isinstance(error, QQError) else Outcome.FAILED
+
+
 def suggestion(wrong: str, known: Iterable[str]) -> str:
     """A sentence to follow "unknown X": the nearest name, or else the choices."""
     from difflib import get_close_matches

@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO, TypeVar
+from typing import IO, Any, ClassVar, TypeVar
 
 import msgspec
 
@@ -15,13 +15,18 @@ from qq.core import paths
 from qq.core.errors import QQError
 
 MB = 1024 * 1024
-FORMAT_VERSION = 1
 
 
 class Record(msgspec.Struct, kw_only=True):
-    """Base of every JSON file qq stores."""
+    """Base of every JSON file qq stores. A kind whose format changes raises both numbers."""
 
-    version: int = FORMAT_VERSION
+    FORMAT: ClassVar[int] = 1
+    version: int = 1
+
+    @classmethod
+    def migrate(cls, stored: dict[str, Any]) -> dict[str, Any]:
+        """Returns the content of an older format's file in today's format."""
+        return stored
 
 
 R = TypeVar("R", bound=Record)
@@ -119,17 +124,27 @@ def save(path: Path, record: Record, spare: bool = False, durable: bool = False)
 
 
 def load(path: Path, kind: type[R]) -> R:
+    """Reads a record of today's format or an older one. The file is left as it is."""
     content = path.read_bytes()
     try:
-        record = msgspec.json.decode(content, type=kind)
-    except msgspec.DecodeError as error:
+        return decode_record(content, kind, path)
+    except (msgspec.DecodeError, LookupError, TypeError) as error:
         if not content.endswith(b"\n"):  # cut short
             with suppress(FileNotFoundError, QQError):
                 return load(spare_of(path), kind)
         raise QQError(f"{path} is damaged ({error}). Move it away to go on without it.") from None
-    if record.version > FORMAT_VERSION:
-        raise QQError(f"{path} was written by a newer qq. Upgrade qq to read it.")
-    return record
+
+
+def decode_record(content: bytes, kind: type[R], source: object) -> R:
+    with suppress(msgspec.ValidationError):
+        record = msgspec.json.decode(content, type=kind)
+        if record.version == kind.FORMAT:
+            return record
+    stored = msgspec.json.decode(content, type=dict[str, Any])
+    version = stored.get("version", 1)
+    if version > kind.FORMAT:
+        raise QQError(f"{source} was written by a newer qq. Upgrade qq to read it.")
+    return msgspec.convert(kind.migrate(stored) if version < kind.FORMAT else stored, kind)
 
 
 def remove_tree(path: Path) -> None:

@@ -18,6 +18,7 @@ _PACKAGE = real(__file__).parent.parent
 
 # Holds delegation/, extensions/ and the other data folders: a wheel's copy, or the checkout.
 INSTALL = _PACKAGE / "data" if (_PACKAGE / "data").is_dir() else _PACKAGE.parent.parent
+ENVELOPE_SCHEMA = INSTALL / "delegation" / "manifests" / "completion-envelope.schema.json"
 
 
 def python_module(name: str) -> list[str]:

@@ -12,8 +12,8 @@ from msgspec import Struct, field
 
 from qq.core import files
 from qq.core.errors import Outcome, QQError
-from qq.core.repository import Repository
-from qq.delivery.forges.base import Check, PullRequest
+from qq.core.git.repository import Repository
+from qq.forges.base import Check, PullRequest
 from qq.observe.spans import Context
 from qq.observe.usage import Usage
 
@@ -100,7 +100,7 @@ class Change(files.Record, kw_only=True):
 
 
 def folder(repo: Repository, task_id: str) -> Path:
-    return repo.state / "changes" / re.sub(r"[^\w.-]|^\.", "_", task_id.lower())
+    return repo.state.changes / re.sub(r"[^\w.-]|^\.", "_", task_id.lower())
 
 
 def busy(task_id: str) -> Taken:
@@ -153,7 +153,7 @@ def notice_new_commits(repo: Repository, found: list[Change]) -> None:
 
 
 def task_ids(repo: Repository) -> list[str]:
-    return sorted(path.parent.name for path in repo.state.glob("changes/*/change.json"))
+    return sorted(path.parent.name for path in repo.state.changes.glob("*/change.json"))
 
 
 def next_command(change: Change) -> str:

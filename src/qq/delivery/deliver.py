@@ -8,15 +8,19 @@ same loop also resumes a delivery that was killed.
 from contextlib import suppress
 from threading import Thread
 
-from qq.core import git, worktrees
+from qq.core import git
 from qq.core.errors import Outcome, QQError
+from qq.core.git import worktrees
 from qq.core.text import count
-from qq.delivery import ci, orders, publish, review, task_branch
+from qq.delivery import orders
 from qq.delivery.changes import Feedback
 from qq.delivery.delivery import IMPLEMENTER, Delivery, flags_of, stopped_by
-from qq.dispatch import admission, packages, prompts
-from qq.dispatch.runs import Run
+from qq.delivery.steps import ci, publish, review
+from qq.dispatch import admission, prompts
+from qq.dispatch.record import Run
 from qq.observe.spans import now
+from qq.tasks.backlog import task_branch
+from qq.verify import packages
 
 
 def deliver(work: Delivery) -> None:
@@ -46,9 +50,9 @@ def _record_killed_attempt(work: Delivery) -> None:
     if not (trace := work.change.trace):
         return
     found = filter(None, map(work.run, work.change.runs))
-    if own := [run for run in found if run.trace.parent_span_id == trace.span_id]:
-        start = min(run.resumed or run.started for run in own)
-        end = max(run.ended or start for run in own)
+    if own := [run for run in found if run.progress.trace.parent_span_id == trace.span_id]:
+        start = min(run.progress.resumed or run.progress.started for run in own)
+        end = max(run.progress.ended or start for run in own)
         work.record_span(trace, "invoke_workflow", start, False, end, outcome=Outcome.FAILED.value)
 
 
@@ -79,7 +83,7 @@ def _take_in_edits(work: Delivery) -> None:
         news, pending = orders.task_edited(work.task), change.feedback
         if pending and pending.head == before:
             news.text, news.keys = f"{news.text}\n\n{pending.text}", pending.keys
-        news.head, news.turn = work.head, run.turns
+        news.head, news.turn = work.head, run.progress.turns
         change.feedback = news
     change.terms, change.title = terms, work.task.title
     work.save()
@@ -91,8 +95,13 @@ def _implement(work: Delivery) -> Feedback | None:
     run, feedback = work.run(change.implementer), change.feedback
     if run and change.checked == head and not feedback:
         return None
-    heard = bool(run and feedback and run.turns > feedback.turn)
-    if run and run.outcome is Outcome.BLOCKED and run.head == head and (heard or not feedback):
+    heard = bool(run and feedback and run.progress.turns > feedback.turn)
+    if (
+        run
+        and run.progress.outcome is Outcome.BLOCKED
+        and run.measured.head == head
+        and (heard or not feedback)
+    ):
         raise stopped_by(run)
     if feedback and feedback.head != head and not heard:
         feedback = None  # it was about a commit that someone has since built on
@@ -111,28 +120,28 @@ def _implement(work: Delivery) -> Feedback | None:
         last_chance=change.attempts >= work.settings.attempts,
     )  # fmt: skip
     if run:
-        answered = heard and run.envelope is not None
+        answered = heard and run.progress.envelope is not None
         message = feedback.text if feedback and not answered else None
-        admitted = admission.readmit(work.repo, run.run_id, message, options)
+        admitted = admission.resume_run(work.repo, run.run_id, message, options)
     else:
         order = orders.for_implementer(work.task, feedback)
-        admitted = admission.admit(IMPLEMENTER, order, options, work.checkout)
+        admitted = admission.start_run(IMPLEMENTER, order, options, work.checkout)
 
     def on_admission(run_id: str) -> None:
         change.implementer = run_id
         rehearsal.start()
 
     run = work.execute(admitted, on_admission)
-    rejected = run.outcome is Outcome.EXHAUSTED and run.problems
-    change.gate = run.gate
-    if not rejected and run.outcome is not Outcome.SUCCEEDED:
+    rejected = run.progress.outcome is Outcome.EXHAUSTED and run.measured.problems
+    change.gate = run.measured.gate
+    if not rejected and run.progress.outcome is not Outcome.SUCCEEDED:
         raise stopped_by(run)
     change.answered += feedback.keys if feedback else []
     change.feedback, change.reviews = None, {}
     if rejected:
         change.checked = None
-        return Feedback(run.reason, prompts.repair(run.problems))
-    change.checked = run.head
+        return Feedback(run.progress.reason, prompts.repair(run.measured.problems))
+    change.checked = run.measured.head
     work.save()
     return None
 
@@ -150,14 +159,14 @@ def _rehearse(work: Delivery, head: str) -> None:
 def _send_back(work: Delivery, feedback: Feedback) -> None:
     """One count of attempts covers repairs, review and CI together."""
     change, run = work.change, work.run(work.change.implementer)
-    feedback.head, feedback.turn = work.head, run.turns if run else 0
+    feedback.head, feedback.turn = work.head, run.progress.turns if run else 0
     change.feedback = feedback
     if change.attempts >= work.settings.attempts:
         change.out_of_attempts, tries = True, count(change.attempts, "attempt")
         raise QQError(f"Stopped after {tries}. {feedback.headline}", Outcome.EXHAUSTED)
     change.attempts += 1
     work.save()
-    if not (run and run.problems):  # a run announces its own
+    if not (run and run.measured.problems):  # a run announces its own
         work.tell(f"back to the implementer: {feedback.headline}")
 
 

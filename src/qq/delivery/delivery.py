@@ -8,26 +8,29 @@ from typing import Any
 
 from msgspec.structs import astuple
 
+from qq import forges
 from qq.core import config
 from qq.core.config import DeliverySettings
 from qq.core.errors import Outcome, QQError
 from qq.core.git import Git
-from qq.core.repository import Repository
+from qq.core.git.repository import Repository
 from qq.core.stop import Stop
 from qq.core.text import parse_duration
-from qq.delivery import changes, forges, lifecycle, tasks
+from qq.delivery import changes, lifecycle
 from qq.delivery.changes import Change, Flags, Stage
-from qq.delivery.forges.base import Forge
 from qq.delivery.slots import Slot
-from qq.delivery.tasks import Task
-from qq.dispatch import admission, dispatch, recovery, roles, runs, workspace
+from qq.dispatch import admission, recovery, roles
 from qq.dispatch.admission import Job, Options
 from qq.dispatch.budget import Budget
 from qq.dispatch.journal import Watcher
-from qq.dispatch.runs import Run
+from qq.dispatch.record import Run
+from qq.dispatch.run import execute
+from qq.forges.base import Forge
 from qq.observe import store
 from qq.observe.spans import Context, now
 from qq.observe.usage import Usage
+from qq.tasks.backlog import tasks
+from qq.tasks.base import Task
 
 IMPLEMENTER = "implementer"
 Teller = Callable[[str, str], None]  # a Task's id, and a line of progress
@@ -53,7 +56,7 @@ class Delivery:
 
     @property
     def head(self) -> str:
-        return workspace.head(self.checkout)
+        return self.checkout.head()
 
     def save(self) -> None:
         changes.save(self.repo, self.change)
@@ -66,7 +69,7 @@ class Delivery:
 
     def run(self, run_id: str | None) -> Run | None:
         """None also for a run whose record has been reaped."""
-        if run_id and (runs.folder(self.repo, run_id) / "run.json").exists():
+        if run_id and (self.repo.state.run(run_id).record).exists():
             return recovery.current(self.repo, run_id)
         return None
 
@@ -81,8 +84,8 @@ class Delivery:
             if job.run.run_id not in self.change.runs:
                 self.change.runs.append(job.run.run_id)
             self.save()
-            run = dispatch.execute(job, self.watch)
-        spent = (found.usage for found in map(self.run, self.change.runs) if found)
+            run = execute(job, self.watch)
+        spent = (found.progress.usage for found in map(self.run, self.change.runs) if found)
         self.change.usage = sum(spent, Usage())
         return run
 
@@ -100,11 +103,11 @@ class Delivery:
 
 def stopped_by(run: Run) -> QQError:
     """How a delivery ends when one of its runs neither succeeded nor can simply be sent back."""
-    reason = f"The {run.role}: {run.reason}"
-    if run.outcome is Outcome.BLOCKED:
-        questions = " ".join(run.envelope.open_questions) if run.envelope else ""
+    reason = f"The {run.asked.role}: {run.progress.reason}"
+    if run.progress.outcome is Outcome.BLOCKED:
+        questions = " ".join(run.progress.envelope.open_questions) if run.progress.envelope else ""
         reason += f' {questions}\nAnswer with `qq runs resume {run.run_id} "ANSWER" --deliver`.'
-    return QQError(reason, run.outcome)
+    return QQError(reason, run.progress.outcome)
 
 
 def preflight(repo: Repository, options: Options) -> DeliverySettings:

@@ -6,9 +6,9 @@ from collections.abc import Iterable
 
 from qq.core.config import GATE_FILE
 from qq.core.text import clip, count, format_duration, listing, printable
-from qq.delivery import review
 from qq.delivery.delivery import Delivery
-from qq.dispatch.runs import Run
+from qq.delivery.steps import review
+from qq.dispatch.record import Run
 from qq.observe.spans import now
 
 FORGE_FOLDERS = (".github", ".gitea", ".forgejo")
@@ -37,13 +37,15 @@ def inert(text: str, limit: int = 1500) -> str:
 
 def body(work: Delivery) -> str:
     change, implemented = work.change, work.run(work.change.implementer)
-    assert implemented and implemented.envelope
-    reviews = [run for run in map(work.run, change.reviews.values()) if run and run.envelope]
-    said = implemented.envelope
-    everyone = [run.envelope for run in (implemented, *reviews) if run.envelope]
+    assert implemented and implemented.progress.envelope
+    reviews = [
+        run for run in map(work.run, change.reviews.values()) if run and run.progress.envelope
+    ]
+    said = implemented.progress.envelope
+    everyone = [run.progress.envelope for run in (implemented, *reviews) if run.progress.envelope]
     took = format_duration((now() - change.started).total_seconds())
     sections = {
-        "Look closely": _bullets(_flags(work, implemented.head)),
+        "Look closely": _bullets(_flags(work, implemented.measured.head)),
         "Checks that qq ran": _checks(work, implemented),
         "Acceptance criteria": _bullets(inert(c.text) for c in work.task.criteria),
         "What the implementer says": inert(said.summary, 8000),
@@ -56,7 +58,7 @@ def body(work: Delivery) -> str:
     lead = f"Delivers {inert(change.task)}: {inert(work.task.title)}"
     footer = (
         f"qq: {took}, {count(change.attempts, 'attempt')}, {change.usage}, "
-        f"{inert(implemented.model)}. Trace `{work.trace.trace_id}`."
+        f"{inert(implemented.asked.model)}. Trace `{work.trace.trace_id}`."
     )
     return "\n\n".join([lead, "\n\n".join(parts)[:_LONGEST_BODY], "---", footer])
 
@@ -85,22 +87,24 @@ def _checks(work: Delivery, run: Run) -> str:
     rows = [
         f"| {inert(r.title)} | {r.kind} | {'passed' if r.passed else 'failed'} | "
         f"{format_duration((r.ended - r.started).total_seconds())} |"
-        for r in run.checks
+        for r in run.measured.checks
     ]
     table = "\n".join(["| Command | Kind | Result | Time |", "|---|---|---|---|", *rows])
-    ran = f"On a fresh checkout of {run.head}:\n\n{table}"
+    ran = f"On a fresh checkout of {run.measured.head}:\n\n{table}"
     names = inert(listing((check.name for check in work.change.ci_checks), 30))
     ci = {"green": f"CI is green on this commit: {names}.", "none": "This repository has no CI."}
-    unchecked = f"**unchecked**: {GATE_FILE} declares no check for this change ({run.head})."
+    unchecked = (
+        f"**unchecked**: {GATE_FILE} declares no check for this change ({run.measured.head})."
+    )
     return f"{ran if rows else unchecked}\n\n{ci.get(work.change.ci or '', 'CI is not green yet.')}"
 
 
 def _review(reviews: list[Run]) -> str:
     verdicts = [
-        f"**No blocking findings** from {inert(run.role)} ({inert(run.model)}): "
-        f"{inert(run.envelope.summary, 4000)}"
+        f"**No blocking findings** from {inert(run.asked.role)} ({inert(run.asked.model)}): "
+        f"{inert(run.progress.envelope.summary, 4000)}"
         for run in reviews
-        if run.envelope
+        if run.progress.envelope
     ]
     advice = _bullets(inert(finding.describe()) for finding in review.findings(reviews))
     return "\n\n".join(filter(None, [*verdicts, advice]))

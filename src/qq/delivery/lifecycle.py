@@ -4,17 +4,20 @@ import itertools
 from contextlib import nullcontext
 from pathlib import Path
 
-from qq.core import config, merged, reflogs, trash, worktrees
+from qq.core import config
 from qq.core.errors import Outcome, QQError
-from qq.core.git import Git
-from qq.core.history import lines
-from qq.core.repository import Repository
-from qq.delivery import changes, orders, task_branch
+from qq.core.git import Git, worktrees
+from qq.core.git.repository import Repository
+from qq.delivery import changes, orders, trash
 from qq.delivery.changes import Change
-from qq.delivery.forges.base import Forge
-from qq.delivery.tasks import Backlog, Task
+from qq.delivery.merges import merged, reflogs
+from qq.delivery.merges.history import lines
 from qq.dispatch import recovery
+from qq.forges.base import Forge
 from qq.observe.spans import now
+from qq.tasks.backlog import task_branch
+from qq.tasks.backlog.tasks import Backlog
+from qq.tasks.base import Task
 
 
 def branch_prefix(task_id: str) -> str:

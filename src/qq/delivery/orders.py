@@ -5,8 +5,8 @@ import re
 
 from qq.core.text import clip
 from qq.delivery.changes import Feedback
-from qq.delivery.tasks import Task
-from qq.dispatch.runs import Run
+from qq.dispatch.record import Run
+from qq.tasks.base import Task
 
 LONGEST_DIFF = 200_000
 
@@ -40,12 +40,12 @@ def task_edited(task: Task) -> Feedback:
 
 
 def summary(run: Run) -> str:
-    return clip(run.envelope.summary, 8000) if run.envelope else ""
+    return clip(run.progress.envelope.summary, 8000) if run.progress.envelope else ""
 
 
 def for_reviewer(task: Task, implemented: Run, fork: str, diff: str, earlier: list[str]) -> str:
-    results = "\n".join(f"- `{r.title}`: exit {r.exit_code}" for r in implemented.checks)
-    span = f"{fork[:12]}..{implemented.head[:12]}"
+    results = "\n".join(f"- `{r.title}`: exit {r.exit_code}" for r in implemented.measured.checks)
+    span = f"{fork[:12]}..{implemented.measured.head[:12]}"
     if len(diff) > LONGEST_DIFF:
         diff = f"{diff[:LONGEST_DIFF]}\n[Cut here. Read the rest with `git diff {span}`.]"
     parts = [

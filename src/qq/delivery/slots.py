@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 
-from qq.core import files, paths
+from qq.core import files, layout
 from qq.core.stop import Stop
 
 _NO_LIMIT = 10**6
@@ -18,7 +18,7 @@ class Slot:
     def __init__(self, jobs: int | None = None) -> None:
         """With no limit of its own, it still counts, and still obeys those of others."""
         self._jobs = jobs or _NO_LIMIT
-        self._folder = paths.state_dir() / "jobs"
+        self._folder = layout.job_tickets()
         self._held = ExitStack()
         self._ticket: Path | None = None
 

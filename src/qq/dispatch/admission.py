@@ -1,54 +1,47 @@
-"""Admitting a run: every refusal is made here, before a delegate starts."""
+"""Starting and resuming a run. Every refusal is made here, before a delegate starts."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from qq.core import config, files, repository, worktrees
-from qq.core.config import Gate, OperatorConfig
+import msgspec
+
+from qq.core import config, files
+from qq.core.config import Gate
 from qq.core.errors import Outcome, QQError
-from qq.core.git import Git
-from qq.core.repository import Repository
+from qq.core.git import Git, repository, worktrees
+from qq.core.git.repository import Repository
+from qq.core.layout import RunFolder
 from qq.core.stop import Stop
 from qq.core.text import one_line
-from qq.dispatch import (
-    agents,
-    checks,
-    private_git,
-    prompts,
-    recovery,
-    roles,
-    runs,
-    sandbox,
-    workspace,
-)
+from qq.dispatch import agents, prompts, recovery, roles, runs
 from qq.dispatch.agents.base import Agent
 from qq.dispatch.budget import Budget
-from qq.dispatch.cell import Cell
 from qq.dispatch.journal import Journal
+from qq.dispatch.record import Asked, Measured, Progress, Run
 from qq.dispatch.roles import Role
-from qq.dispatch.runs import Run
-from qq.dispatch.sandbox.base import Sandbox
 from qq.observe.spans import Context, Phase, now
+from qq.sandbox import choice, private_git
+from qq.sandbox.base import Sandbox
+from qq.sandbox.context import SandboxContext
+from qq.verify import checks
 
-ATTEMPTS = 3
 LARGEST_ORDER = 4 * files.MB
+_UNFINISHED = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply")
 
 
 @dataclass(frozen=True)
 class Options:
+    """What a command may set for a run, in place of its role's settings."""
+
     model: str | None = None
     agent: str | None = None
     timeout: float | None = None
-    attempts: int = ATTEMPTS
     budgets: tuple[Budget, ...] = ()
     task: str | None = None
     phase: Phase | None = None
-    floor: str | None = None  # a commit that has been pushed, and so may not be rewritten
-    # Set by a delivery, which adds a commit of its own here and sends problems back itself.
-    before_checks: Callable[[Run], None] | None = None
-    last_chance: bool = True
+    protected_commit: str | None = None  # it has been pushed, and so may not be rewritten
     parent: Context | None = None  # the span to nest under; by default, the inherited one
 
     def context(self) -> Context:
@@ -57,31 +50,55 @@ class Options:
 
 @dataclass
 class Job:
-    """An admitted run. It holds its locks, and nothing about it can be refused any more."""
+    """A run that holds its locks, and that nothing can refuse any more."""
 
     run: Run
     role: Role
     agent: Agent
     gate: Gate
     checkout: Git
-    cell: Cell
+    cell: SandboxContext
     journal: Journal
     options: Options
-    new_worktree: bool = False
-    message: str | None = None  # set when the run is resumed
-    verify_first: bool = False  # its last envelope can be judged with no more model work
+    follow_up: str | None = None  # what a resumed run is told next
+    needs_turn: bool = True  # else its last envelope can be judged with no more model work
 
     @property
-    def folder(self) -> Path:
-        return runs.folder(self.cell.repo, self.run.run_id)
+    def folder(self) -> RunFolder:
+        return self.cell.repo.state.run(self.run.run_id)
 
     @property
     def runner(self) -> checks.Runner:
-        log, logs = self.journal, self.folder / "logs"
-        return checks.Runner(self.cell, self.gate, logs, log.command_started, log.command_ended)
+        return checks.Runner(
+            cell=self.cell,
+            gate=self.gate,
+            logs=self.folder.logs,
+            on_start=self.journal.command_started,
+            on_result=self.journal.command_ended,
+        )
+
+
+@dataclass(frozen=True)
+class _Tools:
+    """What a run needs from the operator's settings. Gathering them makes most refusals."""
+
+    role: Role
+    gate: Gate
+    agent: Agent
+    sandbox: Sandbox
+
+    @staticmethod
+    def gather(repo: Repository, role: Role, options: Options) -> "_Tools":
+        return _Tools(
+            role=role,
+            gate=config.gate(repo) if role.writes else Gate(),
+            agent=connect(role, options),
+            sandbox=choice.choose(config.operator_config().sandbox),
+        )
 
 
 def connect(role: Role, options: Options) -> Agent:
+    """Returns the role's agent, or refuses one that the budgets could not stop."""
     agent = agents.connect(role, options.agent, options.model)
     for budget in options.budgets:
         budget.require_meter(agent)
@@ -89,98 +106,151 @@ def connect(role: Role, options: Options) -> Agent:
 
 
 @contextmanager
-def admit(role_name: str, order: str, options: Options, start: Git | None = None) -> Iterator[Job]:
-    """Makes every refusal before anything is created, then claims a place to work."""
+def start_run(
+    role_name: str, order: str, options: Options, start: Git | None = None
+) -> Iterator[Job]:
+    """Claims a place to work for a new run. Refusals come before anything is created."""
     if not order.strip():
         raise QQError("The work order is empty. Say what the delegate should do.")
-    settings = config.operator_config()
-    role = roles.load(role_name, settings)
-    repo, here = (
-        (Repository(private_git.common_folder(start)), start) if start else repository.locate()
-    )
-    base, checkout = workspace.head(here), here
-    gate = config.gate(repo) if role.writes else Gate()
-    agent = connect(role, options)
-    confinement = sandbox.choose(settings.sandbox)
+    role = roles.load(role_name, config.operator_config())
+    if start:
+        repo, checkout = Repository(private_git.common_folder(start)), start
+    else:
+        repo, checkout = repository.locate()
+    base = checkout.head()
+    tools = _Tools.gather(repo, role, options)
 
-    copy = settings.repository(repo).copy
-    run_id, title = runs.new_id(), one_line(order.strip().partition("\n")[0].lstrip("# "))
+    run_id = runs.new_id()
+    title = one_line(order.strip().partition("\n")[0].lstrip("# "))
     with ExitStack() as locks:
         repo.register()
         if role.writes:
             branch = f"qq/{worktrees.slug(title, 32) or role.name}-{run_id[-4:]}"
-            checkout = workspace.for_writer(repo, here, branch, locks)
-            # Where the agent is the first to need the files, they arrive while it starts.
-            submodules = Git(repo.common, repo.primary).submodules()
-            if gate.setup or copy or submodules or not agent.starts_early:
-                worktrees.check_out(repo, checkout, copy)
+            checkout = _claim_worktree(repo, checkout, branch, locks)
             recovery.settle_writer(repo, checkout)
-            base = workspace.head(checkout)
-        run = Run(
-            run_id=run_id, title=title, task=options.task, role=role.name,
+            base = checkout.head()
+        asked = Asked(
+            title=title,
+            task=options.task,
+            role=role.name,
             phase=options.phase or role.phase,
-            writes=role.writes, agent=agent.name, model=agent.model, sandbox=confinement.name,
-            timeout=options.timeout or role.timeout, worktree=str(checkout.tree),
-            branch=checkout.branch(), started=now(), trace=options.context(),
-            base=base, head=base, floor=base,
-        )  # fmt: skip
-        locks.enter_context(files.lock(runs.folder(repo, run_id) / "lock"))
-        files.write_atomic(runs.folder(repo, run_id) / "order.md", order)
-        job = _job(repo, run, role, agent, gate, checkout, confinement, settings, options)
-        yield replace(job, new_worktree=checkout != here and not copy)
+            writes=role.writes,
+            agent=tools.agent.name,
+            model=tools.agent.model,
+            sandbox=tools.sandbox.name,
+            timeout=options.timeout or role.timeout,
+            worktree=str(checkout.tree),
+            branch=checkout.branch(),
+            base=base,
+        )
+        progress = Progress(started=now(), trace=options.context(), protected_commit=base)
+        run = Run(run_id=run_id, asked=asked, progress=progress, measured=Measured(head=base))
+        folder = repo.state.run(run_id)
+        locks.enter_context(files.lock(folder.lock))
+        files.write_atomic(folder.order, order)
+        yield _job(repo, run, checkout, tools=tools, options=options)
+
+
+def _claim_worktree(repo: Repository, here: Git, branch: str, locks: ExitStack) -> Git:
+    """Locks the linked worktree that qq was started in, or else a new one on `branch`."""
+    current = here.branch()
+    # Commits on the default branch would be a merge that the operator never made.
+    if here.folder == repo.common or current == repo.default_branch:
+        copy = config.operator_config().repository(repo).copy
+        made = worktrees.create(repo, branch, here.head(), copy)
+        locks.enter_context(worktrees.writer_lock(made))
+        return made
+    locks.enter_context(worktrees.writer_lock(here))
+    if any((here.folder / name).exists() for name in _UNFINISHED):
+        raise QQError(f"A merge or rebase is unfinished in {here.tree}. Finish or abort it first.")
+    if current is None:
+        here.run("branch", "--no-track", "--", branch, "HEAD")
+        here.run("symbolic-ref", "HEAD", f"refs/heads/{branch}")
+    return here
 
 
 @contextmanager
-def readmit(repo: Repository, run_id: str, message: str | None, options: Options) -> Iterator[Job]:
-    """Admits an ended run again, to go on in the same session and worktree."""
+def resume_run(
+    repo: Repository, run_id: str, message: str | None, options: Options
+) -> Iterator[Job]:
+    """Claims an ended run again, to go on in the same session and worktree."""
     recovery.current(repo, run_id)
+    folder = repo.state.run(run_id)
     with ExitStack() as locks:
-        folder = runs.folder(repo, run_id)
-        locks.enter_context(files.lock(folder / "lock", f"Run {run_id} is still running."))
-        run, settings = runs.load(repo, run_id), config.operator_config()
-        if run.outcome is Outcome.SUCCEEDED and not (message or options.before_checks):
-            raise QQError(f"Run {run_id} has succeeded. Give a message to ask for more.")
-        role, checkout = roles.load(run.role, settings), repo.checkout_at(Path(run.worktree))
-        if run.loans:
-            raise QQError(f"Run {run_id} cannot go on yet. {' '.join(run.warnings)}")
-        if role.writes != run.writes:
+        locks.enter_context(files.lock(folder.lock, f"Run {run_id} is still running."))
+        run = runs.load(repo, run_id)
+        role = roles.load(run.asked.role, config.operator_config())
+        checkout = repo.checkout_at(Path(run.asked.worktree))
+        if run.progress.private_repos:
+            raise QQError(f"Run {run_id} cannot go on yet. {' '.join(run.measured.warnings)}")
+        if role.writes != run.asked.writes:
             raise QQError(f"Run {run_id} cannot go on. See `qq runs show`, and dispatch afresh.")
         if role.writes:
             locks.enter_context(worktrees.writer_lock(checkout))
             recovery.settle_writer(repo, checkout)
-            if checkout.branch() != run.branch:
-                raise QQError(f"{checkout.tree} has left {run.branch}. Switch back to it first.")
-        gate = config.gate(repo) if role.writes else Gate()
-        agent = connect(role, replace(options, agent=run.agent, model=options.model or run.model))
-        confinement = sandbox.choose(settings.sandbox)
+            if checkout.branch() != run.asked.branch:
+                left = f"{checkout.tree} has left {run.asked.branch}."
+                raise QQError(f"{left} Switch back to it first.")
+        own = replace(options, agent=run.asked.agent, model=options.model or run.asked.model)
+        tools = _Tools.gather(repo, role, own)
 
-        (folder / "cancel").unlink(missing_ok=True)
-        follow_up = prompts.follow_up(message, run.reason) if message or run.briefed else None
-        complete = run.envelope is not None and run.envelope.status == "complete"
-        if run.problems and not message:
-            follow_up = prompts.repair(run.problems)
-        moved = run.writes and workspace.head(checkout) != run.head
-        verify_first = complete and not message and (moved or not run.problems)
-        run.outcome, run.reason, run.ended, run.problems = Outcome.RUNNING, "", None, []
-        run.envelope = run.envelope if verify_first else None
-        if options.floor and not checkout.is_ancestor(options.floor, run.floor):
-            run.floor = options.floor
-        run.model, run.sandbox, run.resumed = agent.model, confinement.name, now()
-        run.timeout = options.timeout or run.timeout
-        run.trace = options.parent.child() if options.parent else run.trace.sibling()
-        job = _job(repo, run, role, agent, gate, checkout, confinement, settings, options)
-        yield replace(job, message=follow_up, verify_first=verify_first)
+        folder.cancel_request.unlink(missing_ok=True)
+        follow_up = prompts.resuming(run, message)
+        needs_turn = bool(message) or _needs_turn(run, checkout)
+        if message or not run.claims_complete:
+            run.progress.envelope = None
+        _reopen(run, checkout, tools, options)
+        job = _job(repo, run, checkout, tools=tools, options=options)
+        yield replace(job, follow_up=follow_up, needs_turn=needs_turn)
 
 
-def _job(
-    repo: Repository, run: Run, role: Role, agent: Agent, gate: Gate, checkout: Git,
-    confinement: Sandbox, settings: OperatorConfig, options: Options,
-) -> Job:  # fmt: skip
-    folder, journal = runs.folder(repo, run.run_id), Journal(repo, run, options.budgets)
+def _needs_turn(run: Run, checkout: Git) -> bool:
+    """Whether the delegate has yet to finish, or has problems that nobody has built on since."""
+    moved = run.asked.writes and checkout.head() != run.measured.head
+    return not run.claims_complete or (bool(run.measured.problems) and not moved)
+
+
+def _reopen(run: Run, checkout: Git, tools: _Tools, options: Options) -> None:
+    run.asked = msgspec.structs.replace(
+        run.asked,
+        model=tools.agent.model,
+        sandbox=tools.sandbox.name,
+        timeout=options.timeout or run.asked.timeout,
+    )
+    run.measured.problems = []
+    progress = run.progress
+    progress.outcome = Outcome.RUNNING
+    progress.reason = ""
+    progress.resumed = now()
+    progress.ended = None
+    progress.trace = options.parent.child() if options.parent else progress.trace.sibling()
+    pushed = options.protected_commit
+    if pushed and not checkout.is_ancestor(pushed, progress.protected_commit):
+        progress.protected_commit = pushed
+
+
+def _job(repo: Repository, run: Run, checkout: Git, *, tools: _Tools, options: Options) -> Job:
+    folder = repo.state.run(run.run_id)
+    journal = Journal(repo, run, options.budgets)
     journal.save()
-    stop = Stop(run.timeout, folder / "cancel", also=[b.check_time for b in options.budgets])
-    cell = Cell(
-        confinement, repo, Path(run.worktree), folder / "work", role.writes,
-        settings.grants(role.name, repo), stop, journal.denied,
-    )  # fmt: skip
-    return Job(run, role, agent, gate, checkout, cell, journal, options)
+    deadlines = [budget.check_time for budget in options.budgets]
+    cell = SandboxContext(
+        sandbox=tools.sandbox,
+        repo=repo,
+        tree=Path(run.asked.worktree),
+        scratch=folder.work,
+        writable=tools.role.writes,
+        grants=config.operator_config().grants(tools.role.name, repo),
+        stop=Stop(run.asked.timeout, folder.cancel_request, also=deadlines),
+        on_denial=journal.denied,
+    )
+    return Job(
+        run=run,
+        role=tools.role,
+        agent=tools.agent,
+        gate=tools.gate,
+        checkout=checkout,
+        cell=cell,
+        journal=journal,
+        options=options,
+    )

@@ -12,7 +12,6 @@ import msgspec
 from qq.core import paths
 from qq.core.text import listing, one_line, same_but_masked
 
-SCHEMA = paths.INSTALL / "delegation" / "manifests" / "completion-envelope.schema.json"
 _SAYS_PASSED = re.compile(r"(?i)\W*(\d+ |all )?(pass|ok\b|green|success|succeeded)")
 
 
@@ -56,7 +55,7 @@ def parse(submitted: Any) -> Envelope | str:
     """The envelope, or what is wrong with it."""
     from jsonschema import Draft202012Validator
 
-    validator = Draft202012Validator(msgspec.json.decode(SCHEMA.read_bytes()))
+    validator = Draft202012Validator(msgspec.json.decode(paths.ENVELOPE_SCHEMA.read_bytes()))
     errors = [
         f"{e.json_path}: {one_line(e.message, 200)}" for e in validator.iter_errors(submitted)
     ]

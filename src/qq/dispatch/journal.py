@@ -10,16 +10,16 @@ import msgspec
 
 from qq.core import files
 from qq.core.errors import Outcome
-from qq.core.repository import Repository
+from qq.core.git.repository import Repository
 from qq.core.text import clip
 from qq.dispatch import runs
 from qq.dispatch.budget import Budget
-from qq.dispatch.checks import Kind, Result
 from qq.dispatch.events import Event
-from qq.dispatch.runs import Run
-from qq.dispatch.sandbox.denials import Denial
+from qq.dispatch.record import Run
 from qq.observe import store
 from qq.observe.spans import Context, now
+from qq.sandbox.records import Denial
+from qq.verify.results import Kind, Result
 
 Watcher = Callable[[Run, Event], None]
 LONGEST_TEXT = 16_000
@@ -44,15 +44,15 @@ class Journal:
         if event.kind == "tool_start":
             event.data = None  # arguments can hold whole files
         with self._lock:
-            log = runs.folder(self.repo, self.run.run_id) / "events.jsonl"
+            log = self.repo.state.run(self.run.run_id).events
             files.append_lines(log, msgspec.json.encode(event) + b"\n")
             if event.usage:
-                self.run.usage += event.usage
+                self.run.progress.usage += event.usage
                 for budget in self.budgets:
                     budget.spend(event.usage)
             # By now the agent has written its session down.
-            newly_briefed = event.kind in ("tool_end", "settled") and not self.run.briefed
-            self.run.briefed |= newly_briefed
+            newly_briefed = event.kind in ("tool_end", "settled") and not self.run.progress.briefed
+            self.run.progress.briefed |= newly_briefed
             if event.usage or newly_briefed:
                 self.save()
             if event.started:
@@ -80,29 +80,38 @@ class Journal:
 
     def denied(self, denial: Denial) -> None:
         with self._lock:
-            if denial not in self.run.denials and len(self.run.denials) < MOST_DENIALS:
-                self.run.denials.append(denial)
+            if (
+                denial not in self.run.measured.denials
+                and len(self.run.measured.denials) < MOST_DENIALS
+            ):
+                self.run.measured.denials.append(denial)
                 self.add(Event("denied", denial.target, denial.setting))
 
     def finish(self, outcome: Outcome, reason: str, ended: datetime | None = None) -> None:
         run = self.run
-        run.outcome, run.reason, run.ended = outcome, reason, ended or now()
+        run.progress.outcome, run.progress.reason, run.progress.ended = (
+            outcome,
+            reason,
+            ended or now(),
+        )
         self.save()
         # Tokens and cost are on the `chat` spans alone, so that no sum counts them twice.
         attributes = {
-            "outcome": outcome.value, "gate": run.gate, "branch": run.branch,
-            "gen_ai.request.model": run.model, "agent": run.agent, "sandbox": run.sandbox,
+            "outcome": outcome.value, "gate": run.measured.gate, "branch": run.asked.branch,
+            "gen_ai.request.model": run.asked.model, "agent": run.asked.agent, "sandbox": run.asked.sandbox,
         }  # fmt: skip
         failed = outcome is not Outcome.SUCCEEDED
-        began = run.resumed or run.started
-        self._span(run.trace, "invoke_agent", began, run.ended, failed, attributes)
+        began = run.progress.resumed or run.progress.started
+        self._span(
+            run.progress.trace, "invoke_agent", began, run.progress.ended, failed, attributes
+        )
 
     def _fine_span(self, event: Event, started: datetime) -> None:
         """Names and numbers only: prompts, commands and output stay in the run's own folder."""
         key = {"model": "gen_ai.request.model", "tool_end": "gen_ai.tool.name"}
         attributes = {key.get(event.kind, "check.kind"): event.name}
         attributes |= event.usage.attributes() if event.usage else {}
-        name, context = _SPAN_NAMES[event.kind], self.run.trace.child()
+        name, context = _SPAN_NAMES[event.kind], self.run.progress.trace.child()
         self._span(context, name, started, event.time, event.failed, attributes)
 
     def _span(
@@ -115,9 +124,13 @@ class Journal:
         attributes: dict[str, Any],
     ) -> None:
         run = self.run
-        shared = {"gen_ai.agent.name": run.role, "run.id": run.run_id, "task.id": run.task}
+        shared = {
+            "gen_ai.agent.name": run.asked.role,
+            "run.id": run.run_id,
+            "task.id": run.asked.task,
+        }
         span = context.span(
-            name, start, end, phase=run.phase, actor=run.role, source="qq-dispatch",
+            name, start, end, phase=run.asked.phase, actor=run.asked.role, source="qq-dispatch",
             status="error" if failed else "ok", attributes=shared | attributes,
         )  # fmt: skip
         store.record(self.repo, span)

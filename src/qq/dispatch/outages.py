@@ -5,11 +5,13 @@ from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
 
-from qq.core import worktrees
+import msgspec
+
 from qq.core.errors import Outcome, QQError
 from qq.core.stop import Stop
-from qq.dispatch import admission, providers
+from qq.dispatch import admission
 from qq.dispatch.admission import Job
+from qq.models import providers
 
 MOST_RESTARTS = 50
 
@@ -21,8 +23,6 @@ def wait_for_provider(job: Job) -> None:
         reset = f"{datetime.fromtimestamp(time.time() + left):%a %H:%M:%S}"
         if left > providers.LONGEST_PAUSE:
             raise QQError(f"{agent.provider}'s limit lasts until {reset}.", Outcome.PAUSED)
-        if job.new_worktree:  # or it would stand empty for hours
-            worktrees.check_out(job.cell.repo, job.checkout)
         job.journal.step(f"paused until {reset}, when {agent.provider}'s limit ends")
         Stop(cancel_file=stop.cancel_file, also=stop.also).sleep(left)
         stop.started += left
@@ -40,13 +40,14 @@ def get_past(job: Job, error: providers.ProviderError) -> None:
 
 
 def _fall_back(job: Job) -> bool:
-    models, current = job.role.models, job.run.model
+    models, current = job.role.models, job.run.asked.model
     if job.options.model or current not in models:
         return False
     for model in models[models.index(current) + 1 :]:
         with suppress(QQError):  # no credential for it, or no price to hold a budget to
             options = replace(job.options, agent=job.agent.name, model=model)
-            job.agent, job.run.model = admission.connect(job.role, options), model
+            job.agent = admission.connect(job.role, options)
+            job.run.asked = msgspec.structs.replace(job.run.asked, model=model)
             job.journal.step(f"{current} is down; falling back to {model}")
             return True
     return False

@@ -1,10 +1,13 @@
 """What qq itself says to a delegate. The role's own prompt is in its manifest."""
 
+from collections.abc import Sequence
+
 from qq.core.config import Gate
-from qq.dispatch import packages
-from qq.dispatch.checks import Result
+from qq.dispatch.problems import Problem
+from qq.dispatch.record import Run
 from qq.dispatch.roles import Role
-from qq.dispatch.runs import Run
+from qq.verify import packages
+from qq.verify.results import Result
 
 _SANDBOX = """\
 You are running unattended in a sandbox. The rest of this machine is out of reach, and the network \
@@ -19,7 +22,7 @@ def system(role: Role, run: Run, gate: Gate) -> str:
     parts = [role.prompt, _SANDBOX]
     if role.writes:
         parts.append(
-            f"You are on branch `{run.branch}`. Stay on it, and do not rewrite {run.floor[:12]} or "
+            f"You are on branch `{run.asked.branch}`. Stay on it, and do not rewrite {run.progress.protected_commit[:12]} or "
             "anything before it. Only commits are delivered. You cannot push; qq does that."
         )
     else:
@@ -35,8 +38,8 @@ def system(role: Role, run: Run, gate: Gate) -> str:
 
 def order(text: str, run: Run, failed_setup: Result | None) -> str:
     parts = [f"# Work order\n\n{text}"]
-    if run.found_dirty:
-        listed = "\n".join(f"- {path}" for path in list(run.found_dirty)[:50])
+    if run.measured.found_dirty:
+        listed = "\n".join(f"- {path}" for path in list(run.measured.found_dirty)[:50])
         parts.append(
             "# Already uncommitted\n\nThese were here before you. Keep them, and commit them only "
             f"if the order covers them.\n{listed}"
@@ -46,16 +49,29 @@ def order(text: str, run: Run, failed_setup: Result | None) -> str:
     return "\n\n".join(parts)
 
 
-def follow_up(message: str | None, stopped_because: str) -> str:
+def resuming(run: Run, message: str | None) -> str | None:
+    """Returns what a resumed run is told next. None if its work order is all it needs."""
     if message:
         return f"# Follow-up\n\n{message}"
-    return f"# Continue\n\nThe run stopped: {stopped_because}\n\nCheck where you stand and finish."
+    if run.measured.problems:
+        return repair(run.measured.problems)
+    return after_stop(run.progress.reason) if run.progress.briefed else None
 
 
-def repair(problems: list[str]) -> str:
-    evidence = "\n\n".join(f"{number}. {text}" for number, text in enumerate(problems, 1))
-    return (
-        f"# Not accepted\n\nqq checked your work and found:\n\n{evidence}\n\n"
-        "Fix the cause, then call `structured_output` again with the truth about the whole run. "
-        "If you cannot, use status `blocked` or `failed` and say why."
+def after_stop(reason: str) -> str:
+    return f"# Continue\n\nThe run stopped: {reason}\n\nCheck where you stand and finish."
+
+
+def repair(problems: Sequence[Problem]) -> str:
+    """Returns the message that sends work back."""
+    parts = ["# Not accepted"]
+    for number, problem in enumerate(problems, 1):
+        parts.append(f"{number}. {problem.headline}")
+        if problem.evidence:
+            parts.append(problem.evidence)
+    parts.append(
+        "Fix the cause in new commits. If a point is mistaken, say why in your summary. Then call "
+        "`structured_output` again, with the truth about the whole run. If you cannot, use status "
+        "`blocked` or `failed` and say why."
     )
+    return "\n\n".join(parts)

@@ -3,7 +3,6 @@
 import math
 import time
 from collections import Counter
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import timedelta
 from pathlib import Path
@@ -11,14 +10,15 @@ from pathlib import Path
 from qq.core import files, process
 from qq.core.errors import Outcome, QQError
 from qq.core.text import clip, one_line, redact
-from qq.dispatch import providers, sqlite_log
+from qq.dispatch import sqlite_log
 from qq.dispatch.agents.base import Agent, Launch
 from qq.dispatch.agents.envelope_tool import NAME as ENVELOPE_TOOL
 from qq.dispatch.budget import Budget
-from qq.dispatch.cell import Cell, Extra
 from qq.dispatch.events import Event
 from qq.dispatch.journal import Journal
-from qq.dispatch.sandbox.base import Command
+from qq.models import providers
+from qq.sandbox.base import Command
+from qq.sandbox.context import ExtraAccess, SandboxContext
 
 MOST_REPEATS = 20
 _A_WAIT = timedelta(seconds=5)  # a call this slow may be polling for something
@@ -105,10 +105,15 @@ class _Meter:
 
 
 def take(
-    agent: Agent, launch: Launch, prompt: Path, cell: Cell, git: Extra, log: Journal,
-    hand_over: Callable[[], None],
-) -> Ending:  # fmt: skip
-    """`hand_over` is called at the last moment before the agent can touch the tree."""
+    agent: Agent,
+    launch: Launch,
+    *,
+    prompt: Path,
+    cell: SandboxContext,
+    git: ExtraAccess,
+    log: Journal,
+) -> Ending:
+    """Runs the agent on one prompt, and returns what its events add up to."""
     ending, chatter, meter = Ending(), "", _Meter(log.budgets)
 
     def tick() -> None:
@@ -116,18 +121,13 @@ def take(
         meter.check()
 
     extra, secrets = launch.extra + git, [*launch.secrets, *cell.secrets]
-    env = launch.env | log.run.trace.environment() | {"QQ_RUN_ID": log.run.run_id}
+    env = launch.env | log.run.progress.trace.environment() | {"QQ_RUN_ID": log.run.run_id}
     try:
         tick()
-        if not launch.release:
-            hand_over()
         with (
             prompt.open("rb") as stdin,
             cell.start(Command(launch.argv, cell.tree, env, stdin), extra) as child,
         ):
-            if launch.release:
-                hand_over()
-                launch.release()
             for raw in process.lines(child, tick):
                 line = redact(raw, secrets)
                 if not line.startswith(b"{"):

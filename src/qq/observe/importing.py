@@ -6,7 +6,7 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
-from qq.core.repository import Repository
+from qq.core.git.repository import Repository
 from qq.observe import pi_session, reading, store
 from qq.observe.pi_session import Session
 from qq.observe.spans import Context, Phase, Span, inherited_trace_id

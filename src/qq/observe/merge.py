@@ -5,7 +5,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from qq.core.errors import QQError
-from qq.core.repository import Repository
+from qq.core.git.repository import Repository
 from qq.observe import reading, store
 from qq.observe.spans import Span
 

@@ -11,7 +11,7 @@ from typing import Annotated, Generic, Literal, TypeVar
 import msgspec
 from msgspec import Meta, Struct, field
 
-from qq.core.repository import Repository
+from qq.core.git.repository import Repository
 from qq.observe import store
 from qq.observe.spans import Amount, Moment, Phase, Span
 from qq.observe.usage import Usage

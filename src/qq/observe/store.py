@@ -8,16 +8,16 @@ from pathlib import Path
 
 import msgspec
 
-from qq.core import files, paths
+from qq.core import files, layout, paths
 from qq.core.errors import QQError
-from qq.core.repository import Repository
+from qq.core.git.repository import Repository
 from qq.observe.spans import Span
 
 
 def path(repo: Repository) -> Path:
     """With symlinks resolved. Refuses a place where git could pick the spans up."""
     first_name = repo.state.name.removesuffix(f"-{repo.id}")  # it outlasts a rename
-    named = paths.state_dir() / "spans" / first_name / "spans.jsonl"
+    named = layout.spans(first_name)
     real = paths.real(named)
     for folder in real.parents:
         if os.path.isfile(f"{folder}/.git") or os.path.lexists(f"{folder}/.git/HEAD"):

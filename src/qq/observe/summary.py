@@ -9,7 +9,7 @@ from typing import Any, get_args
 
 from msgspec import Struct
 
-from qq.core.repository import Repository
+from qq.core.git.repository import Repository
 from qq.observe import reading, store
 from qq.observe.spans import Phase
 from qq.observe.tally import Tally, in_parallel, scan

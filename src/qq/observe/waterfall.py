@@ -9,7 +9,7 @@ from typing import Literal
 from msgspec import Struct
 
 from qq.core.errors import QQError
-from qq.core.repository import Repository
+from qq.core.git.repository import Repository
 from qq.core.text import id_key
 from qq.observe import importing, reading, teardown
 from qq.observe.reading import Brief, Facts

@@ -4,9 +4,9 @@ import json
 
 from qq.core import paths, process
 from qq.core.errors import Outcome, QQError
-from qq.core.repository import Repository
+from qq.core.git.repository import Repository
 from qq.delivery import changes
-from qq.dispatch.runs import Run
+from qq.dispatch.record import Run
 from qq.studio import records
 
 
@@ -14,15 +14,17 @@ def obstacle(repo: Repository, run: Run) -> str | None:
     """Why the page offers no way to resume an ended run."""
     if records.is_demo(repo):
         return "The demo's scripted model has stopped, so this run cannot be resumed."
-    if run.task and changes.is_alive(repo, run.task):
-        return f"The delivery of {run.task} is running, and resumes this run itself if need be."
+    if run.asked.task and changes.is_alive(repo, run.asked.task):
+        return (
+            f"The delivery of {run.asked.task} is running, and resumes this run itself if need be."
+        )
     return None
 
 
 def resume(repo: Repository, run: Run, text: str) -> None:
     if reason := obstacle(repo, run):
         raise QQError(reason)
-    if run.outcome is Outcome.BLOCKED and not text.strip():
+    if run.progress.outcome is Outcome.BLOCKED and not text.strip():
         raise QQError("The run is waiting for an answer. Write one first.")
     # The answer goes by stdin, since every user can read a command line.
     resumed = ["--deliver", "--detach", "--json", "--", run.run_id, *["-"] * bool(text.strip())]

@@ -12,7 +12,7 @@ from pathlib import Path
 import msgspec
 
 from qq.core import paths, process
-from qq.core.repository import Repository
+from qq.core.git.repository import Repository
 from qq.observe import reading, store
 from qq.observe.summary import Share, Summary, summarize
 from qq.observe.times import Window

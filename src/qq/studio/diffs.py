@@ -14,9 +14,9 @@ from pygments.formatters.html import HtmlFormatter
 from pygments.lexer import Lexer
 from pygments.lexers import find_lexer_class_for_filename
 
-from qq.core.repository import Repository
+from qq import tasks
+from qq.core.git.repository import Repository
 from qq.core.text import printable
-from qq.dispatch.packages import is_bookkeeping
 from qq.studio import paging
 from qq.studio.paging import Page
 
@@ -58,6 +58,7 @@ class Diff(Struct):
 def _patch(repo: Repository, old: str, new: str) -> tuple[bytes, list[File]]:
     patch = repo.git.patch(old, new, "--no-prefix")
     # The code comes before the Task's own files, which would often fill the first screen.
+    is_bookkeeping = tasks.source(repo).is_bookkeeping
     ordered = sorted(_files(patch), key=lambda file: is_bookkeeping(file.name))
     patch = b"".join(memoryview(patch)[file.start : file.end] for file in ordered)
     return patch, _files(patch)

@@ -9,7 +9,7 @@ from typing import Literal
 from msgspec import Struct
 
 from qq.core.errors import Outcome, QQError
-from qq.core.repository import Repository
+from qq.core.git.repository import Repository
 from qq.core.text import count, format_duration
 from qq.delivery import changes
 from qq.delivery.changes import Change
@@ -17,7 +17,7 @@ from qq.observe.spans import now
 from qq.observe.usage import Usage
 from qq.studio import records
 from qq.studio.records import Brief
-from qq.upkeep import latest
+from qq.upkeep.reap import latest
 
 WEEK = timedelta(days=7)
 REMOVE_DEMO = "qq demo --remove"

@@ -14,14 +14,16 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
-from qq.core import files, repository
+from qq.core import files
 from qq.core.errors import Outcome, QQError
-from qq.core.repository import Repository
-from qq.delivery import changes, review
+from qq.core.git import repository
+from qq.core.git.repository import Repository
+from qq.delivery import changes
 from qq.delivery.changes import Change
-from qq.dispatch import recovery, runs
+from qq.delivery.steps import review
+from qq.dispatch import recovery
 from qq.dispatch.admission import LARGEST_ORDER
-from qq.dispatch.runs import Run
+from qq.dispatch.record import Run
 from qq.observe import reading, waterfall
 from qq.studio import actions, charts, diffs, overview, paging, records, render, transcripts
 from qq.studio.paging import Page
@@ -61,9 +63,7 @@ def _repo(request: Request) -> Repository:
 
 
 def _stored(repo: Repository, run_id: str) -> bool:
-    return bool(re.fullmatch(r"[\w-]{1,99}", run_id)) and (
-        (runs.folder(repo, run_id) / "run.json").exists()
-    )
+    return bool(re.fullmatch(r"[\w-]{1,99}", run_id)) and ((repo.state.run(run_id).record).exists())
 
 
 def _run(request: Request) -> tuple[Repository, Run]:
@@ -111,7 +111,7 @@ def change_page(request: Request) -> Response:
         tree=[(run, transcripts.steps(repo, run.run_id)) for run in found],
         logs=[log for run in found for log in transcripts.logs(repo, run.run_id)],
         findings=review.findings(reviews), diff=_diff(request, repo, fork, head), head=head,
-        denials=list(dict.fromkeys(denial for run in found for denial in run.denials)),
+        denials=list(dict.fromkeys(denial for run in found for denial in run.measured.denials)),
     )  # fmt: skip
 
 
@@ -134,18 +134,18 @@ def runs_page(request: Request) -> Response:
 def run_page(request: Request, refusal: str = "", answer: str = "") -> Response:
     repo, run = _run(request)
     start = _number(request)
-    if start is None and run.outcome is not Outcome.RUNNING:
+    if start is None and run.progress.outcome is not Outcome.RUNNING:
         start = 0
     page, events = transcripts.page(repo, run.run_id, start)
-    change = changes.find(repo, run.task) if run.task else None
-    order = runs.folder(repo, run.run_id) / "order.md"
+    change = changes.find(repo, run.asked.task) if run.asked.task else None
+    order = repo.state.run(run.run_id).order
     return _show(
         request, "run", 409 if refusal else 200, repo=repo, run=run, page=page, events=events,
         item=_standing(repo, change)[0] if change else None, refusal=refusal, answer=answer,
         order=files.read_text(order, 2 * LARGEST_ORDER) if order.exists() else "",
         obstacle=actions.obstacle(repo, run), diff_asked="diff" in request.query_params,
         logs=transcripts.logs(repo, run.run_id), delivering=change and change.relies_on(run.run_id),
-        diff=_diff(request, repo, run.base, run.head) if run.writes else None,
+        diff=_diff(request, repo, run.asked.base, run.measured.head) if run.asked.writes else None,
     )  # fmt: skip
 
 

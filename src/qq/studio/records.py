@@ -12,9 +12,9 @@ from typing import TypeVar
 
 import msgspec
 
-from qq.core import files, paths
+from qq.core import files, layout
 from qq.core.errors import Outcome, QQError
-from qq.core.repository import Repository
+from qq.core.git.repository import Repository
 from qq.delivery import changes
 from qq.delivery.changes import Change
 from qq.observe.usage import Usage
@@ -45,7 +45,7 @@ class Brief(files.Record, kw_only=True, gc=False):
 
 
 def demo_folder() -> Path:
-    return paths.state_dir() / "demo"
+    return layout.demo()
 
 
 def is_demo(repo: Repository) -> bool:
@@ -59,7 +59,7 @@ def _each(parent: Path, name: str, kind: type[R], problems: list[str]) -> Iterat
         try:
             with open(path, "rb", buffering=0) as file, suppress(msgspec.DecodeError):
                 record = decode(file.readall())
-            usable = record and record.version <= files.FORMAT_VERSION
+            usable = record and record.version <= kind.FORMAT
             yield (
                 record if record and usable else files.load(Path(path), kind)
             )  # says what is wrong
@@ -71,9 +71,9 @@ def _each(parent: Path, name: str, kind: type[R], problems: list[str]) -> Iterat
 
 def runs(repo: Repository, problems: list[str]) -> dict[str, Brief]:
     """As they truly stand. Records that cannot be read are named in `problems`."""
-    found = {run.run_id: run for run in _each(repo.state / "runs", "run.json", Brief, problems)}
+    found = {run.run_id: run for run in _each(repo.state.runs, "run.json", Brief, problems)}
     for run_id in [run.run_id for run in found.values() if run.outcome is Outcome.RUNNING]:
-        if not files.is_locked(repo.state / "runs" / run_id / "lock"):
+        if not files.is_locked(repo.state.run(run_id).lock):
             from qq.dispatch import recovery  # slow to import, and seldom needed
 
             true = recovery.current(repo, run_id)
@@ -83,7 +83,7 @@ def runs(repo: Repository, problems: list[str]) -> dict[str, Brief]:
 
 def open_changes(repo: Repository, problems: list[str]) -> list[Change]:
     """Those not retired, as they truly stand."""
-    stored = _each(repo.state / "changes", "change.json", Change, problems)
+    stored = _each(repo.state.changes, "change.json", Change, problems)
     return [
         changes.get(repo, change.task) if change.outcome is Outcome.RUNNING else change
         for change in stored

@@ -1,11 +1,12 @@
 """Asking the remote and the forge what became of the Changes that were ready."""
 
+from qq import forges
 from qq.core.errors import Outcome, QQError
-from qq.core.repository import Repository
+from qq.core.git.repository import Repository
 from qq.core.text import listing
-from qq.delivery import changes, forges, lifecycle
+from qq.delivery import changes, lifecycle
 from qq.delivery.changes import Change
-from qq.delivery.forges.base import Check, Forge
+from qq.forges.base import Check, Forge
 from qq.studio import records
 
 

@@ -16,8 +16,8 @@ from starlette.datastructures import Headers, MutableHeaders
 from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from qq.core import files, paths
-from qq.core.repository import Repository
+from qq.core import files, layout
+from qq.core.git.repository import Repository
 from qq.studio import pages
 
 _HEADERS = {
@@ -72,7 +72,7 @@ class Studio:
         self._socket.listen()
         port, token = self._socket.getsockname()[1], secrets.token_hex(20)
         self.url = f"http://127.0.0.1:{port}/{token}/"
-        self._opener = paths.state_dir() / "studio" / f"{port}.html"
+        self._opener = layout.studio_openers() / f"{port}.html"
         config = uvicorn.Config(
             Guard(pages.app(f"/{token}", home), token, port), access_log=False, log_level="error",
             lifespan="off", ws="none", proxy_headers=False, server_header=False, workers=1,

@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from qq.core.repository import Repository
+from qq.core.git.repository import Repository
 from qq.dispatch import runs
 from qq.dispatch.events import Event
 from qq.studio.paging import Page
@@ -35,7 +35,7 @@ class Hit(Struct):
 
 
 def _events_file(repo: Repository, run_id: str) -> Path:
-    return runs.folder(repo, run_id) / "events.jsonl"
+    return repo.state.run(run_id).events
 
 
 def page(repo: Repository, run_id: str, start: int | None) -> tuple[Page, list[tuple[Event, int]]]:
@@ -72,7 +72,7 @@ def logs(repo: Repository, run_id: str) -> list[Log]:
         if event.kind == "check" and event.started
     }
     found = []
-    for path in sorted(runs.folder(repo, run_id).glob("logs/*.log"), key=os.path.getmtime):
+    for path in sorted(repo.state.run(run_id).root.glob("logs/*.log"), key=os.path.getmtime):
         if path.name.endswith("-ci.log"):
             found.append(Log(run_id, path, "A job in CI", "failed"))  # only those are fetched
         elif not (event := ended.get(path.name)):

@@ -4,14 +4,17 @@ import tomllib
 
 import pytest
 
-from backlog_support import write_task
-from herdr_fake import herdr, problems  # noqa: F401
+from fakes.herdr import (
+    herdr,  # noqa: F401
+    problems,
+)
 from qq.cockpit import handoff, home, stage, terminals
 from qq.cockpit.terminals import agents
-from qq.core import repository
 from qq.core.errors import QQError
-from qq.dispatch import scripted
-from support import ROOT, wait_for
+from qq.core.git import repository
+from qq.models import scripted
+from support.backlog import write_task
+from support.world import ROOT, wait_for
 
 
 def agent(herdr, name, status, space=None):

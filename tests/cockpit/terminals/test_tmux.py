@@ -6,8 +6,11 @@ import sys
 import pytest
 
 from qq.cockpit import terminals
-from support import wait_for
-from tmux_support import desk, tmux  # noqa: F401
+from support.tmux import (
+    desk,  # noqa: F401
+    tmux,  # noqa: F401
+)
+from support.world import wait_for
 
 PIECES = [";", "\\;", "\\", "#{pid}", "#(touch x)", "##[", "$HOME", "'", '"', " ", "\n", "\t", "é", "-t", "~", "{", "%1"]  # fmt: skip
 

@@ -5,7 +5,9 @@ from pathlib import Path
 
 import pytest
 
-SMALL = str(Path(__file__).with_name("small_acp_agent.py"))
+from support.world import ROOT
+
+SMALL = str(ROOT / "tests/fakes/small_acp_agent.py")
 
 
 def dispatch(world, *arguments, name="small", flags=(), role="researcher", **changes):

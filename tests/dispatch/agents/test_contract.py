@@ -5,9 +5,9 @@ import json
 
 import pytest
 
-from agent_support import AGENTS, MODELS, use
-from qq.dispatch.scripted import Reply, bash, envelope
-from support import KEY, commit, need, sleeper, survivors, wait_for
+from qq.models.scripted import Reply, bash, envelope
+from support.agents import AGENTS, MODELS, use
+from support.world import KEY, commit, need, sleeper, survivors, wait_for
 
 
 @pytest.fixture(params=AGENTS)

@@ -6,9 +6,9 @@ import time
 import pytest
 
 from qq.core.errors import QQError
-from qq.dispatch.agents import pi_models
-from qq.dispatch.scripted import envelope
-from support import KEY
+from qq.models import pi_models
+from qq.models.scripted import envelope
+from support.world import KEY
 
 SHOW_ALL = 'env; cat "$PI_CODING_AGENT_DIR"/*.json'
 OTHERS = {"anthropic": {"type": "oauth", "access": "OTHER", "refresh": "OTHER", "expires": 9e12}}

@@ -7,16 +7,17 @@ from datetime import datetime
 
 import pytest
 
-from agent_support import PRICE, offer, use
-from delivery_support import APPROVE, agents, deliver, is_review, prepare
 from qq.core import config
 from qq.core.errors import QQError
-from qq.dispatch import providers, roles
+from qq.dispatch import roles
 from qq.dispatch.agents import connect
 from qq.dispatch.agents.codex import describe
-from qq.dispatch.scripted import Reply, bash, envelope, server
-from supplies import install
-from support import KEY, commit, sleeper, survivors, wait_for
+from qq.models import providers
+from qq.models.scripted import Reply, bash, envelope, server
+from support.agents import PRICE, offer, use
+from support.delivery import APPROVE, agents, deliver, is_review, prepare
+from support.supplies import install
+from support.world import KEY, commit, sleeper, survivors, wait_for
 
 
 def role(name="researcher"):

@@ -9,8 +9,8 @@ from qq.cockpit.terminals import presence, processes
 from qq.cockpit.terminals.base import Pane, Status, Terminal
 from qq.cockpit.terminals.presence import Presence
 from qq.core.errors import QQError, suggestion
+from qq.core.git.worktrees import slug
 from qq.core.text import printable
-from qq.core.worktrees import slug
 
 LONGEST_MESSAGE = 100_000
 

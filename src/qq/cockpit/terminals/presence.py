@@ -7,7 +7,7 @@ from pathlib import Path
 import psutil
 
 from qq.cockpit.terminals.base import Status
-from qq.core import files, paths
+from qq.core import files, layout, paths
 from qq.core.errors import Outcome, QQError
 
 EXTENSION = paths.INSTALL / "extensions" / "presence" / "index.ts"
@@ -22,7 +22,7 @@ class Presence(files.Record):
 
 
 def _folder(pid: int) -> Path:
-    return paths.state_dir() / "agents" / str(pid)
+    return layout.agent_presence() / str(pid)
 
 
 def of(process: psutil.Process) -> Presence | None:

@@ -11,15 +11,14 @@ from typing import Any
 from qq.core import files, paths, pins, programs
 from qq.core.config import OperatorConfig
 from qq.core.errors import QQError
-from qq.dispatch import envelope, sandbox
 from qq.dispatch.agents import briefing, envelope_tool
 from qq.dispatch.agents.base import Launch, Session, translated
-from qq.dispatch.cell import Extra
 from qq.dispatch.events import Event
 from qq.dispatch.roles import Role
-from qq.dispatch.sandbox import visible
 from qq.observe.spans import now
 from qq.observe.usage import Usage
+from qq.sandbox import choice, visible
+from qq.sandbox.context import ExtraAccess
 
 DEFAULT_MODEL = "default"
 _DRIVER, _TOOL = Path(__file__).with_name("acp_driver.py"), Path(envelope_tool.__file__)
@@ -28,7 +27,7 @@ _KINDS = {"execute": "bash", "read": "read", "edit": "edit", "search": "grep"}
 
 class Acp:
     # The protocol lets an agent report tokens and cost late, or never.
-    metered = priced = starts_early = False
+    metered = priced = False
 
     def __init__(self, name: str, config: OperatorConfig, role: Role, model: str | None) -> None:
         declared = config.agents[name]
@@ -38,7 +37,7 @@ class Acp:
             raise self._unfit("ACP cannot take its shell away, and the role's `tools` lack `bash`")
         if role.service_tier == "priority":
             raise self._unfit("ACP has no `service_tier: priority`")
-        if declared.needs_bubblewrap and sandbox.choose(config.sandbox).name != "bubblewrap":
+        if declared.needs_bubblewrap and choice.choose(config.sandbox).name != "bubblewrap":
             raise self._unfit("it starts only under bubblewrap, which is not the sandbox here")
         if (variable := declared.credential) and not os.environ.get(variable):
             raise QQError(f"No credential for {name}. Set {variable}.")
@@ -64,7 +63,7 @@ class Acp:
             "argv": [str(self.program), *map(os.path.expanduser, declared.command[1:])],
             "model": None if self.model == DEFAULT_MODEL else self.model,
             "briefing": briefing.text(self.role, session),
-            "tool": [*python, str(_TOOL), str(envelope.SCHEMA), str(submitted)],
+            "tool": [*python, str(_TOOL), str(paths.ENVELOPE_SCHEMA), str(submitted)],
             "envelope": str(submitted),
             "session_file": str(sessions / "id"),
             "totals_file": str(sessions / "totals.json"),
@@ -75,10 +74,10 @@ class Acp:
         files.write_atomic(private / "plan.json", json.dumps(plan))
         self._begin_turn()
         granted = [Path(path).expanduser() for path in declared.read]
-        read = [self.installed, _DRIVER, _TOOL, envelope.SCHEMA, *libraries, *granted]
+        read = [self.installed, _DRIVER, _TOOL, paths.ENVELOPE_SCHEMA, *libraries, *granted]
         addresses = (endpoint.partition(":") for endpoint in declared.endpoints)
         endpoints = [(host, int(port or 443)) for host, _, port in addresses]
-        extra = Extra(read, [private, sessions], endpoints=endpoints)
+        extra = ExtraAccess(read, [private, sessions], endpoints=endpoints)
         env = declared.env | ({declared.credential: self.secrets[0]} if declared.credential else {})
         argv: list[str | Path] = [*python, _DRIVER, private / "plan.json"]
         return Launch(argv, env, extra, self.secrets, private, sessions)

@@ -9,9 +9,9 @@ from typing import Any, Protocol
 import msgspec
 
 from qq.core import process
-from qq.core.repository import Repository
-from qq.dispatch.cell import Extra
+from qq.core.git.repository import Repository
 from qq.dispatch.events import Event
+from qq.sandbox.context import ExtraAccess
 
 
 @dataclass(frozen=True)
@@ -29,12 +29,11 @@ class Launch:
 
     argv: process.Argv
     env: dict[str, str]
-    extra: Extra
+    extra: ExtraAccess
     secrets: list[str]
     private: Path  # holds the credential, and is deleted after the turn
     transcripts: Path
     expires: float | None = None  # the epoch second at which that credential stops working
-    release: Callable[[], None] | None = None  # if set, it leaves the tree alone until this call
 
 
 class Agent(Protocol):
@@ -45,7 +44,6 @@ class Agent(Protocol):
     provider: str  # runs with the same provider share its limits
     metered: bool  # it reports tokens for each model call as it runs, not only at the end
     priced: bool  # and a known cost with them
-    starts_early: bool  # its launches have a `release`, and so need no files in the tree yet
     secrets: list[str]  # every credential it has handed to a delegate
 
     def launch(self, session: Session) -> Launch: ...

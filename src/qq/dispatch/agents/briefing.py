@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from qq.core import files, paths
 from qq.dispatch.agents.base import Session
-from qq.dispatch.cell import guidance
 from qq.dispatch.roles import Role
+from qq.sandbox.context import guidance
 
 
 def text(role: Role, session: Session) -> str:

@@ -7,16 +7,16 @@ from typing import Any
 
 import msgspec
 
-from qq.core import files
+from qq.core import files, paths
 from qq.core.errors import QQError
-from qq.dispatch import envelope
-from qq.dispatch.agents import envelope_tool, pi_models
+from qq.dispatch.agents import envelope_tool
 from qq.dispatch.agents.base import Launch, Session
 from qq.dispatch.agents.vendor import Vendor
-from qq.dispatch.cell import Extra
 from qq.dispatch.events import Event
+from qq.models import pi_models
 from qq.observe.spans import now
 from qq.observe.usage import Usage
+from qq.sandbox.context import ExtraAccess
 
 _ENVELOPE_TOOL = "StructuredOutput"
 _TOOLS = {
@@ -66,7 +66,7 @@ class Claude(Vendor):
         files.append_lines(private / "role.md", note.encode())
         conversation = str(uuid.uuid5(uuid.NAMESPACE_OID, session.id))
         begun = any(sessions.glob(f"*/{conversation}.jsonl"))
-        schema = envelope_tool.definition(envelope.SCHEMA)["inputSchema"]
+        schema = envelope_tool.definition(paths.ENVELOPE_SCHEMA)["inputSchema"]
         argv: list[str | Path] = [
             self.program, *_FLAGS, f"--model={self.choice.id}",
             f"--tools={','.join(dict.fromkeys(_TOOLS[tool] for tool in self.role.tools))}",
@@ -82,7 +82,7 @@ class Claude(Vendor):
             "ANTHROPIC_CUSTOM_HEADERS": "\n".join(map(": ".join, access.headers.items())),
             _token_variable(access): access.token,
         }
-        extra = Extra([self.installed], [private, sessions], endpoints=access.endpoints)
+        extra = ExtraAccess([self.installed], [private, sessions], endpoints=access.endpoints)
         return Launch(argv, env, extra, access.secrets, private, sessions, access.expires)
 
     def translate(self, event: Any) -> Iterator[Event]:

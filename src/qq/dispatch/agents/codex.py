@@ -8,17 +8,17 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from qq.core import files
+from qq.core import files, paths
 from qq.core.errors import QQError
-from qq.dispatch import envelope
-from qq.dispatch.agents import envelope_tool, pi_models
+from qq.dispatch.agents import envelope_tool
 from qq.dispatch.agents.base import Launch, Session
 from qq.dispatch.agents.vendor import Vendor
-from qq.dispatch.cell import Extra
 from qq.dispatch.events import Event
-from qq.dispatch.sandbox import visible
+from qq.models import pi_models
 from qq.observe.spans import now
 from qq.observe.usage import Usage
+from qq.sandbox import visible
+from qq.sandbox.context import ExtraAccess
 
 _DRIVER = Path(__file__).with_name("codex_driver.py")
 _TOKEN = "QQ_CODEX_TOKEN"
@@ -65,7 +65,7 @@ class Codex(Vendor):
         settings = self._settings(session, access)
         lines = (f"{key} = {_toml(value)}\n" for key, value in settings.items())
         files.write_atomic(private / "config.toml", "".join(lines))
-        tool = envelope_tool.definition(envelope.SCHEMA) | {"type": "function"}
+        tool = envelope_tool.definition(paths.ENVELOPE_SCHEMA) | {"type": "function"}
         plan = {
             "argv": [str(self.program), "app-server"],
             "thread_file": str(sessions / "thread"),
@@ -80,7 +80,9 @@ class Codex(Vendor):
         files.write_atomic(private / "plan.json", json.dumps(plan))
         argv: list[str | Path] = [visible.python(), "-I", "-S", _DRIVER, private / "plan.json"]
         env = _LOG | {"CODEX_HOME": str(private), _TOKEN: access.token}
-        extra = Extra([self.installed, _DRIVER], [private, sessions], endpoints=access.endpoints)
+        extra = ExtraAccess(
+            [self.installed, _DRIVER], [private, sessions], endpoints=access.endpoints
+        )
         return Launch(argv, env, extra, access.secrets, private, sessions, access.expires)
 
     def _settings(self, session: Session, access: pi_models.Access) -> dict[str, Any]:

@@ -7,17 +7,16 @@ from typing import Any
 
 import msgspec
 
-from qq.core import files
+from qq.core import files, paths
 from qq.core.errors import QQError
-from qq.dispatch import envelope
-from qq.dispatch.agents import pi_install, pi_models
 from qq.dispatch.agents.base import Launch, Session, translated
 from qq.dispatch.agents.envelope_tool import NAME as ENVELOPE_TOOL
-from qq.dispatch.cell import Extra, guidance
 from qq.dispatch.events import Event
 from qq.dispatch.roles import Role
+from qq.models import pi_install, pi_models
 from qq.observe import usage
 from qq.observe.spans import now
+from qq.sandbox.context import ExtraAccess, guidance
 
 # These repeat other events, and can be as large as the whole conversation.
 _REPEATS = tuple(
@@ -34,7 +33,7 @@ _REPEATS = tuple(
 
 class Pi:
     name = "pi"
-    metered = starts_early = True
+    metered = True
 
     def __init__(self, role: Role, model: str | None) -> None:
         self.role = role
@@ -54,12 +53,10 @@ class Pi:
         for name, content in access.files.items():
             files.write_atomic(private / name, msgspec.json.encode(content))
         files.write_atomic(private / "role.md", session.system_prompt)
-
-        def release() -> None:
-            # An untracked or relative symlink does not carry over to another worktree.
-            if (shared := guidance(session.repo)) and not (session.tree / "AGENTS.md").exists():
-                files.write_atomic(private / "AGENTS.md", shared.read_bytes())
-            (private / "released").touch()
+        # An untracked or relative symlink does not carry over to another worktree.
+        shared = guidance(session.repo)
+        if shared and not (session.tree / "AGENTS.md").exists():
+            files.write_atomic(private / "AGENTS.md", shared.read_bytes())
 
         command, installed = pi_install.command()
         argv: list[str | Path] = [
@@ -70,12 +67,11 @@ class Pi:
             *(part for skill in self.role.skills for part in ("--skill", str(skill))),
         ]  # fmt: skip
         env = pi_install.environment(private, warmed) | access.env
-        env["QQ_WAIT_FOR"] = str(private / "released")
         if self.role.service_tier == "priority":
             env["QQ_SERVICE_TIER"] = "priority"
-        read = [*installed, warmed, envelope.SCHEMA]
-        extra = Extra(read, write=[private, sessions], endpoints=access.endpoints)
-        return Launch(argv, env, extra, access.secrets, private, sessions, access.expires, release)
+        read = [*installed, warmed, paths.ENVELOPE_SCHEMA]
+        extra = ExtraAccess(read, write=[private, sessions], endpoints=access.endpoints)
+        return Launch(argv, env, extra, access.secrets, private, sessions, access.expires)
 
     def read(self, line: bytes) -> Iterator[Event]:
         if not line.startswith(_REPEATS):

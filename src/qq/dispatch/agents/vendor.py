@@ -6,10 +6,11 @@ from typing import Any
 
 from qq.core import files, pins, programs
 from qq.core.errors import QQError
-from qq.dispatch.agents import briefing, pi_models
+from qq.dispatch.agents import briefing
 from qq.dispatch.agents.base import Session, translated
 from qq.dispatch.events import Event
 from qq.dispatch.roles import Role
+from qq.models import pi_models
 from qq.observe.spans import now
 from qq.observe.usage import Usage
 
@@ -17,7 +18,6 @@ from qq.observe.usage import Usage
 class Vendor:
     name: str
     metered = True
-    starts_early = False
     apis: tuple[str, ...]  # the protocols it speaks, by Pi's names for them
     subscription: str  # the one provider whose login it can use
     example: str

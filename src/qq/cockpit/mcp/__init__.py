@@ -1,0 +1,1 @@
+"""qq's tools for any MCP client."""

@@ -1,0 +1,215 @@
+"""The layout of qq's state folder. Every path in it is named here, and nowhere else."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from qq.core import paths
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    """One run's files. A delegate can write only inside `work`."""
+
+    root: Path
+
+    @property
+    def record(self) -> Path:
+        return self.root / RUN_RECORD
+
+    @property
+    def lock(self) -> Path:
+        """Held for as long as the run's process lives."""
+        return self.root / "lock"
+
+    @property
+    def recovery_lock(self) -> Path:
+        return self.root / "recovery.lock"
+
+    @property
+    def cancel_request(self) -> Path:
+        return self.root / "cancel"
+
+    @property
+    def order(self) -> Path:
+        return self.root / "order.md"
+
+    def prompt(self, turn: int) -> Path:
+        return self.root / f"prompt-{turn}.md"
+
+    @property
+    def events(self) -> Path:
+        return self.root / "events.jsonl"
+
+    @property
+    def logs(self) -> Path:
+        return self.root / "logs"
+
+    @property
+    def detached_log(self) -> Path:
+        return self.root / "detached.log"
+
+    @property
+    def found(self) -> Path:
+        """Copies of the ignored files that were in the worktree before the run."""
+        return self.root / "found"
+
+    @property
+    def work(self) -> Path:
+        return self.root / "work"
+
+
+@dataclass(frozen=True)
+class ChangeFolder:
+    """One Change's files."""
+
+    root: Path
+
+    @property
+    def record(self) -> Path:
+        return self.root / CHANGE_RECORD
+
+    @property
+    def lock(self) -> Path:
+        """Held by whichever qq is working on the Change."""
+        return self.root / "lock"
+
+
+@dataclass(frozen=True)
+class RepositoryState:
+    """All that qq keeps about one repository, but for its spans."""
+
+    root: Path
+
+    @property
+    def name(self) -> str:
+        return self.root.name
+
+    @property
+    def registration(self) -> Path:
+        return self.root / "repository.json"
+
+    @property
+    def runs(self) -> Path:
+        return self.root / "runs"
+
+    def run(self, run_id: str) -> RunFolder:
+        return RunFolder(self.runs / run_id)
+
+    @property
+    def changes(self) -> Path:
+        return self.root / "changes"
+
+    def change(self, task_id: str) -> ChangeFolder:
+        return ChangeFolder(self.changes / re.sub(r"[^\w.-]|^\.", "_", task_id.lower()))
+
+    @property
+    def worktrees(self) -> Path:
+        return self.root / "worktrees"
+
+    @property
+    def trash(self) -> Path:
+        return self.root / "trash"
+
+    @property
+    def reap_reports(self) -> Path:
+        return self.root / "reap"
+
+    @property
+    def check_logs(self) -> Path:
+        """A folder for each `qq check`."""
+        return self.root / "checks"
+
+    @property
+    def discarded(self) -> Path:
+        """Scratch folders that are being deleted."""
+        return self.root / "discarded"
+
+    @property
+    def setup_memory(self) -> Path:
+        return self.root / "setup.json"
+
+    @property
+    def openwiki_originals(self) -> Path:
+        return self.root / "openwiki" / "originals.json"
+
+    @property
+    def ref_transaction(self) -> Path:
+        return self.root / "ref-orders"
+
+    def lock(self, name: str) -> Path:
+        return self.root / f"{name}.lock"
+
+
+RUN_RECORD = "run.json"
+CHANGE_RECORD = "change.json"
+
+
+def repositories() -> Path:
+    return paths.state_dir() / "repos"
+
+
+def repository(name: str) -> RepositoryState:
+    return RepositoryState(repositories() / name)
+
+
+def every_repository() -> list[RepositoryState]:
+    """The state of each repository that has been registered, whether it still exists or not."""
+    found = map(RepositoryState, sorted(repositories().glob("*")))
+    return [state for state in found if state.registration.exists()]
+
+
+def run_locks() -> list[Path]:
+    """The lock of every run of every repository."""
+    runs = repositories().glob("*/runs/*")
+    return [RunFolder(folder).lock for folder in runs]
+
+
+def spans(name: str) -> Path:
+    return paths.state_dir() / "spans" / name / "spans.jsonl"
+
+
+def lock(name: str) -> Path:
+    """A lock that is shared by all repositories."""
+    return paths.state_dir() / "locks" / f"{name}.lock"
+
+
+def job_tickets() -> Path:
+    return paths.state_dir() / "jobs"
+
+
+def provider_pauses() -> Path:
+    return paths.state_dir() / "pauses"
+
+
+def sandbox_probes() -> Path:
+    return paths.state_dir() / "probes"
+
+
+def scratch() -> Path:
+    return paths.state_dir() / "scratch"
+
+
+def install_record() -> Path:
+    return paths.state_dir() / "install.json"
+
+
+def agent_presence() -> Path:
+    return paths.state_dir() / "agents"
+
+
+def staged_commands() -> Path:
+    return paths.state_dir() / "staged"
+
+
+def questions() -> Path:
+    """The empty repository in which `qq ask` answers outside any other."""
+    return paths.state_dir() / "questions"
+
+
+def studio_openers() -> Path:
+    return paths.state_dir() / "studio"
+
+
+def demo() -> Path:
+    return paths.state_dir() / "demo"

@@ -1,0 +1,1 @@
+"""Telling from git alone whether work has been merged, squashed or rebased."""

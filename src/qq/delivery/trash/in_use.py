@@ -1,0 +1,135 @@
+"""Why a worktree must stay: someone is using it, or it holds something that git has not."""
+
+import os
+from functools import cached_property
+from pathlib import Path
+
+from qq.core import paths
+from qq.core.git import Git, worktrees
+from qq.core.git.repository import Repository
+from qq.core.text import listing
+
+_UNFINISHED = (
+    "MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "BISECT_START", "rebase-merge", "rebase-apply",
+)  # fmt: skip
+_LASTING_REFS = ("refs/heads", "refs/remotes", "refs/tags")
+_DRIVES = ("/Volumes", "/media", "/mnt", "/net")
+
+
+class Inspection:
+    """Examines worktrees. Processes and checkouts are listed once, at the first question."""
+
+    def __init__(self, repo: Repository) -> None:
+        self.repo = repo
+
+    @cached_property
+    def _users(self) -> dict[Path, str]:
+        import psutil
+
+        found: dict[Path, str] = {}
+        for process in psutil.process_iter(["name", "cwd", "exe", "open_files"]):
+            info = process.info
+            opened = [file.path for file in info["open_files"] or ()]
+            for path in map(Path, filter(None, (info["cwd"], info["exe"], *opened))):
+                for folder in (path, *path.parents):
+                    found.setdefault(folder, f"{info['name']} (process {process.pid})")
+        return found
+
+    @cached_property
+    def _inner(self) -> dict[Path, Path]:
+        return {above: root for root in self.repo.checkout_roots() for above in root.parents}
+
+    def user(self, checkout: Git) -> str | None:
+        """A terminal pane is seen through its shell, and a read-only run through its agent."""
+        assert checkout.tree
+        if worktrees.has_writer(checkout):
+            return "a live run"
+        return self._users.get(paths.real(checkout.tree))
+
+    def obstacle(self, checkout: Git) -> str | None:
+        """What forbids removing a linked worktree (or its record, if the folder is gone)."""
+        repo, tree = self.repo, checkout.tree
+        assert tree
+        if checkout.folder == repo.common:
+            return "it is the primary checkout"
+        if (checkout.folder / "locked").exists():
+            return "it is locked"
+        if user := self.user(checkout):
+            return f"it is in use by {user}"
+        if any((checkout.folder / name).exists() for name in _UNFINISHED):
+            return "a merge, rebase or bisection is unfinished in it"
+        holders = ("for-each-ref", "--count=1", "--contains=HEAD", *_LASTING_REFS)
+        if not branches_of(checkout) and not Git(checkout.folder).text(*holders):
+            return "only its detached HEAD holds its commit"
+        if unshared := _unshared_submodule(repo, checkout):
+            return f"its submodule {unshared} has commits that are nowhere else"
+        if not os.path.lexists(tree):
+            return _only_away(repo, checkout)
+        if tree in self._inner:
+            return f"it contains the checkout {self._inner[tree]}"
+        return _unsaved(checkout)
+
+
+def branches_of(checkout: Git) -> set[str]:
+    """The branch that is checked out, and one that a rebase or bisection will return to."""
+    notes = ("HEAD", "rebase-merge/head-name", "rebase-apply/head-name", "BISECT_START")
+    names: set[str | None] = set()
+    for path in filter(Path.is_file, (checkout.folder / note for note in notes)):
+        text = os.fsdecode(path.read_bytes()).removesuffix("\n").removeprefix("ref: ")
+        if text == "refs/heads/.invalid":  # the refs are in a reftable, which only git can read
+            names.add(Git(checkout.folder).branch())
+        elif text.startswith("refs/heads/") or path.name == "BISECT_START":
+            names.add(text.removeprefix("refs/heads/"))
+    return set(filter(None, names))
+
+
+def _only_away(repo: Repository, checkout: Git) -> str | None:
+    assert checkout.tree
+    parent = checkout.tree.parent
+    ours = any(parent.is_relative_to(root) for root in (repo.state.root, repo.primary))
+    # An unmounted drive leaves an empty mount point, or nothing.
+    if not ours and (str(parent) in _DRIVES or not parent.is_dir() or not os.listdir(parent)):
+        return "it may be on a drive that is not mounted (if not, run `git worktree prune`)"
+    if Git(checkout.folder).text("diff-index", "--cached", "--name-only", "HEAD", "--"):
+        return "its folder is gone, but its index holds staged changes"
+    return None
+
+
+def _unsaved(checkout: Git) -> str | None:
+    tree = checkout.tree
+    assert tree
+    pointer = tree / ".git"
+    named = os.fsdecode(pointer.read_bytes()) if pointer.is_file() else ""
+    if paths.real(tree / named.removeprefix("gitdir: ").removesuffix("\n")) != checkout.folder:
+        return "its folder no longer belongs to this repository"
+    modules = checkout.submodules()
+    known = {module.tree for module in modules}
+    for part in (checkout, *modules):
+        assert part.tree
+        within = part.tree.relative_to(tree)
+        if dirty := part.dirty_files():
+            return f"it has uncommitted changes: {listing((str(within / p) for p in dirty), 3)}"
+        for entry in part.fields("ls-files", "-z", "-v", "--stage"):
+            tag, mode, name = entry[0], entry[2:8], entry.partition("\t")[2]
+            if tag != "H" and os.path.lexists(part.tree / name):
+                return f"git is told to overlook changes to {within / name}"
+            nested = mode == "160000" and (part.tree / name / ".git").exists()
+            if nested and part.tree / name not in known:
+                return f"{within / name} is a repository of its own"
+    return None
+
+
+def _unshared_submodule(repo: Repository, checkout: Git) -> Path | None:
+    """A worktree's submodules keep their objects in its record, and would go with it."""
+    for parent, folders, names in os.walk(checkout.folder / "modules"):
+        if "HEAD" not in names:
+            continue
+        folders[:] = {"modules"} & set(folders)
+        # The work tree that its config names may be gone.
+        module, name = Git(Path(parent), Path(parent)), Path(parent).relative_to(checkout.folder)
+        if unpushed := module.text("rev-list", "--all", "--not", "--remotes", "--tags"):
+            twin = Git(repo.common / name, repo.common)
+            query = ("rev-list", "--no-walk", "--quiet", "--stdin")
+            if twin.run(*query, stdin=unpushed.encode(), check=False).returncode:
+                return name.relative_to("modules")
+    return None

@@ -1,0 +1,116 @@
+"""Judging a delegate's turn: its envelope, its claims and the checks."""
+
+from collections.abc import Sequence
+
+from qq import tasks
+from qq.core.errors import Outcome, QQError
+from qq.core.text import listing, one_line
+from qq.dispatch import envelope
+from qq.dispatch.admission import Job
+from qq.dispatch.problems import Problem, headlines
+from qq.dispatch.record import Run
+from qq.dispatch.turn import Ending
+from qq.dispatch.workspace import found_work, measuring
+from qq.verify import packages
+from qq.verify.results import verdict
+
+
+def read_envelope(run: Run, ending: Ending) -> list[Problem]:
+    """Stores the turn's envelope in the run, or returns why there is none."""
+    if ending.voided_by:
+        why = f"An error came after the envelope, so it does not count ({ending.voided_by})."
+        return [Problem("no_envelope", why)]
+    if not ending.submitted:
+        return [Problem("no_envelope", f"No envelope: {ending.why_no_envelope()}")]
+    parsed = envelope.parse(ending.submitted.data)
+    if isinstance(parsed, str):
+        return [Problem("no_envelope", parsed)]
+    run.progress.envelope = parsed
+    return []
+
+
+def look_for_leaks(job: Job, also: Sequence[str] = ()) -> None:
+    secrets = [*job.agent.secrets, *job.cell.credentials, *also]
+    if measuring.leaks(job.checkout, job.run, secrets):
+        job.run.measured.warnings.append("A commit holds a credential. Rewrite it without.")
+
+
+def hold_report_against_git(job: Job) -> list[Problem]:
+    """Returns what is wrong with the commits and the claims. A delegate that gave up ends it."""
+    run = job.run
+    problems = [Problem("bad_commits", warning) for warning in run.measured.warnings]
+    said = run.progress.envelope
+    if not said:
+        return problems
+    if said.status != "complete":
+        raise QQError(one_line(said.summary, 600), Outcome(said.status))
+    # Held to its claims now, a delegate would put back what someone has taken out.
+    if not run.measured.rewritten:
+        made = [commit.id for commit in run.measured.commits]
+        untrue = envelope.false_claims(
+            said,
+            commits=made,
+            changed=run.measured.files_changed,
+            branch=run.asked.branch,
+            tree=job.cell.tree,
+        )
+        problems += [Problem("false_claim", claim) for claim in untrue]
+    if left := found_work.left_by_delegate(run):
+        why = f"Left uncommitted, so not delivered: {listing(left)}. Commit or remove."
+        problems.append(Problem("uncommitted", why))
+    elif run.asked.writes:
+        problems += _lack_of_work(job)
+    return problems
+
+
+def _lack_of_work(job: Job) -> list[Problem]:
+    changed = job.run.measured.files_changed
+    why = "Reported `complete`, but no commit changes anything"
+    if not changed:
+        return [Problem("no_change", f"{why}.")]
+    if job.run.asked.task and all(map(tasks.source(job.cell.repo).is_task_record, changed)):
+        return [Problem("no_change", f"{why} except Task files, which are not the work.")]
+    return []
+
+
+def run_checks(job: Job, commit: str) -> list[Problem]:
+    """Runs the gate on `commit`, which holds the run's work, and returns each red check."""
+    measured = job.run.measured
+    if not measured.files_changed:
+        return []
+    measured.checks = job.runner.check(job.checkout, commit, _wanted_checks(job, commit))
+    measured.gate = verdict(measured.checks)
+    measured.red_on_base = None
+    said = job.run.progress.envelope
+    claimed = said is not None and said.says_checks_pass and commit == measured.head
+    lead = "False claim: the checks do not pass." if claimed else "Red check."
+    failed = [result for result in measured.checks if not result.passed]
+    return [Problem("red_check", f"{lead} {red.failure()}", red.output()) for red in failed]
+
+
+def _wanted_checks(job: Job, commit: str) -> list[packages.Check]:
+    # The whole branch counts, since the whole branch is what gets merged.
+    repo = job.cell.repo
+    changed = repo.git.changed_files(repo.fork_point(commit), commit)
+    return packages.checks(job.gate, tasks.source(repo).without_bookkeeping(changed))
+
+
+def conclude(job: Job, problems: list[Problem]) -> None:
+    """Records whether the turn is accepted."""
+    job.run.measured.problems = problems
+    if problems:
+        job.journal.step(f"not accepted: {headlines(problems)}")
+
+
+def compare_with_base(job: Job, base: str) -> None:
+    """Finds out whether the red checks are red without the run's work too."""
+    measured = job.run.measured
+    failed = [result for result in measured.checks if not result.passed]
+    if not failed:
+        return
+    job.journal.step("running the red checks on the base commit")
+    red = {(result.command, result.package) for result in failed}
+    wanted = _wanted_checks(job, failed[0].commit)
+    again = [check for check in wanted if (check.command, check.package) in red]
+    results = job.runner.check(job.checkout, base, again or wanted)
+    measured.red_on_base = verdict(results) == "red"

@@ -1,0 +1,35 @@
+"""Why work goes back to its delegate."""
+
+from collections.abc import Iterable
+from typing import Literal
+
+from msgspec import Struct
+
+from qq.core.text import one_line
+
+Kind = Literal[
+    "no_envelope",  # the turn ended without a valid one
+    "false_claim",
+    "no_change",  # no commit does any work
+    "uncommitted",
+    "bad_commits",  # they could not be imported, or they hold a credential
+    "red_check",
+    "finding",  # a reviewer's, that blocks
+    "red_ci",
+    "comment",  # on the pull request
+    "merge_needed",
+    "task_edited",
+    "migrated",  # from a record of format 1, which kept only the words
+]
+
+
+class Problem(Struct, frozen=True, omit_defaults=True):
+    kind: Kind
+    headline: str  # a sentence or two, which the operator sees too
+    evidence: str = ""  # the rest of what the delegate is told
+    # The CI jobs, comments or commits that it is about. Each goes back only once.
+    subjects: tuple[str, ...] = ()
+
+
+def headlines(problems: Iterable[Problem]) -> str:
+    return " ".join(one_line(problem.headline, 300) for problem in problems)

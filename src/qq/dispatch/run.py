@@ -1,0 +1,178 @@
+"""One run, top to bottom: set up, let the delegate work, and check what it claims.
+
+`execute` is the whole of `qq dispatch`. A delivery calls the same steps, with its own in between.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from qq.core import files
+from qq.core.errors import Outcome, QQError, outcome_of
+from qq.core.text import count
+from qq.dispatch import judging, outages, prompts, repair, turn
+from qq.dispatch.admission import LARGEST_ORDER, Job
+from qq.dispatch.agents.base import Session
+from qq.dispatch.journal import Watcher
+from qq.dispatch.problems import Problem, headlines
+from qq.dispatch.record import Run
+from qq.dispatch.workspace import found_work, last_writer, measuring
+from qq.models.providers import ProviderError
+from qq.sandbox import private_git
+from qq.sandbox.context import ExtraAccess
+
+ATTEMPTS = 3
+
+
+def execute(job: Job, watch: Watcher | None = None) -> Run:
+    """Runs a job until its work is accepted, or its attempts are used up."""
+    with recorded(job, watch):
+        prompt = prepare(job)
+        work = _Order(job, prompt if job.needs_turn else None)
+        if repair.until_accepted(work, ATTEMPTS):
+            judging.compare_with_base(job, job.run.asked.base)
+    return job.run
+
+
+@dataclass
+class _Order:
+    """A work order, as the repair loop sees it."""
+
+    job: Job
+    prompt: str | None  # None judges the last turn again
+    attempts: int = 1
+
+    def advance(self) -> list[Problem]:
+        problems = attempt(self.job, self.prompt)
+        problems += judging.run_checks(self.job, self.job.run.measured.head)
+        judging.conclude(self.job, problems)
+        return problems
+
+    def send_back(self, problems: list[Problem]) -> None:
+        self.attempts += 1
+        self.prompt = prompts.repair(problems)
+
+
+@contextmanager
+def recorded(job: Job, watch: Watcher | None = None) -> Iterator[None]:
+    """Ends the run with the block. An expected error becomes its outcome, and goes no further."""
+    if watch:
+        job.journal.watch = watch
+    try:
+        yield
+    except (QQError, OSError) as error:
+        job.journal.finish(outcome_of(error), str(error))
+    else:
+        if job.run.measured.problems:
+            job.journal.finish(Outcome.EXHAUSTED, f"Not accepted. {why_rejected(job.run)}")
+        else:
+            job.journal.finish(Outcome.SUCCEEDED, _why_accepted(job.run))
+    job.cell.drop_cache()
+
+
+def prepare(job: Job) -> str:
+    """Sets the worktree up, and returns the prompt for the next turn."""
+    run = job.run
+    if job.cell.sandbox.caveat:
+        job.journal.step(job.cell.sandbox.caveat)
+    failed_setup = None
+    if run.asked.writes:
+        untouched = last_writer.read(job.checkout) is None
+        if not run.progress.turns:
+            found_work.save_untracked(job.checkout, job.folder.found)
+        failed_setup = job.runner.set_up(job.checkout, untouched)
+        last_writer.record(job.checkout, run.run_id)
+        found_work.save_edits(job.checkout, run)
+    if run.progress.briefed and job.follow_up:
+        return job.follow_up
+    text = files.read_text(job.folder.order, 2 * LARGEST_ORDER)
+    order = prompts.order(text, run, failed_setup)
+    return f"{order}\n\n{job.follow_up}" if job.follow_up else order
+
+
+def attempt(job: Job, prompt: str | None) -> list[Problem]:
+    """Gives the delegate a turn, and returns where its report and git disagree.
+
+    With no prompt, the last turn's report is held against the branch as it is now.
+    """
+    problems = []
+    if prompt:
+        problems = _get_turn_through(job, prompt)
+    elif job.run.asked.writes:
+        measuring.record_external_commits(job.checkout, job.run)
+        job.run.measured.warnings = []
+        measuring.measure(job.cell, job.checkout, job.run)
+        judging.look_for_leaks(job)
+    return problems + judging.hold_report_against_git(job)
+
+
+def _get_turn_through(job: Job, prompt: str) -> list[Problem]:
+    """Takes a turn, past rate limits, expired tokens and outages."""
+    for _ in range(outages.MOST_RESTARTS):
+        outages.wait_for_provider(job)
+        try:
+            return _take_turn(job, prompt)
+        except ProviderError as error:
+            outages.get_past(job, error)
+            if error.heard:
+                prompt = prompts.after_stop(str(error))
+    raise QQError("The provider keeps turning the run away.", Outcome.PAUSED)
+
+
+def _take_turn(job: Job, prompt: str) -> list[Problem]:
+    """Takes one turn in fresh private git folders, whose commits are imported however it ends."""
+    run = job.run
+    progress = run.progress
+    progress.turns += 1
+    progress.envelope = None
+    run.measured.problems = []
+    job.journal.step(f"{job.role.name} on {run.asked.model}, turn {progress.turns}")
+    if run.asked.writes:
+        measuring.record_external_commits(job.checkout, run)
+        run.measured.rewritten = False
+    job.journal.save()
+
+    prompt_file = job.folder.prompt(progress.turns)
+    files.write_atomic(prompt_file, prompt)
+    into = job.folder.work / "git" / str(progress.turns)
+    private_repos, git = private_git.create_private_repos(job.checkout, into)
+    session = Session(
+        id=run.run_id,
+        folder=job.folder.work,
+        repo=job.cell.repo,
+        tree=job.cell.tree,
+        system_prompt=prompts.system(job.role, run, job.gate),
+    )
+    launch = job.agent.launch(session)
+    readable = git + ExtraAccess(read=[files.private_dir(job.folder.logs), *job.role.skills])
+    if run.asked.writes:
+        progress.private_repos = private_repos
+        job.journal.save()
+    try:
+        ending = turn.take(
+            job.agent, launch, prompt=prompt_file, cell=job.cell, git=readable, log=job.journal
+        )
+        problems = judging.read_envelope(run, ending)
+        job.journal.save()  # from here on, a crash costs no model work
+    finally:
+        if progress.private_repos:
+            measuring.collect(job.cell, run)
+            judging.look_for_leaks(job, launch.secrets)
+        job.journal.save()
+    return problems
+
+
+def why_rejected(run: Run) -> str:
+    """The run's problems in a few sentences, with how its red checks fared on the base."""
+    on_base = {True: " It was red on the base too.", False: " It was green on the base.", None: ""}
+    return headlines(run.measured.problems) + on_base[run.measured.red_on_base]
+
+
+def _why_accepted(run: Run) -> str:
+    if not run.asked.writes:
+        return "A valid envelope from a read-only role; what it reports is unchecked."
+    passed = [result for result in run.measured.checks if result.kind == "check"]
+    if not passed:
+        return "Its claims match git, but the work is unchecked: qq.yaml declares no check for it."
+    seen = f"{count(len(passed), 'check')} pass on {passed[0].commit[:12]}"
+    return f"Its claims match git, and qq saw {seen}."

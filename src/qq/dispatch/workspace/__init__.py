@@ -1,0 +1,1 @@
+"""Where a delegate works, and what git says it did there."""

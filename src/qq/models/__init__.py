@@ -1,0 +1,1 @@
+"""Choosing a model, and waiting out its provider's limits."""

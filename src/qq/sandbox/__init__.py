@@ -1,0 +1,1 @@
+"""Confining commands in an OS sandbox."""

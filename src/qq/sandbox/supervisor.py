@@ -1,0 +1,94 @@
+"""Stands between qq and Landstrip, which has no process namespace to kill a tree with.
+
+Ends every descendant when the command exits, or when qq's end of the lifeline closes. It runs
+as two processes, so that when either is killed the other can still do so.
+Usage: python -m qq.sandbox.supervisor LIFELINE_FD LANDSTRIP POLICY PROGRAM [ARGUMENT...]
+"""
+
+import ctypes
+import json
+import os
+import select
+import signal
+import socket
+import subprocess
+import sys
+import threading
+from contextlib import suppress
+
+from qq.core import process
+
+_PR_SET_PDEATHSIG = 1
+_PR_SET_CHILD_SUBREAPER = 36
+
+
+def prctl(option: int, value: int) -> None:
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(option, value, 0, 0, 0)
+
+
+def start_on_linux(landstrip: list[str], command: list[str]) -> process.Child:
+    # Landstrip's broker deletes and renames files for the command, and checks that they are
+    # writable only while it has a socket to ask. It gets both ends, so that this never closes.
+    ours, theirs = socket.socketpair()
+    child = subprocess.Popen(
+        [*landstrip, "--trap", str(theirs.fileno()), "--", *command],
+        pass_fds=[ours.fileno(), theirs.fileno()],
+        process_group=0,
+        preexec_fn=lambda: prctl(_PR_SET_PDEATHSIG, signal.SIGKILL),
+    )
+    threading.Thread(target=deny_every_query, args=(ours,), daemon=True).start()
+    return child
+
+
+def deny_every_query(trap: socket.socket) -> None:
+    for line in trap.makefile("rb"):
+        report = json.loads(line)
+        if report.get("state") == "query":
+            answer = {"query_id": report["query_id"], "action": "deny"}
+            trap.sendall(json.dumps(answer).encode() + b"\n")
+        elif report.get("kind") not in ("filesystem", "network"):
+            os.write(2, line)
+
+
+def watch(lifelines: list[int], landstrip: list[str], command: list[str]) -> int:
+    os.setpgid(0, 0)  # qq ends the group of a child that was killed
+    # Landstrip adopts the command's orphans, but only while it lives.
+    prctl(_PR_SET_CHILD_SUBREAPER, 1)
+    if sys.platform == "linux":
+        child = start_on_linux(landstrip, command)
+    else:
+        child = subprocess.Popen([*landstrip, "--", *command], process_group=0)
+
+    def end_all() -> None:
+        process.kill_descendants(os.getpid())
+        with suppress(OSError):
+            os.killpg(child.pid, signal.SIGKILL)
+
+    def watch_lifelines() -> None:
+        poller = select.poll()
+        for lifeline in lifelines:
+            poller.register(lifeline, select.POLLIN)
+        poller.poll()
+        end_all()
+
+    threading.Thread(target=watch_lifelines, daemon=True).start()
+    while (ended := os.wait())[0] != child.pid:
+        pass  # an adopted orphan
+    end_all()
+    return os.waitstatus_to_exitcode(ended[1])
+
+
+def main(lifeline: int, program: str, policy: str, command: list[str]) -> int:
+    prctl(_PR_SET_CHILD_SUBREAPER, 1)
+    second_lifeline, held = os.pipe()
+    if not (twin := os.fork()):
+        os.close(held)
+        status = watch([lifeline, second_lifeline], [program, "run", "--policy", policy], command)
+    elif (status := os.waitstatus_to_exitcode(os.waitpid(twin, 0)[1])) < 0:
+        process.kill_descendants(os.getpid())
+    return status if status >= 0 else 128 - status
+
+
+if __name__ == "__main__":
+    os._exit(main(int(sys.argv[1]), sys.argv[2], sys.argv[3], sys.argv[4:]))

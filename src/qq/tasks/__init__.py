@@ -1,0 +1,10 @@
+"""Where Tasks come from."""
+
+from qq.core.git.repository import Repository
+from qq.tasks.base import TaskSource
+
+
+def source(repo: Repository) -> TaskSource:
+    from qq.tasks.backlog.source import BacklogSource
+
+    return BacklogSource(repo)

@@ -1,0 +1,1 @@
+"""Tasks kept as Backlog.md files."""

@@ -1,0 +1,96 @@
+"""What qq needs from a place that keeps Tasks."""
+
+from collections.abc import Iterable
+from contextlib import AbstractContextManager
+from typing import Protocol
+
+from msgspec import Struct
+
+from qq.core.git import Git
+
+
+class Criterion(Struct):
+    text: str
+    done: bool = False
+
+
+class Task(Struct):
+    id: str
+    title: str
+    status: str = ""
+    priority: str = ""
+    dependencies: list[str] = []
+    description: str = ""
+    plan: str = ""
+    notes: str = ""
+    criteria: list[Criterion] = []
+    path: str = ""  # relative to the repository's root
+    done: bool = False
+    summary: str = ""
+
+
+class TaskList(Protocol):
+    """A source's Tasks at one moment."""
+
+    tasks: list[Task]
+    problems: list[str]  # Tasks that cannot be read, or that can never start
+
+    def get(self, id: str) -> Task:
+        """Returns the Task with that id, however it is spelled, or refuses."""
+        ...
+
+    def open(self) -> list[Task]:
+        """Returns the Tasks that are not done, most urgent first."""
+        ...
+
+    def waiting_on(self, task: Task) -> list[str]:
+        """Returns the dependencies that the source does not show as done."""
+        ...
+
+
+class TaskSource(Protocol):
+    """One repository's Tasks, and their way along a Change's branch."""
+
+    def load(self) -> TaskList: ...
+
+    def find(self, ids: Iterable[str]) -> dict[str, Task]:
+        """Returns those of the named Tasks that can be read, each by the id given."""
+        ...
+
+    def create(self, text: str) -> Task:
+        """Adds a Task. The first line is its title."""
+        ...
+
+    def is_task_record(self, path: str) -> bool:
+        """Whether a file holds a Task or the source's settings, and so is no work on a Task."""
+        ...
+
+    def is_bookkeeping(self, path: str) -> bool:
+        """Whether a file is the source's own, and so no reason to check anything."""
+        ...
+
+    def without_bookkeeping(self, paths: Iterable[str]) -> list[str]: ...
+
+    def carry(self, checkout: Git, task: Task, edited: bool = False) -> None:
+        """Commits what the branch lacks of the Task. If `edited`, its own version gives way."""
+        ...
+
+    def close(self, checkout: Git, task: Task, summary: str) -> None:
+        """Has a merge of the branch close the Task. Does nothing if it would already."""
+        ...
+
+    def uncommitted(self) -> list[str]:
+        """Returns the source's files that the primary checkout has not committed."""
+        ...
+
+    def making_way_for(self, incoming: str) -> AbstractContextManager[None]:
+        """Clears the primary checkout's copies of what `incoming` brings, during its merge."""
+        ...
+
+    def landed(self, task: Task, summary: str) -> None:
+        """Closes a Task that its merge could not."""
+        ...
+
+    def tidy(self) -> None:
+        """Forgets what it kept for Changes that are over."""
+        ...

@@ -1,0 +1,1 @@
+"""Cleaning up finished work, with a veto and an undo."""

@@ -1,0 +1,42 @@
+"""What a scan finds."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from qq.delivery.trash import Item
+
+
+@dataclass
+class Nomination:
+    kind: str
+    name: str
+    evidence: str
+    state: str  # apply acts only while this is what it was at the scan
+    item: Callable[[], Item] | None  # what goes to the trash; None for the trash itself
+    branch: str | None = None  # nominations that share one go or stay together
+
+
+@dataclass
+class Remark:
+    """What happened to one thing, or why nothing did."""
+
+    kind: str
+    name: str
+    reason: str = ""
+
+
+@dataclass
+class Findings:
+    nominations: list[Nomination] = field(default_factory=list)
+    held: list[Remark] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)  # the scan judged by less than it wanted
+    errors: list[str] = field(default_factory=list)  # a part of the scan did not happen
+    judged_by: str = ""
+
+    def hold(self, kind: str, name: str, reason: str) -> None:
+        self.held.append(Remark(kind, name, reason))
+
+
+def unrecordable(name: str) -> str | None:
+    """A file or branch name need not be UTF-8, but the trash's record of it must be."""
+    return "its name is not UTF-8" if name.encode(errors="replace").decode() != name else None

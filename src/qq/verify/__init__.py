@@ -1,0 +1,1 @@
+"""Setup and checks, for any commit."""

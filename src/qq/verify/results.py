@@ -1,0 +1,56 @@
+"""How a setup or check command ended, and what several add up to."""
+
+import os
+from datetime import datetime
+from typing import Literal
+
+from msgspec import Struct
+
+from qq.core.text import clip, printable
+
+Kind = Literal["checkout", "setup", "check"]
+Verdict = Literal["green", "red", "unchecked"]
+EXCERPT = 6000
+
+
+class Result(Struct):
+    kind: Kind
+    command: str
+    commit: str
+    exit_code: int
+    started: datetime
+    ended: datetime
+    log: str
+    package: str | None = None
+
+    @property
+    def title(self) -> str:
+        return f"{self.package}: {self.command}" if self.package else self.command
+
+    @property
+    def passed(self) -> bool:
+        return self.exit_code == 0
+
+    def excerpt(self, limit: int = EXCERPT) -> str:
+        """The start and end of the log, without reading the rest."""
+        with open(self.log, "rb") as log:
+            text = log.read(limit * 2)
+            if (size := log.seek(0, os.SEEK_END)) > len(text):
+                log.seek(max(len(text), size - limit * 2))
+                text += log.read()
+        return clip(printable(text.decode(errors="replace")), limit).strip()
+
+    def failure(self) -> str:
+        """One sentence on how it ended."""
+        where = f"a fresh checkout of {self.commit[:12]}"
+        return f"`{self.title}` exited {self.exit_code} on {where}."
+
+    def output(self) -> str:
+        """Where its log is, and an excerpt."""
+        return f"Full log: {self.log}\n\n{self.excerpt()}"
+
+
+def verdict(results: list[Result]) -> Verdict:
+    if not all(result.passed for result in results):
+        return "red"
+    return "green" if any(result.kind == "check" for result in results) else "unchecked"

@@ -1,0 +1,107 @@
+"""The workflow, under actionlint and act. Its jobs run on this host, against a real Gitea."""
+
+import json
+import os
+import re
+import shlex
+import socket
+import subprocess
+
+import pytest
+import yaml
+
+from qq.cockpit.link import actions
+from qq.core.git import repository
+from qq.models.scripted import bash, envelope
+from support.backlog import write_task
+from support.delivery import agents
+from support.world import QQ, commit, need
+
+# What each `uses:` does on GitHub, as far as the workflow depends on it.
+STAND_INS = {
+    "actions/checkout@v4": (
+        ("ref", "fetch-depth", "persist-credentials"),
+        'git init -q . && git remote add origin "$ORIGIN" && git -c "http.extraHeader=Authorization: token $READ_TOKEN" fetch -q origin && git checkout -q "$REF"',
+    ),
+    "actions/upload-artifact@v4": (
+        ("name", "path", "if-no-files-found"),
+        'for file in $FILES; do curl -fsS -X PUT --data-binary "@$file" "${ACTIONS_RUNTIME_URL}upload/$GITHUB_RUN_ID?itemPath=$NAME/spans.jsonl"; done',
+    ),
+}
+
+
+@pytest.fixture
+def workflow(inside):
+    return inside.write(*actions.workflow(repository.locate()[0]))
+
+
+def act(world, hosted, *secrets):
+    """Runs the workflow with an environment that holds no forge token of the operator's."""
+    flags = []
+    for name, (inputs, script) in STAND_INS.items():
+        env = {"REF": "${{ inputs.ref }}", "NAME": "${{ inputs.name }}", "FILES": "${{ inputs.path }}"}  # fmt: skip
+        runs = {"using": "composite", "steps": [{"shell": "bash", "run": script, "env": env}]}
+        action = {"name": name, "description": name, "inputs": {key: {"description": key} for key in inputs}, "runs": runs}  # fmt: skip
+        path = world.write(world.root / name / "action.yml", yaml.safe_dump(action))
+        flags += ["--local-repository", f"{name}={path.parent}"]
+    world.program("qq", f'exec {shlex.join(QQ)} "$@"')
+    world.program("pipx", 'test "$*" = "install -- git+file:///qq"')
+    programs = world.program("sudo", "exit 1").parent
+    event = world.write(world.root / "event.json", '{"repository": {"default_branch": "main"}}')
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    env = {name: value for name, value in world.env.items() if name != "GITEA_TOKEN"} | {
+        "PATH": f"{programs}:{world.env['PATH']}", "ACT_DISABLE_VERSION_CHECK": "1",
+        "GIT_CONFIG_GLOBAL": os.devnull, "ORIGIN": f"{hosted.url}.git", "READ_TOKEN": world.env["GITEA_TOKEN"],
+    }  # fmt: skip
+    argv = [
+        world.act, "workflow_dispatch", "-e", event, "-P", "ubuntu-24.04=-self-hosted", *flags,
+        "--action-offline-mode", "--no-skip-checkout", "--no-cache-server",
+        "--container-daemon-socket", "-", "--env", f"GITHUB_SERVER_URL={hosted.server.url}",
+        "--artifact-server-addr", "127.0.0.1", "--artifact-server-port", str(port),
+        "--artifact-server-path", world.root / "artifacts", "--var", "QQ_SOURCE=git+file:///qq",
+        *(part for secret in ("GITHUB_TOKEN=dummy", *secrets) for part in ("-s", secret)),
+    ]  # fmt: skip
+    streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    return subprocess.run(argv, cwd=world.repo, env=env, text=True, timeout=400, **streams)
+
+
+def test_actionlint_passes_and_no_script_holds_an_expression(workflow):
+    linted = subprocess.run([need("actionlint"), workflow], capture_output=True, text=True)
+    assert linted.returncode == 0, linted.stdout
+    parsed = yaml.safe_load(workflow.read_text())
+    steps = [step for job in parsed["jobs"].values() for step in job["steps"]]
+    assert not [step for step in steps if "${{" in step.get("run", "")]
+    assert {step["uses"] for step in steps if "uses" in step} == set(STAND_INS)
+    assert parsed["permissions"] == {}
+    assert all(job["permissions"] == {"contents": "read"} for job in parsed["jobs"].values())
+
+
+def test_each_ready_task_gets_a_runner_a_pull_request_and_a_span_artifact(gitea, world):
+    world.act = need("act")
+    world.write(*actions.workflow(repository.locate(world.repo)[0]))
+    write_task(world, "T-1", "Quote ' and $(touch ${HOME}/pwned)")
+    write_task(world, "T-2", "Second")
+    write_task(world, "T-3", "Later", dependencies=["T-1"])
+    world.gate(checks=["test -f feature.txt"])
+    world.configure(delivery={"ci_grace": "1s"})
+    hosted = gitea.host(world)
+    agents(world, bash("env"), commit(), envelope())
+    token = world.env["GITEA_TOKEN"]
+
+    refused = act(world, hosted)
+    assert refused.returncode and "Set the variable QQ_SOURCE" in refused.stdout, refused.stdout
+    done = act(world, hosted, f"QQ_TOKEN={token}")
+    assert done.returncode == 0, done.stdout[-6000:]
+    assert sorted(re.match(r"T-\d", pull["title"])[0] for pull in hosted.pulls()) == ["T-1", "T-2"]
+    assert not (world.home / "pwned").exists()
+    assert token not in json.dumps([request.body for request in world.model.requests])
+
+    artifacts = list(world.root.glob("artifacts/*/*/spans.jsonl"))
+    assert len(artifacts) == 2 and not world.spans()
+    assert world.qq("observe", "merge", *artifacts).code == 0
+    roots = [span for span in world.spans() if span["name"] == "invoke_workflow"]
+    assert sorted(span["attributes"]["task.id"] for span in roots) == ["T-1", "T-2"]
+
+    again = act(world, hosted, f"QQ_TOKEN={token}")
+    assert again.returncode == 0 and "tasks=[]" in again.stdout, again.stdout[-6000:]

@@ -1,0 +1,110 @@
+import httpx
+import pytest
+
+from fakes.github_repository import FORK
+from qq.forges import rest
+from support.forges import BRANCH, connected, push
+
+COMMIT = "c0ffee" * 6 + "c0ff"
+
+
+@pytest.fixture
+def hosted(github, inside, monkeypatch):
+    return connected(github, inside, monkeypatch)
+
+
+def states(hosted):
+    return [(check.name, check.state) for check in hosted.forge.checks(COMMIT)]
+
+
+def test_check_runs_and_statuses_both_count(hosted):
+    expected = {
+        None: "pending", "success": "passed", "neutral": "passed", "skipped": "passed",
+        "failure": "failed", "cancelled": "failed", "timed_out": "failed", "action_required": "failed",
+    }  # fmt: skip
+    for conclusion in expected:
+        hosted.set_check(COMMIT, conclusion, str(conclusion))
+    hosted.set_status(COMMIT, "error")
+    assert states(hosted) == [*((str(c), state) for c, state in expected.items()), ("ci", "failed")]
+
+
+def test_a_workflow_between_two_jobs_or_unable_to_start_is_not_green(hosted):
+    hosted.set_check(COMMIT, "success", "build", suite=1)
+    hosted.set_workflow(COMMIT, None, suite=1)
+    assert states(hosted) == [("build", "passed"), ("Workflow 1", "pending")]
+    hosted.set_workflow(COMMIT, "success", suite=1)
+    hosted.set_workflow(COMMIT, "startup_failure", suite=2, workflow=2)
+    assert states(hosted) == [("build", "passed"), ("Workflow 2", "failed")]
+
+
+def test_a_newer_run_replaces_its_own_workflow_but_not_a_namesake_in_another(hosted):
+    for suite, workflow, conclusion in [(1, 1, "cancelled"), (2, 2, "failure"), (3, 1, "success")]:
+        hosted.set_workflow(COMMIT, conclusion, suite, workflow)
+        hosted.set_check(COMMIT, conclusion, "test", suite=suite)
+    assert states(hosted) == [("test", "failed"), ("test", "passed")]
+
+
+def test_a_log_is_its_plain_end_or_else_the_summary(hosted):
+    log = (
+        "2027-01-01T00:00:00.1234567Z noise\r\n" * 50_000
+        + "2027-01-01T00:00:01.0Z \x1b[31mFAILED\x1b[0m\r\n"
+    )
+    hosted.set_check(COMMIT, "failure", "long", log=log)
+    hosted.set_check(COMMIT, "failure", "expired", summary="1 test failed")
+    long, expired = map(hosted.forge.log, hosted.forge.checks(COMMIT))
+    assert long.endswith("\nnoise\nFAILED\n") and len(long) <= rest.LOG_BYTES
+    assert expired == "1 test failed"
+
+
+def test_a_forks_branch_of_the_same_name_is_not_ours(hosted, inside):
+    push(inside)
+    hosted.pulls_create(BRANCH, "main", "From a fork", "", repo=FORK)
+    assert hosted.forge.find(BRANCH) is None
+    hosted.merge(1, "rebase")
+    assert hosted.forge.merged() == []
+
+
+def test_a_pull_request_opened_at_the_same_moment_is_taken_over(hosted, inside):
+    push(inside)
+    create = hosted.pulls_create
+    hosted.pulls_create = lambda **wanted: (create(**wanted), create(**wanted))
+    assert hosted.forge.open(BRANCH, "main", "Title", "x" * 100_000).number == 1
+    [pull] = hosted.pulls()
+    assert len(pull["body"]) <= 65_536
+
+
+def test_polling_an_unchanged_pull_request_costs_nothing(hosted, github, inside):
+    head = push(inside)
+    forge = hosted.forge
+    forge.open(BRANCH, "main", "Title", "")
+    used = []
+    for _ in range(3):
+        forge.get(1), forge.checks(head), forge.comments(1)
+        used.append((github.quota_used, github.graphql_used))
+    assert len(set(used)) == 1
+
+
+def test_the_comment_that_starts_a_new_page_is_seen(hosted):
+    for line in range(100):
+        hosted.comment(1, "Old", "feature", line)
+    assert len(hosted.forge.comments(1)) == 100
+    hosted.comment(1, "New", "feature", 100)
+    last = hosted.forge.comments(1)[-1]
+    assert last.body == "New"
+    hosted.resolve(last.id)
+    assert len(hosted.forge.comments(1)) == 100
+
+
+def test_the_fake_refuses_what_githubs_descriptions_do_not_allow(hosted, github):
+    headers = {"Authorization": f"Bearer {github.TOKEN}", "X-GitHub-Api-Version": "2022-11-28"}
+    with httpx.Client(base_url=f"{github.url}/api", headers=headers) as api:
+        hosted.set_check(COMMIT, "exploded")
+        replies = [
+            api.get("/v3/repos/operator/shop-1/pulls?limit=5"),
+            api.get("/v3/repos/operator/shop-1/pulls?state=merged"),
+            api.post("/v3/repos/operator/shop-1/pulls", json={"title": "No head"}),
+            api.get(f"/v3/repos/operator/shop-1/commits/{COMMIT}/check-runs?filter=latest"),
+            api.post("/graphql", json={"query": "{ viewer { nickname } }", "variables": {}}),
+        ]
+    assert [reply.status_code for reply in replies] == [400] * len(github.mismatches) == [400] * 5
+    github.mismatches.clear()
