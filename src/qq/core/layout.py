@@ -58,6 +58,14 @@ class RunFolder:
     def work(self) -> Path:
         return self.root / "work"
 
+    def session_files(self) -> list[Path]:
+        """Returns the transcripts that Pi has kept."""
+        return list(self.work.glob("sessions/*.jsonl"))
+
+    def alternates_files(self) -> list[Path]:
+        """Returns the files through which the run's private repositories borrow objects."""
+        return list(self.work.glob("git/*/*/objects/info/alternates"))
+
 
 @dataclass(frozen=True)
 class ChangeFolder:
@@ -73,6 +81,46 @@ class ChangeFolder:
     def lock(self) -> Path:
         """Held by whichever qq is working on the Change."""
         return self.root / "lock"
+
+
+@dataclass(frozen=True)
+class TrashFolder:
+    """One batch of removed things."""
+
+    root: Path
+
+    @property
+    def record(self) -> Path:
+        return self.root / _BATCH_RECORD
+
+    def places(self, common: Path, number: int, part: int, path: Path) -> list[Path]:
+        """Returns where `path`, a part of the batch's item `number`, can be kept.
+
+        A rename cannot leave its drive, so after this folder come one in the git folder `common`
+        and one beside `path`.
+        """
+        homes = [self.root.parent, common / "qq-trash", path.parent / ".qq-trash"]
+        name = f"{number}-{part}-{path.name[:50]}"
+        return [home / self.root.name / name for home in homes]
+
+
+@dataclass(frozen=True)
+class ReapFolder:
+    """The reports of `qq reap`."""
+
+    root: Path
+
+    def report(self, name: str) -> Path:
+        return self.root / f"{name}.md"
+
+    @property
+    def latest(self) -> Path:
+        """A link to the report of the latest scan."""
+        return self.root / "latest"
+
+    @property
+    def summary(self) -> Path:
+        return self.root / "summary.json"
 
 
 @dataclass(frozen=True)
@@ -96,6 +144,11 @@ class RepositoryState:
     def run(self, run_id: str) -> RunFolder:
         return RunFolder(self.runs / run_id)
 
+    def every_run(self) -> list[RunFolder]:
+        """Returns the folder of each run, even of one that never wrote its record."""
+        folders = sorted(filter(Path.is_dir, self.runs.glob("*")))
+        return list(map(RunFolder, folders))
+
     @property
     def changes(self) -> Path:
         return self.root / "changes"
@@ -110,6 +163,17 @@ class RepositoryState:
     @property
     def trash(self) -> Path:
         return self.root / "trash"
+
+    def trash_batch(self, batch_id: str) -> TrashFolder:
+        return TrashFolder(self.trash / batch_id)
+
+    def every_trash_batch(self) -> list[TrashFolder]:
+        records = self.trash.glob(f"*/{_BATCH_RECORD}")
+        return [TrashFolder(record.parent) for record in records]
+
+    @property
+    def reap(self) -> ReapFolder:
+        return ReapFolder(self.reap_reports)
 
     @property
     def reap_reports(self) -> Path:
@@ -133,8 +197,13 @@ class RepositoryState:
     def openwiki_originals(self) -> Path:
         return self.root / "openwiki" / "originals.json"
 
+    def openwiki_copy(self, name: str) -> Path:
+        """Where something is kept that stood in the place of an original."""
+        return self.openwiki_originals.with_name(name)
+
     @property
     def ref_transaction(self) -> Path:
+        """The input of `git update-ref`, and a lock that it holds. Older qq uses this name too."""
         return self.root / "ref-orders"
 
     def lock(self, name: str) -> Path:
@@ -143,6 +212,7 @@ class RepositoryState:
 
 RUN_RECORD = "run.json"
 CHANGE_RECORD = "change.json"
+_BATCH_RECORD = "batch.json"
 
 
 def repositories() -> Path:

@@ -7,7 +7,7 @@ from support.world import need
 
 
 @pytest.mark.parametrize("write", range(1, 6))
-def test_a_worktree_that_a_killed_git_half_made_is_cleared_and_made_again(inside, write):
+def test_a_stale_worktree_that_a_killed_git_left_is_cleared_and_made_again(inside, write):
     repo, _ = repository.locate()
     inside.git("branch", "qq/a")
     add = [

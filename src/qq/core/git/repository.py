@@ -1,7 +1,6 @@
 """A repository: its checkouts, its default branch, and where qq keeps its state."""
 
 import hashlib
-import itertools
 import os
 import re
 from contextlib import suppress
@@ -11,7 +10,7 @@ from pathlib import Path
 
 from qq.core import files, git, layout, paths, process, programs
 from qq.core.errors import QQError
-from qq.core.git import Git, stale_worktrees
+from qq.core.git import Git, relocation, stale_worktrees
 
 _USUAL_DEFAULTS = ("main", "master", "trunk")
 _MARK = "qq-state"  # in the git folder: the name of its state folder
@@ -32,13 +31,17 @@ def digest(path: Path | str) -> str:
 
 def _registration(name: str) -> Registration | None:
     path = layout.repository(name).registration
-    return files.load(path, Registration) if os.path.exists(path) else None
+    if not os.path.exists(path):
+        return None
+    return files.load(path, Registration)
 
 
 def _mark(common: Path) -> str:
+    """Returns the name of the state folder that a git folder is marked with, or ""."""
     with suppress(OSError):
         name = os.fsdecode((common / _MARK).read_bytes())
-        return name if re.fullmatch(r"[^/\0]+-[0-9a-f]{12}", name) else ""
+        if re.fullmatch(r"[^/\0]+-[0-9a-f]{12}", name):
+            return name
     return ""
 
 
@@ -64,14 +67,21 @@ class Repository:
 
     @cached_property
     def _state_name(self) -> str:
-        """The one in its mark, or else one made from its path that no other repository has."""
-        if (marked := _mark(self.common)) and self._may_use(marked):
+        """The name in its mark, or else one made from its path that no other repository has."""
+        marked = _mark(self.common)
+        if marked and self._may_use(marked):
             return marked
-        seeds = (f"{self.common}{number or ''}" for number in itertools.count())
-        return next(filter(self._may_use, (f"{self.name}-{digest(seed)}" for seed in seeds)))
+        name = f"{self.name}-{digest(self.common)}"
+        number = 0
+        while not self._may_use(name):
+            number += 1
+            name = f"{self.name}-{digest(f'{self.common}{number}')}"
+        return name
 
     def _may_use(self, name: str) -> bool:
-        if not (known := _registration(name)):
+        """True if the state folder `name` is free, or is this repository's."""
+        known = _registration(name)
+        if not known:
             return True
         was = Path(known.common)
         if _mark(self.common) != name:
@@ -79,8 +89,10 @@ class Repository:
         now = self.common.stat()
         if (now.st_dev, now.st_ino) == (known.device, known.inode):  # at most, it was renamed
             return True
+        if _mark(was) == name:
+            return was.samefile(self.common)
         # A move to another drive is a copy whose original is gone.
-        return was.samefile(self.common) if _mark(was) == name else now.st_dev != known.device
+        return now.st_dev != known.device
 
     @property
     def id(self) -> str:
@@ -91,44 +103,47 @@ class Repository:
         return layout.repository(self._state_name)
 
     def list_by_path(self) -> None:
-        """Enough for `known` to find it, and writes nothing in the repository."""
+        """Lets `known` find the repository, without writing anything in it."""
         if not _registration(self._state_name):
             files.save(self.state.registration, Registration(str(self.common)), spare=True)
 
     def register(self) -> None:
         """Ties the repository and its state to each other, afresh if it has moved."""
-        name, folder = self._state_name, self.common.stat()
+        name = self._state_name
+        folder = self.common.stat()
         current = Registration(str(self.common), folder.st_dev, folder.st_ino)
         if _registration(name) == current:
             return
         with files.lock(self.state.lock("repository")):
-            if (known := _registration(name)) and known.common != current.common:
+            known = _registration(name)
+            if known and known.common != current.common:
                 was = Path(known.common)
                 if was.is_dir() and paths.real(was) == was and was.samefile(self.common):
                     return  # a second mount of it, which may go away again
-                from qq.core.git import relocation
-
-                relocation.follow(self, was)
+                relocation.follow(self.state, was, self.common)
             try:
                 if _mark(self.common) != name:  # other accounts, such as root, go by it too
-                    files.write_atomic(self.common / _MARK, name, 0o644, durable=True)
+                    files.write_atomic(self.common / _MARK, name, mode=0o644, durable=True)
             except OSError:  # a repository that cannot be written is known by its path alone
                 current = Registration(current.common)
             files.save(self.state.registration, current, spare=True)
 
     def linked(self) -> list[Git]:
-        """The linked worktrees on record, present on disk or not."""
-        found = []
-        for record in sorted(self.common.glob("worktrees/*/gitdir")):
-            pointer = record.parent / os.fsdecode(record.read_bytes()).removesuffix("\n")
-            found.append(Git(record.parent, Path(os.path.normpath(pointer)).parent))
-        return found
+        """Returns the linked worktrees on record, present on disk or not."""
+        return self.git.linked()
+
+    def checkouts(self) -> list[Git]:
+        """Returns the primary checkout, then the linked worktrees."""
+        return [Git(self.common, self.primary), *self.linked()]
 
     def checkout_roots(self) -> list[Path]:
-        """Folders that between them hold every checkout."""
+        """Returns folders that between them hold every checkout."""
         own = self.state.worktrees
-        others = [c.tree for c in self.linked() if c.tree and c.tree.parent != own]
-        return [self.primary, own, *others]
+        roots = [self.primary, own]
+        for checkout in self.linked():
+            if checkout.tree and checkout.tree.parent != own:
+                roots.append(checkout.tree)
+        return roots
 
     def checkout_at(self, tree: Path) -> Git:
         if tree == self.primary:
@@ -140,42 +155,66 @@ class Repository:
 
     @cached_property
     def remote(self) -> str | None:
-        urls = [key for key in self.git.config if key.startswith("remote.") and key[-4:] == ".url"]
-        names = [key.removeprefix("remote.").removesuffix(".url") for key in urls]
-        return "origin" if "origin" in names else next(iter(names), None)
+        """The remote to work with: `origin`, or else the first one configured."""
+        names = []
+        for key in self.git.config:
+            if key.startswith("remote.") and key.endswith(".url"):
+                names.append(key.removeprefix("remote.").removesuffix(".url"))
+        if "origin" in names:
+            return "origin"
+        return next(iter(names), None)
 
     @cached_property
     def default_branch(self) -> str:
-        """The remote's own word; else a usual name that exists; else the first one worked on."""
-        tracking = f"refs/remotes/{self.remote}/"
-        if self.remote:
-            named = self.git.run("symbolic-ref", "-q", f"{tracking}HEAD", check=False).stdout
-            if named and self.git.resolve(f"{tracking}HEAD"):
-                return os.fsdecode(named).strip().removeprefix(tracking)
+        """The remote's default; else a usual name that exists; else the first one worked on."""
+        if named := self._remote_head():
+            return named
         current = self.git.branch()
-        usual = [*_USUAL_DEFAULTS, self.git.config.get("init.defaultbranch", "develop")]
-        usual.sort(key=lambda name: name != current)
-        candidates = [(at + name, name) for at in (tracking, "refs/heads/") for name in usual]
-        existing = self.git.refs(*(ref for ref, _ in candidates))
-        found = next((name for ref, name in candidates if ref in existing), None)
-        if found := found or self._first_branch() or current:
+        if found := self._usual_branch(current) or self._first_branch() or current:
             return found
         raise QQError("Cannot tell the default branch. Check it out in the primary checkout.")
 
+    def _remote_head(self) -> str | None:
+        """Returns the branch that the remote's HEAD names, as last fetched."""
+        if not self.remote:
+            return None
+        tracking = f"refs/remotes/{self.remote}/"
+        named = self.git.run("symbolic-ref", "-q", f"{tracking}HEAD", check=False).stdout
+        if named and self.git.resolve(f"{tracking}HEAD"):
+            return os.fsdecode(named).strip().removeprefix(tracking)
+        return None
+
+    def _usual_branch(self, current: str | None) -> str | None:
+        """Returns a branch with a usual name for a default: the remote's first, then `current`."""
+        usual = [*_USUAL_DEFAULTS, self.git.config.get("init.defaultbranch", "develop")]
+        usual.sort(key=lambda name: name != current)
+        candidates = {}
+        for prefix in (f"refs/remotes/{self.remote}/", "refs/heads/"):
+            for name in usual:
+                candidates[prefix + name] = name
+        existing = self.git.refs(*candidates)
+        for ref, name in candidates.items():
+            if ref in existing:
+                return name
+        return None
+
     def _first_branch(self) -> str | None:
-        """The earliest that the primary checkout was on, of the branches that still exist."""
+        """Returns the earliest branch that the primary checkout was on and that still exists."""
         moves = os.fsdecode(self.git.run("reflog", "--format=%gs", "HEAD", check=False).stdout)
         left = re.findall(r"^checkout: moving from (\S+) to ", moves, re.M)
         existing = self.git.refs("refs/heads")
-        return next((name for name in reversed(left) if f"refs/heads/{name}" in existing), None)
+        for name in reversed(left):
+            if f"refs/heads/{name}" in existing:
+                return str(name)
+        return None
 
     def fetch(self, *also: str) -> None:
         """Updates the remote's copy of the default branch, and of the patterns in `also`."""
         if not self.remote:
             return
         # As a pattern, a branch that the remote does not have yet is no error.
-        patterns = [f"{name}*" for name in (self.default_branch, *also)]
-        specs = [f"+refs/heads/{p}:refs/remotes/{self.remote}/{p}" for p in patterns]
+        names = (self.default_branch, *also)
+        specs = [f"+refs/heads/{name}*:refs/remotes/{self.remote}/{name}*" for name in names]
         flags = ("--quiet", "--no-tags", "--prune", "--no-prune-tags", "--no-write-fetch-head")
         # Two fetches of one ref would trip over each other's lock.
         with files.lock(self.state.lock("fetch")):
@@ -183,12 +222,16 @@ class Repository:
 
     @property
     def remote_git(self) -> Git:
-        """For talking to the remote, from the primary checkout: a relative URL starts there."""
-        return self.git if self.primary == self.common else Git(self.common, self.primary)
+        """Git for talking to the remote: in the primary checkout, where a relative URL starts."""
+        if self.primary == self.common:
+            return self.git
+        return Git(self.common, self.primary)
 
     def remote_tip(self, branch: str) -> str | None:
-        """As last fetched."""
-        return self.git.resolve(f"refs/remotes/{self.remote}/{branch}") if self.remote else None
+        """Returns the remote's tip of `branch`, as last fetched."""
+        if not self.remote:
+            return None
+        return self.git.resolve(f"refs/remotes/{self.remote}/{branch}")
 
     def fork_point(self, commit: str) -> str:
         """Where `commit` left the default branch."""
@@ -198,9 +241,11 @@ class Repository:
 
     def default_tip(self) -> str:
         """The local default branch, or the remote's copy when that is further ahead."""
-        names = [f"refs/{at}/{self.default_branch}" for at in ("heads", f"remotes/{self.remote}")]
-        refs = self.git.refs(*names)
-        local, remote = (refs.get(name) for name in names)
+        local_ref = f"refs/heads/{self.default_branch}"
+        remote_ref = f"refs/remotes/{self.remote}/{self.default_branch}"
+        refs = self.git.refs(local_ref, remote_ref)
+        local = refs.get(local_ref)
+        remote = refs.get(remote_ref)
         if remote and (not local or self.git.is_ancestor(local, remote)):
             return remote
         if not local:
@@ -218,7 +263,7 @@ def locate(start: Path | None = None) -> tuple[Repository, Git]:
         raise QQError(f"{start} is not in a git repository. Run qq inside one.")
     if found.returncode:
         raise QQError(f"{start} is not a usable checkout: {os.fsdecode(found.stderr).strip()}")
-    common, folder, tree = (paths.real(p) for p in os.fsdecode(found.stdout)[:-1].split("\n"))
+    common, folder, tree = map(paths.real, os.fsdecode(found.stdout)[:-1].split("\n"))
     repo = Repository(common)
     # A delegate can leave a nested repository, with a config of its own, anywhere in its tree.
     if common.is_relative_to(layout.repositories()):
@@ -232,7 +277,7 @@ def locate(start: Path | None = None) -> tuple[Repository, Git]:
 
 
 def here() -> Repository | None:
-    """The current folder's, if any. Until this is called, `known` misses one moved here."""
+    """Returns the current folder's repository, if any. Only then does `known` see a move here."""
     with suppress(QQError):
         return locate()[0]
     return None

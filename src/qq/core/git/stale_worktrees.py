@@ -10,7 +10,7 @@ _BEING_ADDED = b"initializing\n"  # git's own reason for locking a worktree
 
 
 def clear(common: Path, state: layout.RepositoryState) -> None:
-    """They hold no files yet, since qq adds a worktree with no checkout."""
+    """Deletes them. They hold no files yet, since qq adds a worktree with no checkout."""
     if not _find(common, state):
         return
     with files.lock(state.lock("worktrees")):  # a git that is still at work holds this
@@ -24,6 +24,7 @@ def clear(common: Path, state: layout.RepositoryState) -> None:
 
 
 def _find(common: Path, state: layout.RepositoryState) -> list[tuple[Path, Path]]:
+    """Returns the record and the folder of each worktree of qq's that is still being added."""
     found = []
     for mark in common.glob("worktrees/*/locked"):
         with suppress(FileNotFoundError):

@@ -1,0 +1,326 @@
+"""The one way qq runs git on the host: with nothing a work tree's files could make it execute."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import IO, TYPE_CHECKING
+
+from msgspec import Struct
+
+from qq.core import files, process, programs
+from qq.core.errors import Outcome, QQError
+from qq.core.programs import safe_search
+
+if TYPE_CHECKING:
+    from git import Repo
+
+# A hook path, fsmonitor or filter may name a script in the work tree, and a submodule brings a
+# config of its own. The `log` settings change output that qq reads.
+_INERT = {
+    "core.hooksPath": os.devnull,
+    "core.fsmonitor": "false",
+    "submodule.recurse": "false",
+    "fetch.recurseSubmodules": "false",
+    "push.recurseSubmodules": "no",
+    "diff.ignoreSubmodules": "dirty",
+    "log.showSignature": "false",
+    "log.follow": "false",
+    "log.showRoot": "true",
+    "maintenance.auto": "false",
+    "gc.auto": "0",
+}
+# No setting turns an external diff off, and `.gitmodules` outranks the one for submodules.
+_SHALLOW = "--ignore-submodules=dirty"
+_INERT_FLAGS = {"diff": ("--no-ext-diff", _SHALLOW), "status": (_SHALLOW,)}
+# Inherited variables that say how to reach a remote or who the operator is. The other GIT_*
+# ones (set inside a hook, for example) would aim git at another repository.
+_KEPT = (
+    "GIT_SSH",
+    "GIT_SSL",
+    "GIT_ASKPASS",
+    "GIT_PROXY",
+    "GIT_EXEC_PATH",
+    "GIT_AUTHOR",
+    "GIT_COMMITTER",
+    "GIT_CONFIG_GLOBAL",
+    "GIT_CONFIG_SYSTEM",
+    "GIT_CONFIG_NOSYSTEM",
+    "GIT_PYTHON",
+)
+_OWN_IDENTITY = {"user.name": "qq", "user.email": "qq@localhost"}
+_LOCK = re.compile(r"(?i)(?:unable to create(?: file)?|lock config file) '?(/.+?)'?: File exists")
+
+
+class Commit(Struct):
+    id: str
+    subject: str
+
+
+class LockedOut(QQError):
+    """Git found a lock file. It does not say whose it is, so only the operator may delete it."""
+
+    def __init__(self, command: str, lock: Path) -> None:
+        super().__init__(
+            f"git {command} is locked out by {lock}. If no git is running there, a killed one "
+            "left it: delete that file, and run the command again.",
+            Outcome.FAILED,
+        )
+        self.lock = lock
+
+
+def _misleading_variables() -> list[str]:
+    return [name for name in os.environ if name.startswith("GIT_") and not name.startswith(_KEPT)]
+
+
+def environment(settings: Mapping[str, str]) -> dict[str, str]:
+    """Returns the environment for a git that never prompts and goes by `settings`."""
+    env = safe_search(os.environ)
+    for name in _misleading_variables():
+        env.pop(name, None)
+    env |= {
+        "GIT_TERMINAL_PROMPT": "0",
+        "GIT_OPTIONAL_LOCKS": "0",
+        "GIT_LITERAL_PATHSPECS": "1",
+        "GIT_NO_REPLACE_OBJECTS": "1",
+        "LC_ALL": "C",
+        "GIT_CONFIG_COUNT": str(len(settings)),
+    }
+    for index, (key, value) in enumerate(settings.items()):
+        env[f"GIT_CONFIG_KEY_{index}"] = key
+        env[f"GIT_CONFIG_VALUE_{index}"] = value
+    return env
+
+
+def _lock_in_the_way(complaint: str) -> Path | None:
+    """Returns the lock file that git complains of, unless it is on the remote."""
+    found = _LOCK.search(complaint)
+    if not found:
+        return None
+    lock = found[1]
+    if not lock.endswith((".lock", ".new")):
+        lock += ".lock"
+    if not os.path.exists(lock):
+        return None
+    return Path(os.path.normpath(lock))
+
+
+def load_gitpython() -> type["Repo"]:
+    """Imports GitPython, which takes longer than all of qq's start-up git calls together."""
+    for name in _misleading_variables():
+        os.environ.pop(name, None)  # GitPython reads this process's own environment
+    os.environ["GIT_PYTHON_GIT_EXECUTABLE"] = str(programs.require("git"))
+    from git import Repo
+
+    return Repo
+
+
+def split_nul(output: bytes) -> list[str]:
+    return os.fsdecode(output).split("\0")[:-1]
+
+
+@dataclass(frozen=True)
+class Git:
+    """A git folder, and its work tree if any. Naming both means git never searches for them."""
+
+    folder: Path
+    tree: Path | None = None
+
+    def run(
+        self,
+        *args: str | Path,
+        stdin: bytes | IO[bytes] = b"",
+        check: bool = True,
+        settings: Mapping[str, str] | None = None,
+        env: Mapping[str, str] | None = None,
+        filters: bool = False,
+        timeout: float = 600,
+    ) -> process.Finished:
+        """Runs a git command.
+
+        `filters` lets the operator's filters run; use it only on code no delegate wrote.
+        """
+        where = [f"--git-dir={self.folder}"]
+        if self.tree:
+            where.append(f"--work-tree={self.tree}")
+        chosen = dict(_INERT)
+        if not filters:
+            chosen.update(self._drivers_off)
+        chosen.update(settings or {})
+        name, *rest = args
+        try:
+            return process.run(
+                [programs.require("git"), *where, name, *_INERT_FLAGS.get(str(name), ()), *rest],
+                cwd=self.tree or self.folder,
+                env=environment(chosen) | dict(env or {}),
+                stdin=stdin,
+                check=check,
+                timeout=timeout,
+                name=f"git {name}",
+            )
+        except QQError as error:
+            lock = _lock_in_the_way(str(error))
+            if not lock:
+                raise
+            raise LockedOut(str(name), lock) from None
+
+    def text(self, *args: str | Path, stdin: bytes = b"") -> str:
+        return os.fsdecode(self.run(*args, stdin=stdin).stdout).removesuffix("\n")
+
+    def fields(self, *args: str | Path) -> list[str]:
+        """Runs a command that was given `-z`, and returns the fields of its output."""
+        return split_nul(self.run(*args).stdout)
+
+    @cached_property
+    def config(self) -> dict[str, str]:
+        """Every setting in force. One that is given no value reads as "true"."""
+        settings = {}
+        for entry in split_nul(self.run("config", "--list", "-z", filters=True).stdout):
+            key, has_value, value = entry.partition("\n")
+            settings[key] = value if has_value else "true"
+        return settings
+
+    @cached_property
+    def _drivers_off(self) -> dict[str, str]:
+        """Settings that turn off each configured filter, merge driver, textconv and hook."""
+        off = {}
+        for key, command in self.config.items():
+            section, _, rest = key.partition(".")
+            name, _, setting = rest.rpartition(".")
+            # Git LFS is an installed program, and without it every large file looks modified.
+            if section == "filter" and name != "lfs":
+                off[key] = "false" if setting == "required" else ""
+            elif section == "merge" and setting == "driver" and command != "true":
+                off[key] = "false"
+            elif section == "diff" and setting == "textconv":
+                off[key] = "cat"
+            elif section == "hook" and name:
+                off[f"hook.{name}.enabled"] = "false"
+        return off
+
+    @property
+    def identity(self) -> dict[str, str]:
+        """Settings that let a commit succeed: the operator's name, or qq's if they have none."""
+        return {key: self.config.get(key) or own for key, own in _OWN_IDENTITY.items()}
+
+    def resolve(self, revision: str) -> str | None:
+        """Returns the id of the object that `revision` names, if it names one."""
+        found = self.run("rev-parse", "-q", "--verify", "--end-of-options", revision, check=False)
+        return found.stdout.decode().strip() or None
+
+    def head(self) -> str:
+        """Returns the commit that is checked out."""
+        if commit := self.resolve("HEAD^{commit}"):
+            return commit
+        raise QQError(f"{self.tree} has no commits yet. Make a first commit.")
+
+    def branch(self) -> str | None:
+        """Returns the branch that is checked out, or None if HEAD is detached."""
+        found = self.run("symbolic-ref", "-q", "HEAD", check=False).stdout
+        return os.fsdecode(found).removesuffix("\n").removeprefix("refs/heads/") or None
+
+    def refs(self, *patterns: str) -> dict[str, str]:
+        """Returns what each ref that matches points at, by the ref's full name."""
+        listed = self.text("for-each-ref", "--format=%(refname) %(objectname)", "--", *patterns)
+        targets = {}
+        for row in filter(None, listed.split("\n")):
+            name, _, target = row.partition(" ")
+            targets[name] = target
+        return targets
+
+    def linked(self) -> list["Git"]:
+        """Returns the linked worktrees that this git folder has on record, on disk or not."""
+        found = []
+        for record in sorted(self.folder.glob("worktrees/*/gitdir")):
+            pointer = record.parent / os.fsdecode(record.read_bytes()).removesuffix("\n")
+            found.append(Git(record.parent, Path(os.path.normpath(pointer)).parent))
+        return found
+
+    def module_folders(self) -> Iterator[Path]:
+        """Yields the git folder of each submodule at any depth, checked out or not."""
+        for parent, folders, names in os.walk(self.folder / "modules"):
+            if "HEAD" in names:
+                folders[:] = {"modules"} & set(folders)
+                yield Path(parent)
+
+    def is_ancestor(self, older: str, newer: str) -> bool:
+        if older == newer:
+            return True
+        answer = self.run("merge-base", "--is-ancestor", "--", older, newer, check=False)
+        return answer.returncode == 0
+
+    def file(self, commit: str, path: str) -> bytes | None:
+        """A file's content in a commit, through symlinks that stay inside the repository."""
+        query = os.fsencode(f"{commit}:{path}\n")
+        found = self.run("cat-file", "--batch", "--follow-symlinks", stdin=query).stdout
+        header, _, content = found.partition(b"\n")
+        return content[:-1] if b" blob " in header else None
+
+    def changed_files(self, old: str, new: str) -> list[str]:
+        return self.fields("diff-tree", "-r", "-z", "--name-only", "--no-renames", old, new, "--")
+
+    def patch(self, old: str, new: str, *flags: str) -> bytes:
+        """A diff in which no `.gitattributes` can mark a file as binary, and so hide it."""
+        # With no index, and the git folder for a work tree, git finds none.
+        env = {"GIT_INDEX_FILE": str(self.folder / "qq-no-index")}
+        plain = ("--patch", "-r", "-M", "--no-ext-diff", "--no-textconv", *flags)
+        settings = {"core.quotePath": "false", "core.bigFileThreshold": "32m"}
+        bare = Git(self.folder, self.folder)
+        return bare.run("diff-tree", *plain, old, new, "--", settings=settings, env=env).stdout
+
+    def dirty_files(self, refresh: bool = False) -> list[str]:
+        """Paths that differ from HEAD, untracked ones included.
+
+        `refresh` lets git update the index, so that it need not read the same files next time.
+        """
+        flags = ("--no-renames", "--untracked-files=all")
+        env = {"GIT_OPTIONAL_LOCKS": str(int(refresh))}
+        listed = self.run("status", "--porcelain", "-z", *flags, env=env).stdout
+        return sorted({entry[3:] for entry in split_nul(listed)})
+
+    def commits(self, old: str, new: str) -> list[Commit]:
+        """What `new` has and `old` lacks, oldest first."""
+        if old == new:
+            return []
+        try:
+            with load_gitpython()(self.folder) as repo:
+                repo.git.update_environment(**environment(_INERT), GIT_DIR=str(self.folder))
+                history = repo.iter_commits(f"{old}..{new}", reverse=True, topo_order=True)
+                return [Commit(commit.hexsha, str(commit.summary)) for commit in history]
+        except Exception as error:  # a killed git shows as anything up to an ImportError
+            raise ChildProcessError(f"git did not list the commits: {error}") from None
+
+    def snapshot(self, paths: list[str], message: str) -> str:
+        """A commit of HEAD plus the work tree's `paths`. The index and the files are untouched."""
+        import tempfile
+
+        assert self.tree
+        listed = bytearray()
+        for path in paths:
+            if (self.tree / path).is_symlink() or not (self.tree / path).is_dir():
+                listed += os.fsencode(path) + b"\0"
+        with tempfile.TemporaryDirectory() as scratch:
+            env = {"GIT_INDEX_FILE": f"{scratch}/index"}
+            self.run("read-tree", "HEAD", env=env)
+            update = ("update-index", "--add", "--remove", "--replace", "-z", "--stdin")
+            self.run(*update, stdin=bytes(listed), env=env)
+            tree = self.run("write-tree", env=env).stdout.decode().strip()
+        commit = ("commit-tree", "--no-gpg-sign", "-p", "HEAD", "-m", message, tree)
+        return self.run(*commit, settings=self.identity).stdout.decode().strip()
+
+    def submodules(self) -> list["Git"]:
+        """Checked-out submodules, outermost first, found without reading the work tree."""
+        found: list[Git] = []
+        for parent, folders, names in os.walk(self.folder / "modules"):
+            if "HEAD" not in names:
+                continue
+            folders.clear()
+            # Its own work tree may be gone, and git would refuse to start.
+            relative = Git(Path(parent), Path(parent)).config.get("core.worktree")
+            tree = Path(os.path.normpath(Path(parent, relative or "")))
+            if self.tree in tree.parents and files.is_plain(tree / ".git"):
+                module = Git(Path(parent), tree)
+                found += [module, *module.submodules()]
+        return found
