@@ -5,13 +5,18 @@ import yaml
 
 from qq.core.errors import QQError
 from qq.core.git import repository
-from qq.tasks.backlog import task_file, tasks
-from qq.tasks.backlog.backlog_layout import Layout, blocks
+from qq.tasks.backlog import markdown, tasks
+from qq.tasks.backlog.layout import Layout, blocks
+from qq.tasks.base import Criterion, Task
 from support.backlog import backlog, write_task
 
 
 def load():
     return tasks.load(repository.locate()[0])
+
+
+def ready(found):
+    return [task for task in found.open() if not found.waiting_on(task)]
 
 
 def ids(found):
@@ -34,7 +39,7 @@ def test_what_the_real_cli_writes_is_read_back(inside):
     task = found.get("shop-1")
     assert (task.id, task.title, task.priority) == ("SHOP-001", title, "high")
     assert (task.description, task.plan, task.notes) == ("Why\n\n## Inner\nmore", "1. go", "seen")
-    assert task.criteria == [tasks.Criterion("one", False), tasks.Criterion("two", True)]
+    assert task.criteria == [Criterion("one", False), Criterion("two", True)]
     assert found.waiting_on(found.get("1.1")) == ["SHOP-001"]
     assert found.problems == []
 
@@ -69,7 +74,7 @@ def test_a_file_written_by_hand_reads_like_a_clean_one(inside, end):
 
 
 def parsed(front, body=""):
-    return task_file.parse(f"---\nid: T-1\n{front}\n---\n{body}".encode(), "f", Layout())
+    return markdown.parse(f"---\nid: T-1\n{front}\n---\n{body}".encode(), "f", Layout())
 
 
 def test_keys_in_another_case_and_dependencies_on_one_line_count():
@@ -83,7 +88,7 @@ def test_text_outside_the_usual_sections_and_boxes_joins_the_notes():
         "## Acceptance Criteria\n- [ ] boxed\n- plain\n1. numbered\n"
         "## Implementation Notes\n<!-- SECTION:NOTES:BEGIN -->\nSeen\n<!-- SECTION:NOTES:END -->\nPS"
     ))  # fmt: skip
-    assert (task.description, task.criteria) == ("Why", [tasks.Criterion("boxed")])
+    assert (task.description, task.criteria) == ("Why", [Criterion("boxed")])
     assert [line for line in task.notes.split("\n") if line] == [
         "Seen", "### Constraints", "No new tables.", "### Implementation Notes", "PS",
         "### Description", "Urgent.", "### Further acceptance criteria", "- plain", "1. numbered",
@@ -94,7 +99,7 @@ def test_a_long_run_of_spaces_is_read_in_one_pass():
     """A pattern that backtracked over these would take many minutes."""
     gap = " " * 400_000
     task = parsed("", f"## a{gap}b\n## Acceptance Criteria\n- [ ]{gap}\n- [ ] last")
-    assert task.criteria == [tasks.Criterion("last")]
+    assert task.criteria == [Criterion("last")]
     assert blocks(f"a{gap}\nb: c") == {"b": "b: c\n"}
 
 
@@ -106,7 +111,7 @@ def test_ready_is_open_and_unblocked_by_priority_then_id(inside):
     write_task(inside, "T-7", "Waits", dependencies=["T-2", "T-5"])
     write_task(inside, "T-8", "Lost", dependencies=["T-99"])
     found = load()
-    assert ids(found.ready()) == ["T-4", "T-6", "T-3", "T-2", "T-10"]
+    assert ids(ready(found)) == ["T-4", "T-6", "T-3", "T-2", "T-10"]
     assert found.waiting_on(found.get("T-7")) == ["T-2"]
     assert found.problems == ["T-8 depends on T-99, which does not exist."]
 
@@ -146,7 +151,7 @@ def test_broken_files_duplicates_and_cycles_are_named_and_hide_nothing(inside):
     inside.write("backlog/tasks/t-7 - binary.md", b"\xff\xfe")
     (inside.repo / "backlog/tasks/t-8 - dangling.md").symlink_to("nowhere")
     found = load()
-    assert ids(found.ready()) == ["T-1"] and len(found.problems) == 5
+    assert ids(ready(found)) == ["T-1"] and len(found.problems) == 5
     assert found.get("T-5").title == "Omelette"
     reasons = {
         "T-2": "t-02 - Other.md and .*t-2 - One.md", "T-4": "T-3 -> T-4 -> T-3",
@@ -161,7 +166,7 @@ def test_exactly_the_tasks_that_wait_on_themselves_are_refused():
     dice = random.Random(3)
     for _ in range(150):
         graph = {f"T-{n}": [f"T-{dice.randrange(8)}" for _ in range(dice.randrange(3))] for n in range(8)}  # fmt: skip
-        found = tasks.Backlog(Layout(), [tasks.Task(k, "", dependencies=v) for k, v in graph.items()], {})  # fmt: skip
+        found = tasks.Backlog(Layout(), [Task(k, "", dependencies=v) for k, v in graph.items()], {})  # fmt: skip
         for id, direct in graph.items():
             reach = set(direct)
             for _ in graph:
@@ -181,10 +186,10 @@ def test_any_title_survives_and_any_damage_is_an_expected_error():
         )
         front = yaml.safe_dump({"id": "T-1", "title": title}, width=30)
         content = bytearray(f"---\n{front}---\n<!-- AC:BEGIN -->\n- [ ] #1 a\n".encode())
-        assert task_file.parse(bytes(content), "t.md", Layout()).title == title
+        assert markdown.parse(bytes(content), "t.md", Layout()).title == title
         content[dice.randrange(len(content))] = dice.randrange(256)
         try:
-            assert task_file.parse(bytes(content), "t.md", Layout()).id
+            assert markdown.parse(bytes(content), "t.md", Layout()).id
         except QQError as error:
             assert "t.md" in str(error)
 
@@ -206,7 +211,7 @@ def test_the_fetched_default_branch_counts_before_it_is_pulled(inside):
     write_task(inside, "T-4", "Our four")
     found = load()
     assert (found.get("T-1").title, found.get("T-1").done) == ("Mine", True)
-    assert [task.title for task in found.ready()] == ["Reworded", "Only there"]
+    assert [task.title for task in ready(found)] == ["Reworded", "Only there"]
     with pytest.raises(QQError, match="Renumber"):
         found.get("T-4")
     assert not tasks.read(inside.repo).get("T-1").done

@@ -27,7 +27,9 @@ def idea(
     Example: qq idea "Cache the price list per region"
     """
     repo, _ = repository.locate()
-    text = os.fsdecode(sys.stdin.buffer.read(files.MB + 1)) if words == ["-"] else " ".join(words)
+    text = " ".join(words)
+    if words == ["-"]:
+        text = os.fsdecode(sys.stdin.buffer.read(files.MB + 1))
     path = ideas.append(repo, text)
     if as_json:
         output.json_line({"path": path})

@@ -13,7 +13,7 @@ app = output.new_app("Watch a pull request until it merges or closes.\n\nExample
 
 @app.callback()
 def group() -> None:
-    """Without this, Typer would make the only subcommand the command itself."""
+    """Keeps `watch` a subcommand. Typer would make an only one the command itself."""
 
 
 @app.command("watch")

@@ -5,42 +5,48 @@ from typing import Annotated, Any
 import msgspec
 import typer
 
+from qq import tasks
 from qq.cli import output
 from qq.core.git import repository
 from qq.core.text import listing
-from qq.tasks.backlog import tasks
-from qq.tasks.backlog.tasks import Backlog
-from qq.tasks.base import Task
+from qq.tasks.base import Task, TaskList
 
 app = output.new_app("List or show Tasks, or find those that are ready.\n\nExample: qq task ready")
 
 
-def _load() -> Backlog:
-    return tasks.load(repository.locate()[0])
+def _load() -> TaskList:
+    repo, _ = repository.locate()
+    return tasks.source(repo).load()
 
 
-def _record(backlog: Backlog, task: Task) -> dict[str, Any]:
+def _record(backlog: TaskList, task: Task) -> dict[str, Any]:
     return msgspec.structs.asdict(task) | {"waiting_on": backlog.waiting_on(task)}
 
 
-def _report(backlog: Backlog, found: list[Task], none: str, as_json: bool) -> None:
+def _report(backlog: TaskList, found: list[Task], *, if_none: str, as_json: bool) -> None:
     if as_json:
         records = [_record(backlog, task) for task in found]
         output.json_line({"tasks": records, "problems": backlog.problems})
     elif found:
-        rows = [
-            (t.id, t.status, t.priority, "" if t.done else _waits(backlog, t), t.title)
-            for t in found
-        ]
-        output.table([("TASK", "STATUS", "PRIORITY", "WAITS ON", "TITLE"), *rows])
+        rows = [("TASK", "STATUS", "PRIORITY", "WAITS ON", "TITLE")]
+        for task in found:
+            waits_on = "" if task.done else listing(backlog.waiting_on(task), 3)
+            rows.append((task.id, task.status, task.priority, waits_on, task.title))
+        output.table(rows)
+    elif backlog.tasks:
+        output.say(if_none)
     else:
-        output.say(none if backlog.tasks else 'No Tasks yet. Try `qq deliver --new "TEXT"`.')
+        output.say('No Tasks yet. Try `qq deliver --new "TEXT"`.')
     for problem in backlog.problems:
         output.note(f"qq: {problem}")
 
 
-def _waits(backlog: Backlog, task: Task) -> str:
-    return listing(backlog.waiting_on(task), 3)
+def _checklist(task: Task) -> str:
+    lines = []
+    for criterion in task.criteria:
+        box = "[x]" if criterion.done else "[ ]"
+        lines.append(f"{box} {criterion.text}")
+    return "\n".join(lines)
 
 
 @app.command("list")
@@ -53,8 +59,10 @@ def list_tasks(
     Example: qq task list --status "To Do"
     """
     backlog = _load()
-    found = [t for t in backlog.tasks if not status or t.status.lower() == status.lower()]
-    _report(backlog, found, f"No Task has the status '{status}'.", as_json)
+    found = backlog.tasks
+    if status:
+        found = [task for task in found if task.status.lower() == status.lower()]
+    _report(backlog, found, if_none=f"No Task has the status '{status}'.", as_json=as_json)
 
 
 @app.command()
@@ -64,7 +72,8 @@ def ready(as_json: output.Json = False) -> None:
     Example: qq task ready
     """
     backlog = _load()
-    _report(backlog, backlog.ready(), "No Task is ready.", as_json)
+    found = [task for task in backlog.open() if not backlog.waiting_on(task)]
+    _report(backlog, found, if_none="No Task is ready.", as_json=as_json)
 
 
 @app.command()
@@ -90,7 +99,7 @@ def show(
             ("waits on", ", ".join(backlog.waiting_on(task))),
             ("file", task.path),
             ("description", task.description),
-            ("criteria", "\n".join(f"[{'x' if c.done else ' '}] {c.text}" for c in task.criteria)),
+            ("criteria", _checklist(task)),
             ("plan", task.plan),
             ("notes", task.notes),
             ("summary", task.summary),

@@ -5,6 +5,7 @@ from qq.tasks.base import TaskSource
 
 
 def source(repo: Repository) -> TaskSource:
+    """Returns the source of a repository's Tasks."""
     from qq.tasks.backlog.source import BacklogSource
 
     return BacklogSource(repo)

@@ -4,12 +4,14 @@ from collections.abc import Iterable
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import filterfalse
 
 from qq.core.errors import QQError
 from qq.core.git import Git
 from qq.core.git.repository import Repository
-from qq.tasks.backlog import backlog_cli, task_branch, tasks
-from qq.tasks.backlog.backlog_layout import Layout
+from qq.tasks.backlog import copies, tasks, writing
+from qq.tasks.backlog.branch import TaskFile
+from qq.tasks.backlog.layout import Layout, nearest_layout
 from qq.tasks.base import Task, TaskList
 
 
@@ -19,50 +21,46 @@ class BacklogSource:
 
     @cached_property
     def _layout(self) -> Layout:
-        return tasks.layout_of(self.repo, tasks.default_tip(self.repo))
+        return nearest_layout(self.repo)
 
     def load(self) -> TaskList:
         return tasks.load(self.repo)
 
     def find(self, ids: Iterable[str]) -> dict[str, Task]:
-        backlog = self.load()
-        found = {}
-        for id in ids:
-            with suppress(QQError):
-                found[id] = backlog.get(id)
-        return found
+        if wanted := list(ids):
+            with suppress(QQError, OSError):  # with a broken config, no Task can be read
+                return tasks.find(self.repo, wanted)
+        return {}
 
     def create(self, text: str) -> Task:
-        return backlog_cli.create(self.repo, text)
+        return writing.create(self.repo, text)
 
     def is_task_record(self, path: str) -> bool:
-        layout = self._layout
-        folders = ("tasks", "completed", "drafts", "archive")
-        inside = path.startswith(tuple(f"{layout.folder}/{name}/" for name in folders))
-        return path == layout.config or (inside and self.is_bookkeeping(path))
+        return self._layout.is_task_record(path)
 
     def is_bookkeeping(self, path: str) -> bool:
-        layout = self._layout
-        inside = path.startswith(f"{layout.folder}/")
-        return path == layout.config or (inside and path.lower().endswith(".md"))
+        return self._layout.is_bookkeeping(path)
 
     def without_bookkeeping(self, paths: Iterable[str]) -> list[str]:
-        return [path for path in paths if not self.is_bookkeeping(path)]
+        return list(filterfalse(self.is_bookkeeping, paths))
 
     def carry(self, checkout: Git, task: Task, edited: bool = False) -> None:
-        task_branch.carry(self.repo, checkout, task, edited)
+        TaskFile(self.repo, task).carry(checkout, edited)
 
     def close(self, checkout: Git, task: Task, summary: str) -> None:
-        task_branch.close(self.repo, checkout, task, summary)
+        TaskFile(self.repo, task).close(checkout, summary)
 
     def uncommitted(self) -> list[str]:
-        return list(filter(self.is_bookkeeping, task_branch.uncommitted(self.repo, self._layout)))
+        if self.repo.primary == self.repo.common:  # a bare repository
+            return []
+        changed = copies.uncommitted(self.repo.checkout_at(self.repo.primary), self._layout)
+        return sorted(filter(self.is_bookkeeping, changed))
 
     def making_way_for(self, incoming: str) -> AbstractContextManager[None]:
-        return task_branch.set_aside_copies(self.repo, incoming)
+        return copies.set_aside(self.repo, incoming)
 
     def landed(self, task: Task, summary: str) -> None:
-        task_branch.close_outside(self.repo, task, summary)
+        TaskFile(self.repo, task).close_in_place(summary)
 
     def tidy(self) -> None:
-        task_branch.forget_carried(self.repo)
+        copies.forget_carried(self.repo)

@@ -4,12 +4,12 @@ import pytest
 
 from qq.core.errors import QQError
 from qq.core.git import repository
-from qq.tasks.backlog import backlog_cli, tasks
+from qq.tasks.backlog import writing, tasks
 from support.backlog import backlog, write_task
 
 
 def create(text):
-    return backlog_cli.create(repository.locate()[0], text)
+    return writing.create(repository.locate()[0], text)
 
 
 def test_two_at_once_start_one_backlog_and_leave_nothing_else(inside):

@@ -5,7 +5,8 @@ import pytest
 
 from qq.core.errors import QQError
 from qq.core.git import Git, repository
-from qq.tasks.backlog import task_branch, tasks
+from qq.tasks.backlog import copies, tasks
+from qq.tasks.backlog.branch import TaskFile
 from support.backlog import write_task
 
 PATH = "backlog/tasks/t-1 - Cart.md"
@@ -19,18 +20,19 @@ class Change:
         world.git("worktree", "add", "-q", "-b", "change", self.tree, base)
         self.repo, self.checkout = repository.locate(self.tree)
         self.task = tasks.load(self.repo).get("T-1")
+        self.file = TaskFile(self.repo, self.task)
 
-    def carry(self):
-        return task_branch.carry(self.repo, self.checkout, self.task)
+    def carry(self, edited=False):
+        return self.file.carry(self.checkout, edited)
 
     def close(self, summary="Added a cart."):
-        return task_branch.close(self.repo, self.checkout, self.task, summary)
+        return self.file.close(self.checkout, summary)
 
     def git(self, *args):
         return self.world.git(*args, cwd=self.tree)
 
     def land(self, incoming="change"):
-        with task_branch.set_aside_copies(self.repo, incoming):
+        with copies.set_aside(self.repo, incoming):
             Git(self.repo.common, self.repo.primary).run("merge", "--ff-only", incoming)
 
 
@@ -120,7 +122,51 @@ def test_closing_is_confined_keeps_unknown_keys_and_runs_no_status_command(confi
     assert extra in (change.tree / PATH).read_text()
     assert not (inside.root / "ran").exists() and "To Do" in file.read_text()
     assert change.close(summary) is None
-    assert change.close("Reworked.") and tasks.read(change.tree).get("T-1").summary == "Reworked."
+
+
+def test_a_task_gets_one_closing_commit_until_it_is_reopened(inside, file):
+    inside.commit({})
+    change = Change(inside)
+    assert change.close("First.") and change.close("Reworded.") is None
+    edit(change.tree / PATH, "First.", "A reviewer's wording.")
+    inside.commit({"more.txt": "work"}, cwd=change.tree)
+    assert change.close("Reworded again.") is None
+    assert tasks.read(change.tree).get("T-1").summary == "A reviewer's wording."
+    edit(change.tree / PATH, "- [x] #2", "- [ ] #2")
+    inside.commit({}, cwd=change.tree)
+    assert change.close("Last.") and tasks.read(change.tree).get("T-1").summary == "Last."
+
+
+OWN_SUMMARY = (
+    "<!-- AC:END -->\n\n## Final Summary\n\n<!-- SECTION:FINAL_SUMMARY:BEGIN -->\n"
+    "Signed off by the operator.\n<!-- SECTION:FINAL_SUMMARY:END -->"
+)
+
+
+@pytest.mark.parametrize(
+    "edits",
+    [
+        {"[ ]": "[x]"},
+        {"To Do": "Done"},
+        {"[ ]": "[x]", "To Do": "Done", "<!-- AC:END -->": OWN_SUMMARY},
+        {"[ ]": "[x]", "To Do": "Dropped", "<!-- AC:END -->": OWN_SUMMARY},
+        {"[ ]": "[x]", "To Do": "Done", "<!-- AC:END -->": OWN_SUMMARY, "- [x] #2 removes\n": ""},
+    ],
+    ids=["ticks", "status", "everything", "another done status", "a criterion dropped"],
+)
+def test_a_delegates_own_closing_is_replaced(inside, file, edits):
+    edit(inside.repo / "backlog/config.yml", '"Done"]', '"Done", "Dropped"]')
+    inside.commit({})
+    change = Change(inside)
+    text = file.read_text()
+    for old, new in edits.items():
+        text = text.replace(old, new)
+    inside.commit({PATH: text}, "Close T-1: Cart", cwd=change.tree)
+    assert change.close("Added a cart.") and change.close("Reworded.") is None
+    task = tasks.read(change.tree).get("T-1")
+    assert (task.status, task.summary) == ("Done", "Added a cart.")
+    assert [(c.text, c.done) for c in task.criteria] == [("adds", True), ("removes", True)]
+    assert "Signed off" not in (change.tree / PATH).read_text()
 
 
 @pytest.mark.parametrize(
@@ -207,7 +253,7 @@ def test_a_backlog_kept_out_of_the_repository_is_closed_in_place(inside, file, h
     change = Change(inside)
     assert change.carry() is None and change.close() is None
     assert "To Do" in file.read_text()
-    task_branch.close_outside(change.repo, change.task, "Added.")
+    change.file.close_in_place("Added.")
     assert tasks.load(change.repo).get("T-1").summary == "Added."
 
 
@@ -215,7 +261,7 @@ def test_landing_never_loses_a_later_edit_and_puts_copies_back(inside, file):
     change = Change(inside)
     change.carry()
     change.close()
-    task_branch.close_outside(change.repo, change.task, "Not for this backlog.")
+    change.file.close_in_place("Not for this backlog.")
     edit(file, "To Do", "In Progress")
     before = inside.git("status", "--porcelain", "-uall"), file.read_text()
     with pytest.raises(QQError, match="would be overwritten"):
@@ -228,11 +274,11 @@ def test_a_carried_copy_is_remembered_only_while_the_primary_checkout_has_it(ins
     change.carry()
     change.close()
     edit(file, "adds", "adds quickly")
-    assert task_branch.carry(change.repo, change.checkout, change.task, edited=True)
-    task_branch.forget_carried(change.repo)
+    assert change.carry(edited=True)
+    copies.forget_carried(change.repo)
     assert list(change.repo.git.refs("refs/qq").values()) == [inside.git("hash-object", file)]
     change.land()
-    task_branch.forget_carried(change.repo)
+    copies.forget_carried(change.repo)
     assert not change.repo.git.refs("refs/qq")
 
 

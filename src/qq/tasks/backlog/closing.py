@@ -1,0 +1,74 @@
+"""Turning a Task's file into its closed form."""
+
+import os
+import re
+
+from qq.core import files
+from qq.core.errors import Outcome, QQError
+from qq.core.git.repository import Repository
+from qq.core.text import clip, printable
+from qq.tasks.backlog import cli, markdown
+from qq.tasks.backlog.layout import Layout
+from qq.tasks.base import Task
+
+LONGEST_SUMMARY = 20_000
+# Random, so that no Task holds it already.
+_SUMMARY_PLACEHOLDER = f"QQ-SUMMARY-{os.urandom(8).hex()}"
+_DESCRIPTION = "<!-- SECTION:DESCRIPTION:BEGIN -->\n"
+_CRITERIA = re.compile(r"(?ims)^## +acceptance criteria[ \t]*\n(.*?)(?=^## |\Z)")
+_BOX = re.compile(r"(?m)^[-*] \[([ xX])\] +")
+
+
+def is_closed(task: Task) -> bool:
+    """Whether a Task is done, with every criterion ticked."""
+    return task.done and all(criterion.done for criterion in task.criteria)
+
+
+def closed(repo: Repository, content: bytes, *, path: str, layout: Layout, summary: str) -> bytes:
+    """Returns a Task's file with the done status, every criterion ticked and `summary`."""
+    task = markdown.parse(content, path, layout)
+    status = layout.done_statuses[0]
+    summary = _as_section_text(summary)
+    if is_closed(task) and task.status == status and summary in ("", task.summary):
+        return content
+    flags = [f"--status={status}"]
+    for number, criterion in enumerate(task.criteria, 1):
+        if not criterion.done:
+            flags.append(f"--check-ac={number}")
+    if summary:
+        flags.append(f"--final-summary={_SUMMARY_PLACEHOLDER}")
+    # The CLI would take a heading in the description for a section, so it does not see it.
+    description = f"{_DESCRIPTION}{task.description}\n"
+    hidden = f"{_DESCRIPTION}{cli.PLACEHOLDER}\n"
+    _, body = markdown.split(content, path)
+    body = _CRITERIA.sub(_respell_criteria, body.replace(description, hidden, 1))
+    edited = _edit(repo, body, layout=layout, flags=flags)
+    edited = edited.replace(_SUMMARY_PLACEHOLDER.encode(), summary.encode(), 1)
+    edited = edited.replace(hidden.encode(), description.encode(), 1)
+    result = markdown.with_edits(content, edited, path, "status")
+    if not is_closed(markdown.parse(result, path, layout)):
+        raise QQError(f"Backlog.md could not close {task.id}. Check {path}.", Outcome.FAILED)
+    return result
+
+
+def _as_section_text(summary: str) -> str:
+    summary = clip(printable(summary), LONGEST_SUMMARY)
+    # A comment could pass for a section marker.
+    summary = summary.replace("<!--", "&lt;!--")
+    return re.sub(r"\n\s*\n", "\n\n", summary.strip())
+
+
+def _edit(repo: Repository, body: str, *, layout: Layout, flags: list[str]) -> bytes:
+    """Returns what `backlog task edit` makes of a Task with this body."""
+    statuses_only = Layout(settings={"statuses": layout.settings.get("statuses", "")})
+    with cli.scratch(statuses_only) as copy:
+        file = copy.folder / "tasks" / "task-1 - Task.md"
+        files.write_atomic(file, f"---\nid: TASK-1\ntitle: Task\n---\n{body}")
+        copy.run_confined(repo, "task", "edit", "TASK-1", *flags)
+        return file.read_bytes()
+
+
+def _respell_criteria(section: re.Match[str]) -> str:
+    """Returns the section with the one spelling of heading and boxes that the CLI knows."""
+    boxes = _BOX.sub(lambda box: f"- [{box[1].lower()}] ", section[1])
+    return f"## Acceptance Criteria\n{boxes}"
