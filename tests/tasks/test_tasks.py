@@ -7,6 +7,7 @@ from qq.core.errors import QQError
 from qq.core.git import repository
 from qq.tasks.backlog import markdown, tasks
 from qq.tasks.backlog.layout import Layout, blocks
+from qq.tasks.backlog.listing import Backlog
 from qq.tasks.base import Criterion, Task
 from support.backlog import backlog, write_task
 
@@ -166,7 +167,7 @@ def test_exactly_the_tasks_that_wait_on_themselves_are_refused():
     dice = random.Random(3)
     for _ in range(150):
         graph = {f"T-{n}": [f"T-{dice.randrange(8)}" for _ in range(dice.randrange(3))] for n in range(8)}  # fmt: skip
-        found = tasks.Backlog(Layout(), [Task(k, "", dependencies=v) for k, v in graph.items()], {})  # fmt: skip
+        found = Backlog(Layout(), [Task(k, "", dependencies=v) for k, v in graph.items()], {})  # fmt: skip
         for id, direct in graph.items():
             reach = set(direct)
             for _ in graph:

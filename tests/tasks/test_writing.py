@@ -4,7 +4,7 @@ import pytest
 
 from qq.core.errors import QQError
 from qq.core.git import repository
-from qq.tasks.backlog import writing, tasks
+from qq.tasks.backlog import tasks, writing
 from support.backlog import backlog, write_task
 
 

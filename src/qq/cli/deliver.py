@@ -19,7 +19,7 @@ from qq.dispatch import admission
 from qq.dispatch.budget import Budget
 from qq.forges.base import Forge
 from qq.observe.spans import now
-from qq.tasks.backlog import backlog_cli
+from qq.tasks.backlog import writing
 
 app = output.new_app()
 Tasks = Annotated[
@@ -102,7 +102,7 @@ def main(
 def _create(repo: Repository, text: str, options: admission.Options) -> str:
     repo.fetch()  # or its id might be one that someone has just pushed
     delivery.refuse_early(repo, options)
-    task = backlog_cli.create(repo, text).id
+    task = writing.create(repo, text).id
     output.note(f"Created {task}. To continue after a stop, run `qq deliver {task}`.")
     return task
 

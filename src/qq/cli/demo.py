@@ -19,7 +19,7 @@ from qq.demo import project
 from qq.dispatch import admission
 from qq.models import pi_install, scripted
 from qq.studio import records
-from qq.tasks.backlog import backlog_cli
+from qq.tasks.backlog import writing
 
 app = output.new_app()
 
@@ -55,7 +55,7 @@ def main(
         project.use_scratch_settings(scratch, keep_state=keep)
         model.configure(scratch / "pi")
         repo = project.create_project(scratch)
-        task, forge = backlog_cli.create(repo, project.TASK), project.ScriptedForge(repo)
+        task, forge = writing.create(repo, project.TASK), project.ScriptedForge(repo)
         change = carry_out(repo, task.id, admission.Options(), as_json, forge)
     if as_json:
         output.json_line(change_view.result(change))

@@ -19,7 +19,7 @@ from qq.delivery.steps import ci, publish, review
 from qq.dispatch import admission, prompts
 from qq.dispatch.record import Run
 from qq.observe.spans import now
-from qq.tasks.backlog import task_branch
+from qq.tasks.backlog import branch as task_branch
 from qq.verify import packages
 
 

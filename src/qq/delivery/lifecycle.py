@@ -15,8 +15,8 @@ from qq.delivery.merges.history import lines
 from qq.dispatch import recovery
 from qq.forges.base import Forge
 from qq.observe.spans import now
-from qq.tasks.backlog import task_branch
-from qq.tasks.backlog.tasks import Backlog
+from qq.tasks.backlog import branch as task_branch
+from qq.tasks.backlog.listing import Backlog
 from qq.tasks.base import Task
 
 

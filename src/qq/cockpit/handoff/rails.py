@@ -20,7 +20,7 @@ from qq.delivery import changes
 from qq.delivery.trash import in_use
 from qq.observe.spans import Context
 from qq.tasks.backlog import tasks
-from qq.tasks.backlog.tasks import Backlog
+from qq.tasks.backlog.listing import Backlog
 from qq.tasks.base import Task
 
 

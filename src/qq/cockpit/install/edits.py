@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from qq.core import files, pins, process, programs
 from qq.models import pi_install
-from qq.tasks.backlog.backlog_cli import place
+from qq.tasks.backlog.writing import place
 
 
 class Edit(Struct, frozen=True):

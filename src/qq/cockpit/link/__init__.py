@@ -11,7 +11,8 @@ from msgspec import Struct
 from qq.cockpit.link import actions, gate
 from qq.core import config, files, paths
 from qq.core.git.repository import Repository
-from qq.tasks.backlog import backlog_cli, tasks
+from qq.tasks.backlog import writing
+from qq.tasks.backlog.layout import default_tip, layout_of
 
 GUIDANCE = paths.INSTALL / "AGENTS.md"
 _EXCLUDED = b"# qq link: a symlink to a path on this machine\n/AGENTS.md\n"
@@ -38,12 +39,12 @@ def _add(repo: Repository, path: Path, content: str, detail: str) -> Item:
     if os.path.lexists(path):
         same = path.is_file() and path.read_bytes() == os.fsencode(content)
         return Item("present" if same else "kept", name)
-    backlog_cli.place(path, os.fsencode(content))
+    writing.place(path, os.fsencode(content))
     return Item("added", name, detail)
 
 
 def _gate(repo: Repository) -> Item:
-    path, tip = repo.primary / config.GATE_FILE, tasks.default_tip(repo)
+    path, tip = repo.primary / config.GATE_FILE, default_tip(repo)
     if os.path.lexists(path) or (tip and repo.git.file(tip, config.GATE_FILE) is not None):
         return Item("present", config.GATE_FILE)
     content = gate.render(gate.propose(repo.checkout_at(repo.primary)))
@@ -77,8 +78,8 @@ def _guidance(repo: Repository) -> Item:
 
 
 def _backlog(repo: Repository) -> Item:
-    had = tasks.layout_of(repo, tasks.default_tip(repo)).config
-    with backlog_cli.writing(repo) as layout:
+    had = layout_of(repo).config
+    with writing.locked(repo) as layout:
         return Item("present" if had else "added", layout.config or layout.folder)
 
 

@@ -22,7 +22,7 @@ from qq.dispatch.journal import Watcher
 from qq.observe.spans import now
 from qq.observe.usage import Usage
 from qq.tasks.backlog import tasks
-from qq.tasks.backlog.tasks import Backlog
+from qq.tasks.backlog.listing import Backlog
 from qq.tasks.base import Task
 
 JOBS = 2

@@ -13,7 +13,7 @@ from qq.core.git.repository import Repository
 from qq.core.text import listing
 from qq.delivery.merges.history import lines
 from qq.delivery.trash import Item
-from qq.tasks.backlog import backlog_layout
+from qq.tasks.backlog.layout import in_tree
 from qq.upkeep.reap.findings import Findings, Nomination, unrecordable
 
 _CODE = re.compile(r"`([^`\n]{1,300})`")
@@ -35,7 +35,7 @@ def cited_paths(text: str, folder: str) -> set[str]:
 
 def nominate(repo: Repository, found: Findings) -> None:
     root, cited = repo.primary, {}
-    docs = root / backlog_layout.in_tree(root).folder / "docs"
+    docs = root / in_tree(root).folder / "docs"
     for path in sorted(docs.rglob("*.[mM][dD]")):
         name = str(path.relative_to(root))
         if path.is_symlink() or not path.is_file() or _IDEAS.fullmatch(path.name):
