@@ -4,8 +4,7 @@ import os
 import sys
 import threading
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Any
 
 from qq.cli import change_view, output, run_view
@@ -18,7 +17,7 @@ from qq.dispatch.record import Run
 
 
 class Progress:
-    """A table that is redrawn on a terminal. Anywhere else, a line for each step."""
+    """Shows a batch at work: a live table on a terminal, and elsewhere a line for each step."""
 
     def __init__(self, batch: Batch, as_json: bool) -> None:
         self.batch = batch
@@ -26,7 +25,6 @@ class Progress:
         self._print = change_view.teller(as_json, batch.started)
         self._doing: dict[str, str] = {}
         self._lock = threading.Lock()
-        self._drawn = 0
 
     def tell(self, task: str, text: str) -> None:
         self._doing[task] = text
@@ -36,59 +34,40 @@ class Progress:
 
     def watcher(self, task: str) -> Watcher:
         def watch(_run: Run, event: Event) -> None:
-            if (line := run_view.describe(event)) and (self._live or event.kind != "tool_start"):
+            line = run_view.describe(event)
+            if line and (self._live or event.kind != "tool_start"):
                 self.tell(task, line.strip())
 
         return watch
 
-    @contextmanager
-    def shown(self) -> Iterator[None]:
-        done = threading.Event()
+    def shown(self) -> AbstractContextManager[object]:
+        """Returns the context in which the table is on the screen."""
+        if not self._live:
+            return nullcontext()
+        from qq.cli import live_table
 
-        def redraw() -> None:
-            while self._live and not done.wait(0.2):
-                self._draw()
+        header = ("TASK", "STATE", "TIME", "COST", "NOW")
+        return live_table.shown(header, self._rows, self._totals)
 
-        (painter := threading.Thread(target=redraw)).start()
-        try:
-            yield
-        finally:
-            done.set()
-            painter.join()
-            if self._live:
-                self._write([])
-
-    def _draw(self) -> None:
-        with suppress(OSError):
-            columns, height = os.get_terminal_size(sys.stderr.fileno())
-            entries, room = self.batch.entries, max((height or 24) - 4, 1)
-            if len(entries) > room:
-                entries = sorted(entries, key=lambda e: e.state is not Outcome.RUNNING)[:room]
-            rows = [("TASK", "STATE", "TIME", "COST", "NOW"), *map(self._row, entries)]
-            widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-            lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
-            took = elapsed(self.batch.started)
-            lines.append(f"{tally(self.batch)} {took}, {self.batch.spent}")
-            self._write([line[: (columns or 80) - 1] for line in lines])
+    def _rows(self, room: int) -> list[tuple[str, ...]]:
+        """Returns at most `room` rows. If some must be left out, the running Tasks stay."""
+        entries = self.batch.entries
+        if len(entries) > room:
+            entries = sorted(entries, key=lambda entry: entry.state is not Outcome.RUNNING)
+        return [self._row(entry) for entry in entries[:room]]
 
     def _row(self, entry: Entry) -> tuple[str, ...]:
-        running = entry.state is Outcome.RUNNING
-        doing = self._doing.get(entry.task.id, "starting") if running else entry.reason
-        return (
-            one_line(entry.task.id, 20),
-            entry.state,
-            elapsed(entry.started) if running and entry.started else "",
-            entry.spent.cost if entry.spent.tokens else "",
-            one_line(doing or entry.task.title, 200),
-        )
+        doing = entry.reason
+        took = ""
+        if entry.state is Outcome.RUNNING:
+            doing = self._doing.get(entry.task.id, "starting")
+            if entry.started:
+                took = elapsed(entry.started)
+        cost = entry.spent.cost if entry.spent.tokens else ""
+        return output.fit(entry.task.id, 20), entry.state, took, cost, doing or entry.task.title
 
-    def _write(self, lines: list[str]) -> None:
-        # Wrapping is off meanwhile, so that wide characters cannot upset the count of lines.
-        back = f"\x1b[{self._drawn}F" if self._drawn else ""
-        table = "".join(f"{line}\x1b[K\n" for line in lines)
-        with suppress(OSError):
-            print(f"\x1b[?7l{back}{table}\x1b[J\x1b[?7h", end="", file=sys.stderr, flush=True)
-        self._drawn = len(lines)
+    def _totals(self) -> str:
+        return f"{tally(self.batch)} {elapsed(self.batch.started)}, {self.batch.spent}"
 
 
 def tally(batch: Batch) -> str:

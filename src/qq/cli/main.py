@@ -5,6 +5,7 @@ import io
 import os
 import sys
 from importlib import import_module
+from itertools import chain
 
 from qq.core.errors import Outcome, QQError, suggestion
 
@@ -48,7 +49,7 @@ GROUPS = {
         "uninstall": "Reverse `qq install`",
     },
 }
-COMMANDS = [name for group in GROUPS.values() for name in group]
+COMMANDS = list(chain.from_iterable(GROUPS.values()))
 
 
 def usage() -> str:
@@ -58,7 +59,9 @@ def usage() -> str:
         "Confined coding agents do the work, qq checks it, and you merge.",
     ]
     for title, group in GROUPS.items():
-        lines += ["", f"{title}:", *(f"  {name:<11}{summary}" for name, summary in group.items())]
+        lines += ["", f"{title}:"]
+        for name, summary in group.items():
+            lines.append(f"  {name:<11}{summary}")
     return "\n".join([*lines, "", "Every command has --help.", "Example: qq demo"])
 
 
@@ -84,8 +87,9 @@ def run(arguments: list[str]) -> None:
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # the locale may not be UTF-8
-    alias = os.path.basename(sys.argv[0]).partition("qq-")[2]
-    arguments = [alias, *sys.argv[1:]] if alias else sys.argv[1:]
+    arguments = sys.argv[1:]
+    if alias := os.path.basename(sys.argv[0]).partition("qq-")[2]:
+        arguments.insert(0, alias)  # `qq-reap` is `qq reap`
     try:
         run(arguments)
     except (QQError, OSError) as error:

@@ -44,7 +44,7 @@ class App(typer.Typer):
         return super().command(name, cls=_Command, **settings)
 
     def run(self, name: str, arguments: list[str]) -> int:
-        """Returns the exit code."""
+        """Runs the command, and returns its exit code."""
         try:
             return self(arguments, prog_name=name, standalone_mode=False) or 0
         except UsageError as error:
@@ -55,15 +55,22 @@ class App(typer.Typer):
 
 def _write_help(command: Any, ctx: Any, formatter: Any) -> None:
     about, _, example = inspect.cleandoc(command.help).rpartition("\n\n")
-    parameters, subcommands = command.get_params(ctx), getattr(command, "commands", {})
-    arguments = [p for p in parameters if p.param_type_name == "argument"]
-    sections = {
-        "Commands": [(name, _first_sentence(each.help)) for name, each in subcommands.items()],
-        "Arguments": [(p.metavar, p.help) for p in arguments if p.help],
-        "Options": [_option(p) for p in parameters if p not in arguments and not subcommands],
-    }
-    names = ["COMMAND"] * bool(subcommands) + ["[OPTIONS]"] + [p.metavar for p in arguments]
-    formatter.write_usage(ctx.command_path, " ".join(names))
+    usage = ["[OPTIONS]"]
+    sections: dict[str, list[tuple[str, str]]] = {"Commands": [], "Arguments": [], "Options": []}
+    if isinstance(command, TyperGroup):
+        usage.insert(0, "COMMAND")
+        for name, subcommand in command.commands.items():
+            sections["Commands"].append((name, _first_sentence(subcommand.help or "")))
+    else:
+        for parameter in command.get_params(ctx):
+            if parameter.param_type_name != "argument":
+                sections["Options"].append(_option_row(parameter))
+                continue
+            usage.append(parameter.metavar)
+            if parameter.help:
+                sections["Arguments"].append((parameter.metavar, parameter.help))
+
+    formatter.write_usage(ctx.command_path, " ".join(usage))
     formatter.write_paragraph()
     formatter.write_text(about)
     for title, rows in sections.items():
@@ -77,10 +84,14 @@ def _first_sentence(text: str) -> str:
     return re.split(r"(?<=\.)\s", text, maxsplit=1)[0]
 
 
-def _option(option: Any) -> tuple[str, str]:
-    names, text = ", ".join(sorted(option.opts, key=len)), option.help or ""
+def _option_row(option: Any) -> tuple[str, str]:
+    """Returns how an option is written, and what it does."""
+    names = ", ".join(sorted(option.opts, key=len))
+    text = option.help or ""
     if option.is_flag:
         return names, text
-    if option.required or option.default:
-        text += " Required." if option.required else f" Default: {option.default}."
+    if option.required:
+        text += " Required."
+    elif option.default:
+        text += f" Default: {option.default}."
     return f"{names} {option.metavar or option.name.upper()}", text.strip()
