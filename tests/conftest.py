@@ -4,14 +4,25 @@ import pytest
 
 from fakes.github import github  # noqa: F401
 from qq.models import scripted
+from support import quick
 from support.gitea_server import gitea  # noqa: F401
 from support.supplies import install_pins
 from support.world import World, need
 
 
+def pytest_addoption(parser):
+    parser.addoption("--quick", action="store_true", help="only tests that need no program but git")
+
+
+def pytest_configure(config):
+    if config.getoption("quick"):
+        config.pluginmanager.register(quick)
+
+
 @pytest.fixture(scope="session")
-def installed_pins():
-    install_pins()
+def installed_pins(pytestconfig):
+    if not pytestconfig.getoption("quick"):
+        install_pins()
 
 
 @pytest.fixture

@@ -4,8 +4,8 @@ from datetime import timedelta
 
 import pytest
 
-from qq.cockpit import doctor, install
-from qq.cockpit.install import plan
+from qq.cockpit import doctor
+from qq.cockpit.install import installer, plan
 from qq.core import pins
 from qq.observe.spans import now
 from support.forges import connected
@@ -20,7 +20,7 @@ def examine(machine, monkeypatch):
 
 
 def test_a_fresh_install_is_healthy_with_no_forge_report_or_optional_tool(machine):
-    install.apply(plan.everything(None))
+    installer.apply(plan.everything(None))
     done = machine.qq("doctor", "--json")
     states = {check["name"]: check["state"] for check in done.result["checks"]}
     assert done.code == 0, done
@@ -51,7 +51,8 @@ def test_each_fault_is_found_with_its_fix(machine, examine, monkeypatch):
     assert "Install bubblewrap" in fixes.pop("sandbox")
     assert "XAI_API_KEY" in fixes.pop("model")
     assert "qq reap scan" in fixes.pop("reap")
-    assert fixes == {"mounts": "qq install", "qq.yaml": "Commit it there first."}
+    uncommitted = "qq.yaml is not committed on main, so its checks would not run."
+    assert fixes == {"mounts": "qq install", "qq.yaml": f"{uncommitted} Commit it there first."}
 
 
 def test_a_copy_of_pi_subagents_under_another_name_is_found(machine, examine):

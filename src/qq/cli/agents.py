@@ -25,7 +25,7 @@ FromKey = Annotated[
 
 @contextmanager
 def reporting(terminal: Terminal, from_key: bool) -> Iterator[None]:
-    """Nobody reads what a key binding prints."""
+    """Shows an error in the terminal's bar if `from_key`: nobody reads what a binding prints."""
     try:
         yield
     except QQError as error:
@@ -36,9 +36,13 @@ def reporting(terminal: Terminal, from_key: bool) -> Iterator[None]:
 
 def _described(agent: agents.Agent) -> dict[str, str]:
     return {
-        "name": agent.name, "kind": agent.kind, "status": agent.status,
-        "home": agent.pane.space_name, "pane": agent.pane.id, "folder": agent.pane.folder,
-    }  # fmt: skip
+        "name": agent.name,
+        "kind": agent.kind,
+        "status": agent.status,
+        "home": agent.pane.space_name,
+        "pane": agent.pane.id,
+        "folder": agent.pane.folder,
+    }
 
 
 @app.command("list")
@@ -51,7 +55,8 @@ def list_agents(as_json: output.Json = False) -> None:
     if as_json:
         output.json_line({"agents": found})
     elif found:
-        output.table([[key.upper() for key in found[0]], *(list(row.values()) for row in found)])
+        rows = [list(agent.values()) for agent in found]
+        output.table([list(map(str.upper, found[0])), *rows])
     else:
         output.say("No agents are running in a pane. `qq home` starts one.")
 
@@ -85,8 +90,10 @@ def attend(from_key: FromKey = False, as_json: output.Json = False) -> None:
     terminal = terminals.connect()
     with reporting(terminal, from_key):
         agent = agents.attend(terminal)
+        report = f"{agent.name} is {agent.status}." if agent else "No agent needs you."
         if as_json:
             output.json_line({"agent": agent and _described(agent)})
+        elif from_key:
+            terminal.notify(report)
         else:
-            tell = terminal.notify if from_key else output.say
-            tell(f"{agent.name} is {agent.status}." if agent else "No agent needs you.")
+            output.say(report)

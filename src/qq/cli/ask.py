@@ -32,48 +32,56 @@ def main(
 
     Example: git diff | qq ask "What could this break?"
     """
-    question = " ".join(words or []).strip() or ("Why did it fail, and what fixes it?" * last)
+    question = " ".join(words or []).strip()
+    if last and not question:
+        question = "Why did it fail, and what fixes it?"
     if not question:
         raise QQError('There is no question. Write `qq ask "QUESTION"` or `qq ask --last`.')
     ask.require_read_only()
-    failure, checkout = ask.last_failure() if last else None, ask.readable_checkout()
-    if failure:
+    failure = None
+    if last:
+        failure = ask.last_failure()
         lines = count(len(failure.output.splitlines()), "line")
         output.note(f"Sending `{one_line(failure.command)}` (exit {failure.status}) and {lines}.")
-    order = ask.order(question, piped_input(), failure, checkout)
+    checkout = ask.readable_checkout()
+    order = ask.order(question, piped=_piped_input(), failure=failure, checkout=checkout)
     options = admission.Options(model=model)
     admitted = admission.start_run(ask.ROLE, order, options, checkout or ask.empty_checkout())
     with admitted as job, stop.deferred_signals():
         run = execute(job, run_view.progress(as_json) if sys.stderr.isatty() else None)
-    answer, commands = ask.numbered(run.progress.envelope.summary if run.progress.envelope else "")
+    envelope = run.progress.envelope
+    answer, commands = ask.numbered(envelope.summary if envelope else "")
     if as_json:
         output.json_line(run_view.result(run) | {"answer": answer, "commands": commands})
-    elif run.progress.envelope:
-        output.say("\n".join([answer, *run.progress.envelope.open_questions]))
-        offer(commands)
+    elif envelope:
+        output.say("\n".join([answer, *envelope.open_questions]))
+        _offer(commands)
     else:
         run_view.verdict(run, as_json)
     output.finish(run.progress.outcome)
 
 
-def piped_input() -> str:
-    content = b"" if sys.stdin.isatty() else sys.stdin.buffer.read(ask.LARGEST_INPUT + 1)
+def _piped_input() -> str:
+    if sys.stdin.isatty():
+        return ""
+    content = sys.stdin.buffer.read(ask.LARGEST_INPUT + 1)
     if len(content) > ask.LARGEST_INPUT:
         raise QQError("The piped input is larger than the limit of 1 MB. Try `| tail -n 500 |`.")
     return content.decode("utf-8-sig", errors="replace")
 
 
-def offer(commands: list[str]) -> None:
-    """Leaves the picked command for the shell's prompt hook."""
+def _offer(commands: list[str]) -> None:
+    """Asks the operator to pick a command, and leaves it for the shell's prompt hook."""
     target = os.environ.get("QQ_PICK_FILE")
     if not (commands and target and sys.stdout.isatty()):
         return
     numbered = {str(number): command for number, command in enumerate(commands, 1)}
+    question = f"Put at the prompt ({'/'.join(numbered)}, or Enter for none): "
     with open("/dev/tty", errors="replace") as keyboard:  # stdin may be the pipe
         while True:
-            print(f"Put at the prompt ({'/'.join(numbered)}, or Enter for none): ", end="")
-            sys.stdout.flush()
-            if (choice := keyboard.readline().strip()) in ("", *numbered):
+            print(question, end="", flush=True)
+            choice = keyboard.readline().strip()
+            if not choice or choice in numbered:
                 break
     if choice:
         files.write_atomic(Path(target), numbered[choice])

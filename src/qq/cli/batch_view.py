@@ -71,37 +71,51 @@ class Progress:
 
 
 def tally(batch: Batch) -> str:
+    """Returns how many Tasks are in each state, as a sentence."""
+    if not batch.entries:
+        return "No Task is ready."
     states = Counter(entry.state for entry in batch.entries)
     return ", ".join(f"{number} {state}" for state, number in states.items()) + "."
 
 
 def summary(batch: Batch, as_json: bool) -> None:
-    conflicts, reason = batch.conflicts(), tally(batch) if batch.entries else "No Task is ready."
+    """Prints how a batch ended."""
+    conflicts = batch.conflicts()
     if as_json:
-        found = {"tasks": list(map(_result, batch.entries)), "conflicts": conflicts}
-        totals = {"outcome": batch.outcome, "reason": reason, "usage": batch.spent}
-        output.json_line(totals | found | {"problems": batch.problems})
+        result = {
+            "outcome": batch.outcome,
+            "reason": tally(batch),
+            "usage": batch.spent,
+            "tasks": list(map(_result, batch.entries)),
+            "conflicts": conflicts,
+            "problems": batch.problems,
+        }
+        output.json_line(result)
         return
-    output.headline(batch.outcome, reason)
+    output.headline(batch.outcome, tally(batch))
     if batch.entries:
         header = ("TASK", "OUTCOME", "CHECKS", "COST", "WHERE", "TITLE")
         output.table([header, *map(_summary_row, batch.entries)])
         output.say()
-    unfinished = [entry for entry in batch.entries if entry.state is not Outcome.SUCCEEDED]
-    reasons: dict[str, list[str]] = {}
-    for entry in unfinished:
-        reasons.setdefault(entry.reason, []).append(entry.task.id)
-    clashes = [
-        f"{' and '.join(c.tasks)}, in {listing(c.files, 3)}\n  {'  '.join(c.where)}"
-        for c in conflicts
-    ]
-    took = elapsed(batch.started)
-    output.fields([
-        *((one_line(listing(ids, 3)), why) for why, ids in reasons.items()),
-        ("conflicts", "\n".join(clashes)),
-        ("problems", "\n".join(batch.problems)),
-        ("spent", f"{batch.spent}, in {took}" if batch.entries else ""),
-    ])  # fmt: skip
+    conflict_lines = []
+    for conflict in conflicts:
+        conflict_lines.append(f"{' and '.join(conflict.tasks)}, in {listing(conflict.files, 3)}")
+        conflict_lines.append(f"  {'  '.join(conflict.where)}")
+    rows = _unfinished_rows(batch)
+    rows.append(("conflicts", "\n".join(conflict_lines)))
+    rows.append(("problems", "\n".join(batch.problems)))
+    if batch.entries:
+        rows.append(("spent", f"{batch.spent}, in {elapsed(batch.started)}"))
+    output.fields(rows)
+
+
+def _unfinished_rows(batch: Batch) -> list[tuple[str, str]]:
+    """Returns each reason that Tasks did not succeed, labelled with their ids."""
+    ids_by_reason: dict[str, list[str]] = {}
+    for entry in batch.entries:
+        if entry.state is not Outcome.SUCCEEDED:
+            ids_by_reason.setdefault(entry.reason, []).append(entry.task.id)
+    return [(one_line(listing(ids, 3)), reason) for reason, ids in ids_by_reason.items()]
 
 
 def _summary_row(entry: Entry) -> tuple[str, ...]:

@@ -13,8 +13,9 @@ app = output.new_app()
 
 
 def last_reap(repo: Repository) -> datetime | None:
-    summary = latest.summary(repo)
-    return summary.time if summary else None
+    if summary := latest.summary(repo):
+        return summary.time
+    return None
 
 
 @app.command()
@@ -25,8 +26,12 @@ def main(as_json: output.Json = False) -> None:
     """
     findings = doctor.examine(last_reap)
     failed = dict.fromkeys(finding.name for finding in findings if finding.state == "failed")
-    outcome = Outcome.FAILED if failed else Outcome.SUCCEEDED
-    reason = f"To fix: {listing(failed)}." if failed else "Nothing needs fixing."
+    if failed:
+        outcome = Outcome.FAILED
+        reason = f"To fix: {listing(failed)}."
+    else:
+        outcome = Outcome.SUCCEEDED
+        reason = "Nothing needs fixing."
     if as_json:
         privacy = {"stored": doctor.stored(), "leaves": doctor.LEAVES}
         output.json_line({"outcome": outcome, "reason": reason, "checks": findings, **privacy})

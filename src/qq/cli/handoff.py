@@ -6,6 +6,7 @@ import typer
 
 from qq.cli import output
 from qq.cockpit import handoff
+from qq.cockpit.handoff.rails import Rail
 from qq.core import stop
 from qq.core.errors import Outcome
 from qq.core.git import repository
@@ -30,10 +31,18 @@ def main(
         output.finish(result.outcome)
     output.headline(result.outcome, result.reason)
     if dry_run or result.outcome is Outcome.REFUSED:
-        output.fields([(f"{'ok' if r.ok else 'NO'}  {r.rail}", r.detail) for r in result.rails])
+        output.fields(list(map(_rail_row, result.rails)))
     elif result.agent:
-        output.fields([
-            ("checkout", str(result.worktree)), ("brief", str(result.brief)),
-            ("trace", result.trace_id or ""), ("go there", "qq home --agent"),
-        ])  # fmt: skip
+        rows = [
+            ("checkout", str(result.worktree)),
+            ("brief", str(result.brief)),
+            ("trace", result.trace_id or ""),
+            ("go there", "qq home --agent"),
+        ]
+        output.fields(rows)
     output.finish(result.outcome)
+
+
+def _rail_row(rail: Rail) -> tuple[str, str]:
+    mark = "ok" if rail.ok else "NO"
+    return f"{mark}  {rail.rail}", rail.detail

@@ -10,6 +10,7 @@ import typer
 from qq.cli import output
 from qq.cli.agents import FromKey, reporting
 from qq.cockpit import home, terminals
+from qq.cockpit.terminals.base import Terminal
 from qq.core.errors import QQError
 from qq.core.git import repository
 
@@ -40,21 +41,32 @@ def main(
     terminal = terminals.connect()
     with reporting(terminal, from_key):
         repo = home.repository_here(terminal) if from_key else repository.locate(folder)[0]
-        if found := home.jump(terminal, repo) if agent else None:
-            opened = home.Opened(found.pane.space_name, found.pane.space, False, None)
+        if agent and (found := home.jump(terminal, repo)):
+            opened = home.Opened(found.pane.space_name, found.pane.space)
+            report = f"Focused agent {found.name}, in '{opened.name}'."
         else:
             opened = home.open_home(terminal, repo)
+            report = _describe(opened, terminal)
         attach = terminal.attach_command(opened.space)
         if as_json:
             output.json_line(opened)
         elif attach and sys.stdin.isatty() and sys.stdout.isatty():
             os.execv(attach[0], attach)
-        elif found and not from_key:
-            output.say(f"Focused agent {found.name}, in '{opened.name}'.")
         elif not from_key:
-            did = "Opened" if opened.created else "Found" if attach else "Focused"
-            started = ", and started Pi in it" if opened.started else ""
-            output.say(f"{did} the home '{opened.name}' in {terminal.name}{started}.")
+            output.say(report)
+
+
+def _describe(opened: home.Opened, terminal: Terminal) -> str:
+    if opened.created:
+        verb = "Opened"
+    elif terminal.attach_command(opened.space):
+        verb = "Found"
+    else:
+        verb = "Focused"
+    sentence = f"{verb} the home '{opened.name}' in {terminal.name}"
+    if opened.started:
+        sentence += ", and started Pi in it"
+    return f"{sentence}."
 
 
 def _print_worktree(tree: Path | None, as_json: bool) -> None:

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from qq.cli import output
-from qq.cockpit import link
+from qq.cockpit.link.prepare import prepare
 from qq.core.errors import Outcome
 from qq.core.git import repository
 
@@ -25,8 +25,9 @@ def main(
     Example: qq link
     """
     repo, _ = repository.locate(folder)
-    items = link.prepare(repo, actions)
-    commands = link.next_commands(repo, items)
+    prepared = prepare(repo, with_actions=actions)
+    items = prepared.items
+    commands = prepared.next_commands
     reason = f"Read qq.yaml. It counts once it is committed on {repo.default_branch}."
     if as_json:
         output.conclude(Outcome.SUCCEEDED, reason, as_json, files=items, next=commands)

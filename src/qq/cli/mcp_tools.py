@@ -20,6 +20,7 @@ from qq.cli import runs as runs_command
 from qq.cli import task as task_command
 from qq.cockpit.mcp import calls
 from qq.cockpit.mcp.calls import Line
+from qq.core import config
 from qq.core.errors import Outcome, QQError
 
 server = MCPServer(
@@ -35,9 +36,9 @@ Dollars = Annotated[float | None, Field(ge=0, description="Stop at this cost, in
 Tokens = Annotated[int | None, Field(ge=0, description="Stop at this many tokens.")]
 Detach = Annotated[bool, Field(description="Return at once; follow the run with run_status.")]
 RunId = Annotated[str, Field(description="A run's id, or the end of it.")]
-_READS = ToolAnnotations(read_only_hint=True)
+_READ_ONLY = ToolAnnotations(read_only_hint=True)
 # A list has to fit in a model's context; `task` and `run_status` give the rest.
-_LISTED = {
+_LISTED_KEYS = {
     "tasks": ("id", "title", "status", "priority", "waiting_on"),
     "runs": ("run_id", "role", "title", "task", "outcome", "gate", "branch", "started", "usage"),
 }
@@ -61,7 +62,7 @@ async def dispatch(
     flags = _flags(
         model=model, timeout=timeout, budget=budget, max_tokens=max_tokens, detach=detach
     )
-    return await _work(context, ["dispatch", *flags, role, "-"], order, checkout)
+    return await _work(context, ["dispatch", *flags, role, "-"], stdin=order, cwd=checkout)
 
 
 @server.tool()
@@ -81,7 +82,7 @@ async def deliver(
     flags = _flags(
         new=source, ready=ready, jobs=jobs, model=model, budget=budget, max_tokens=max_tokens
     )
-    return await _work(context, ["deliver", *flags, *tasks], new or "")
+    return await _work(context, ["deliver", *flags, *tasks], stdin=new or "")
 
 
 @server.tool()
@@ -95,55 +96,74 @@ async def resume_run(
 ) -> CallToolResult:
     """Continue a run in its own session and worktree."""
     flags = _flags(budget=budget, max_tokens=max_tokens, detach=detach)
-    return await _work(context, ["runs", "resume", *flags, run, *(["-"] if text else [])], text)
+    arguments = ["runs", "resume", *flags, run]
+    if text:
+        arguments.append("-")
+    return await _work(context, arguments, stdin=text)
 
 
 @server.tool()
 async def cancel_run(run: RunId, context: Context) -> CallToolResult:
     """Stop a run. Its commits and edits are kept, and it can be resumed."""
-    return await _work(context, ["runs", "cancel", *_flags(), run], judged=False)
+    return await _work(context, ["runs", "cancel", *_flags(), run], failed=_names_no_run)
 
 
-@server.tool(annotations=_READS)
+@server.tool(annotations=_READ_ONLY)
 async def tasks(
     ready: Annotated[bool, Field(description="Only those that can start, by priority.")] = False,
 ) -> CallToolResult:
     """List the repository's Tasks, with what each waits on."""
-    return await _read(task_command.ready if ready else task_command.list_tasks, listed="tasks")
+    command = task_command.ready if ready else task_command.list_tasks
+    return await _read(command, listed="tasks")
 
 
-@server.tool(annotations=_READS)
+@server.tool(annotations=_READ_ONLY)
 async def task(id: str) -> CallToolResult:
     """Show one Task, with its description, acceptance criteria and plan."""
     return await _read(task_command.show, id=id)
 
 
-@server.tool(annotations=_READS)
+@server.tool(annotations=_READ_ONLY)
 async def runs(limit: Annotated[int, Field(ge=1)] = 30) -> CallToolResult:
     """List the repository's runs, newest first."""
     return await _read(runs_command.list_runs, listed="runs", limit=limit)
 
 
-@server.tool(annotations=_READS)
+@server.tool(annotations=_READ_ONLY)
 async def run_status(run: RunId = "") -> CallToolResult:
     """Show a run's outcome and what qq measured; by default, the latest run's."""
     return await _read(runs_command.show, run=run)
 
 
 def _flags(**values: str | float | None) -> list[str]:
-    """Ends with `--`, so that nothing a client sends is read as an option."""
-    given = {k.replace("_", "-"): v for k, v in values.items() if v not in (None, "")}
-    flags = [
-        f"--{name}" if value is True else f"--{name}={value}"
-        for name, value in given.items()
-        if value is not False
-    ]
+    """Returns the options that are set, then `--`, so that no client's text is read as one."""
+    flags = []
+    for key, value in values.items():
+        name = key.replace("_", "-")
+        if value is True:
+            flags.append(f"--{name}")
+        elif value is not False and value not in (None, ""):
+            flags.append(f"--{name}={value}")
     return [*flags, "--json", "--"]
 
 
+def _did_not_succeed(result: Line) -> bool:
+    return result["outcome"] not in (Outcome.SUCCEEDED, Outcome.RUNNING)
+
+
+def _names_no_run(result: Line) -> bool:
+    return "run_id" not in result
+
+
 async def _work(
-    context: Context, arguments: list[str], stdin: str = "", cwd: str = ".", judged: bool = True
+    context: Context,
+    arguments: list[str],
+    *,
+    stdin: str = "",
+    cwd: str = ".",
+    failed: Callable[[Line], bool] = _did_not_succeed,
 ) -> CallToolResult:
+    """Runs a long command in a process of its own, and passes its progress on."""
     steps = itertools.count(1)
 
     async def report(line: Line) -> None:
@@ -151,11 +171,10 @@ async def _work(
         await context.report_progress(next(steps), message=f"{subject}: {line.get('text', '')}")
 
     try:
-        result = await calls.call(arguments, stdin, Path(cwd), report)
+        result = await calls.call(arguments, stdin=stdin, cwd=Path(cwd), report=report)
     except (QQError, OSError) as error:
         return _refusal(error)
-    as_asked = (Outcome.SUCCEEDED, Outcome.RUNNING)
-    return _reply(result, result["outcome"] not in as_asked if judged else "run_id" not in result)
+    return _reply(result, failed=failed(result))
 
 
 async def _read(command: Callable[..., None], listed: str = "", **values: Any) -> CallToolResult:
@@ -163,16 +182,21 @@ async def _read(command: Callable[..., None], listed: str = "", **values: Any) -
 
     def capture() -> Line:
         with _stdout, redirect_stdout(io.StringIO()) as printed:
+            config.reload()  # the operator may have edited it since the last request
             command(**values, as_json=True)
         result: Line = json.loads(printed.getvalue())
         if listed:
-            result[listed] = [{key: row[key] for key in _LISTED[listed]} for row in result[listed]]
+            result[listed] = [_only(_LISTED_KEYS[listed], row) for row in result[listed]]
         return result
 
     try:
         return _reply(await asyncio.to_thread(capture), failed=False)
     except (QQError, OSError) as error:
         return _refusal(error)
+
+
+def _only(keys: tuple[str, ...], row: Line) -> Line:
+    return {key: row[key] for key in keys}
 
 
 def _refusal(error: QQError | OSError) -> CallToolResult:

@@ -7,6 +7,7 @@ import typer
 from qq.cli import output
 from qq.core import config
 from qq.core.git import repository
+from qq.core.git.repository import Repository
 from qq.core.text import format_duration
 from qq.dispatch import roles
 from qq.sandbox.context import setup_memory
@@ -25,13 +26,22 @@ def list_roles(as_json: output.Json = False) -> None:
     Example: qq roles list
     """
     settings = config.operator_config()
-    found = [roles.load(name, settings) for name in sorted(roles.manifests())]
-    rows = [(r.name, _access(r), r.agent, format_duration(r.timeout), r.description) for r in found]
-    header = ("name", "access", "agent", "timeout", "description")
+    rows = [_summary(roles.load(name, settings)) for name in sorted(roles.manifests())]
     if as_json:
-        output.json_line({"roles": [dict(zip(header, row, strict=True)) for row in rows]})
+        output.json_line({"roles": rows})
     else:
-        output.table([[title.upper() for title in header], *rows])
+        header = list(map(str.upper, rows[0]))
+        output.table([header, *(list(row.values()) for row in rows)])
+
+
+def _summary(role: roles.Role) -> dict[str, str]:
+    return {
+        "name": role.name,
+        "access": _access(role),
+        "agent": role.agent,
+        "timeout": format_duration(role.timeout),
+        "description": role.description,
+    }
 
 
 @app.command()
@@ -45,27 +55,7 @@ def explain(
     """
     settings = config.operator_config()
     role = roles.load(name, settings)
-    repo = repository.here()
-    grants = settings.grants(role.name, repo)
-    remembered = setup_memory(repo).hosts if repo else []
-    acp = settings.agents.get(role.agent)
-    may = {
-        "write": ["its run folder", *(["its own worktree"] if role.writes else [])],
-        "read": [
-            "the system and toolchains", "its checkout and git's objects",
-            "qq's guidance and skills", *grants.read, *(acp.read if acp else []),
-        ],
-        "reach": [
-            *(acp.endpoints if acp else ["its model's endpoint"]),
-            *("any public host" if host == "*" else host for host in grants.hosts),
-            *(f"{host} (used by setup)" for host in remembered),
-            *(f"localhost:{port}" for port in grants.ports), *grants.sockets,
-        ],
-        "env": [
-            *(filter(None, [acp.credential, *acp.env]) if acp else ["one provider's credential"]),
-            "PATH, locale and toolchain settings", *grants.env,
-        ],
-    }  # fmt: skip
+    may = _permissions(role, settings, repository.here())
     facts = {
         "tools": ", ".join(role.tools),
         "agent": role.agent,
@@ -78,4 +68,38 @@ def explain(
         output.json_line({"name": role.name, "access": _access(role), **may, **facts})
         return
     output.say(f"{role.name} ({_access(role)}): {role.description}")
-    output.fields([*((key, "\n".join(items)) for key, items in may.items()), *facts.items()])
+    rows = [(verb, "\n".join(items)) for verb, items in may.items()]
+    output.fields([*rows, *facts.items()])
+
+
+def _permissions(
+    role: roles.Role, settings: config.OperatorConfig, repo: Repository | None
+) -> dict[str, list[str]]:
+    """Returns what a role may write, read and reach, and the variables that it is given."""
+    grants = settings.grants(role.name, repo)
+    write = ["its run folder"]
+    if role.writes:
+        write.append("its own worktree")
+    read = [
+        "the system and toolchains",
+        "its checkout and git's objects",
+        "qq's guidance and skills",
+        *grants.read,
+    ]
+    if acp := settings.agents.get(role.agent):
+        read += acp.read
+        reach = list(acp.endpoints)
+        env = list(acp.env)
+        if acp.credential:
+            env.insert(0, acp.credential)
+    else:
+        reach = ["its model's endpoint"]
+        env = ["one provider's credential"]
+    env += ["PATH, locale and toolchain settings", *grants.env]
+    for host in grants.hosts:
+        reach.append("any public host" if host == "*" else host)
+    if repo:
+        reach += [f"{host} (used by setup)" for host in setup_memory(repo).hosts]
+    reach += [f"localhost:{port}" for port in grants.ports]
+    reach += grants.sockets
+    return {"write": write, "read": read, "reach": reach, "env": env}

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import typer
 
 from qq.cli import output
-from qq.cockpit import stage
+from qq.cockpit.stage import staging
 from qq.core.errors import QQError
 
 app = output.new_app()
@@ -44,8 +44,8 @@ def main(
     if read is not None:
         _report(read, as_json)
         return
-    command = words[0] if words and len(words) == 1 else shlex.join(words or [])
-    pane = stage.stage(command, danger, note)
+    command = _command_line(words or [])
+    pane = staging.stage(command, danger, note)
     if as_json:
         output.json_line({"pane": pane, "state": "staged", "command": command, "danger": danger})
     else:
@@ -53,13 +53,30 @@ def main(
         output.say(f"See what happened: qq stage --read {shlex.quote(pane)}")
 
 
+def _command_line(words: list[str]) -> str:
+    """Returns a line of shell. A single word is one already."""
+    if len(words) == 1:
+        return words[0]
+    return shlex.join(words)
+
+
 def _report(pane: str, as_json: bool) -> None:
-    staged = stage.read(pane)
+    staged = staging.read(pane)
     if as_json:
-        keys = ("state", "exit_code", "output", "command", "danger")
-        output.json_line({"pane": pane} | {key: getattr(staged, key) for key in keys})
+        result = {
+            "pane": pane,
+            "state": staged.state,
+            "exit_code": staged.exit_code,
+            "output": staged.output,
+            "command": staged.command,
+            "danger": staged.danger,
+        }
+        output.json_line(result)
         return
-    ending = _ENDINGS[staged.state] if staged.exit_code is None else f"Exit {staged.exit_code}."
-    output.say(f"{staged.state}: {staged.command}\n{ending}")
+    output.say(f"{staged.state}: {staged.command}")
+    if staged.exit_code is None:
+        output.say(_ENDINGS[staged.state])
+    else:
+        output.say(f"Exit {staged.exit_code}.")
     if staged.output:
         output.say(f"\n{staged.output}")

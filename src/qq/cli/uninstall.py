@@ -2,7 +2,7 @@
 
 from qq.cli import output
 from qq.cli.install import DryRun, Yes, agreed, report
-from qq.cockpit import install
+from qq.cockpit.install import installer
 from qq.core import layout, paths
 
 app = output.new_app()
@@ -14,9 +14,9 @@ def main(yes: Yes = False, dry_run: DryRun = False, as_json: output.Json = False
 
     Example: qq uninstall --dry-run
     """
-    steps = install.removal_plan()
-    if agreed(steps, yes, dry_run, as_json):
-        install.remove()
+    steps = installer.removal_plan()
+    if agreed(steps, yes=yes, dry_run=dry_run, as_json=as_json):
+        installer.remove()
     report(steps, dry_run, as_json)
-    if (layout.repositories()).exists() and not as_json:
+    if layout.repositories().exists() and not as_json:
         output.say(f"Runs, worktrees and traces stay in {paths.state_dir()}.")

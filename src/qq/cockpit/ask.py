@@ -16,7 +16,7 @@ from qq.dispatch import roles
 
 ROLE = "researcher"
 LARGEST_INPUT = files.MB
-_MANNER = """\
+_INSTRUCTIONS = """\
 The operator is waiting at a {shell} prompt on {system}, {place}
 
 Answer in the summary, in a few lines of plain text. Investigate only what you cannot answer \
@@ -24,13 +24,18 @@ without. Put each command they might run in a ```sh block of its own, best first
 or prompt sign: they will pick one by number."""
 # A block that is never closed takes the rest, so that no later fence searches it again.
 _BLOCK = re.compile(
-    r"^[ \t]*(`{3,}+)[ \t]*+(\w*+)[^\n`]*\n(.*?)(?:(^[ \t]*\1[ \t]*$)|\Z)", re.M | re.S
+    r"^[ \t]*(?P<fence>`{3,}+)[ \t]*+(?P<language>\w*+)[^\n`]*\n"
+    r"(?P<code>.*?)"
+    r"(?:(?P<closing>^[ \t]*(?P=fence)[ \t]*$)|\Z)",
+    re.M | re.S,
 )
 _SHELLS = ("sh", "bash", "zsh", "shell")
 
 
 @dataclass(frozen=True)
 class Failure:
+    """A command that failed in the operator's shell."""
+
     command: str
     status: str
     output: str
@@ -42,7 +47,7 @@ def require_read_only() -> None:
 
 
 def readable_checkout() -> Git | None:
-    """The checkout around the current folder, unless that would open the whole home folder."""
+    """Returns the current folder's checkout, unless that would open the whole home folder."""
     with suppress(QQError):
         checkout = repository.locate()[1]
         exposes_home = checkout.tree and paths.real(Path.home()).is_relative_to(checkout.tree)
@@ -52,7 +57,7 @@ def readable_checkout() -> Git | None:
 
 
 def empty_checkout() -> Git:
-    """A run belongs to a repository, so questions from elsewhere share one that holds nothing."""
+    """Returns the empty repository that questions from elsewhere share, since a run needs one."""
     tree = files.private_dir(layout.questions())
     empty = Git(tree / ".git", tree)
     with files.lock(layout.lock("questions")):
@@ -64,7 +69,7 @@ def empty_checkout() -> Git:
 
 
 def last_failure() -> Failure:
-    """As the shell integration saw it. The command is never run again."""
+    """Returns the last failure as the shell integration saw it, without running it again."""
     if (command := os.environ.get("QQ_FAILED_COMMAND")) is None:
         raise QQError("--last needs qq's shell integration. Run `qq install`, then a new shell.")
     if not command:
@@ -81,29 +86,37 @@ def _screen() -> str:
 
 
 def output_of(command: str, screen: str) -> str:
-    """What stands between `command` and the next prompt. The rest of the screen stays private."""
+    """Returns what stands between `command` and the next prompt. The rest stays private."""
     lines = [line.rstrip() for line in screen.rstrip().split("\n")]
     typed = command.strip().partition("\n")[0]
     # A prompt ends in a sign and a space, which tells it from an error that quotes the command.
     echo = re.compile(rf"(.*[^\w\s:]) +{re.escape(typed)}(?: {{3}}.*)?")
     for start in reversed(range(len(lines))):
         if found := echo.fullmatch(lines[start]):
-            after = lines[start + 1 :]
-            # A clock or an exit status in the prompt has other digits the next time.
-            prompt = re.compile(r"\d+".join(map(re.escape, re.split(r"\d+", found[1]))) + "( |$)")
-            ends = (n for n, x in enumerate(after) if prompt.match(x) or "qq ask " in x)
-            return "\n".join(after[: next(ends, None)]).strip()
+            return _until_prompt(lines[start + 1 :], prompt=found[1])
     return ""
 
 
-def order(question: str, piped: str, failure: Failure | None, checkout: Git | None) -> str:
-    place = (
-        f"in {Path.cwd()}. You can read that checkout."
-        if checkout
-        else "outside any repository. None of their files is within your reach."
-    )
+def _until_prompt(lines: list[str], prompt: str) -> str:
+    # A clock or an exit status in the prompt has other digits the next time.
+    fixed_parts = map(re.escape, re.split(r"\d+", prompt))
+    next_prompt = re.compile(r"\d+".join(fixed_parts) + "( |$)")
+    output = []
+    for line in lines:
+        if next_prompt.match(line) or "qq ask " in line:
+            break
+        output.append(line)
+    return "\n".join(output).strip()
+
+
+def order(question: str, *, piped: str, failure: Failure | None, checkout: Git | None) -> str:
+    """Returns the work order for a question."""
+    if checkout:
+        place = f"in {Path.cwd()}. You can read that checkout."
+    else:
+        place = "outside any repository. None of their files is within your reach."
     shell = Path(os.environ.get("SHELL") or "bash").name
-    parts = [question, _MANNER.format(shell=shell, system=os.uname().sysname, place=place)]
+    parts = [question, _INSTRUCTIONS.format(shell=shell, system=os.uname().sysname, place=place)]
     if failure:
         parts.append(_quoted(f"This command exited {failure.status}", failure.command))
         parts.append(_quoted("It printed", failure.output or "(its output was not captured)"))
@@ -113,17 +126,18 @@ def order(question: str, piped: str, failure: Failure | None, checkout: Git | No
 
 
 def _quoted(heading: str, text: str) -> str:
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    longest_run = max(map(len, re.findall("`+", text)), default=0)
+    fence = "`" * max(3, longest_run + 1)
     return f"## {heading}\n\n{fence}\n{text.rstrip()}\n{fence}"
 
 
 def numbered(answer: str) -> tuple[str, list[str]]:
-    """`answer` with a number on each suggested command, and those commands exactly as shown."""
+    """Returns `answer` with a number on each suggested command, and those commands as shown."""
     commands: list[str] = []
 
     def number(block: re.Match[str]) -> str:
-        command = textwrap.dedent(block[3]).strip().removeprefix("$ ")
-        if block[2].lower() not in _SHELLS or not (command and block[4]):
+        command = textwrap.dedent(block["code"]).strip().removeprefix("$ ")
+        if block["language"].lower() not in _SHELLS or not (command and block["closing"]):
             return block[0]
         commands.append(command)
         label = f"  [{len(commands)}] "

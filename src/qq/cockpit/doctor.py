@@ -2,10 +2,12 @@
 
 import re
 import shlex
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime, timedelta
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Literal
 
@@ -26,8 +28,11 @@ from qq.sandbox import choice
 from qq.verify import packages
 
 REAP_OVERDUE_AFTER = timedelta(days=8)  # a weekly scan, and a day's grace
-_OPTIONAL = {"tmux": "`qq home` and `qq handoff`, or use herdr", "fzf": "`qqcd PATTERN`",
-             "glow": "reading Markdown"}  # fmt: skip
+_OPTIONAL_TOOLS = {
+    "tmux": "`qq home` and `qq handoff`, or use herdr",
+    "fzf": "`qqcd PATTERN`",
+    "glow": "reading Markdown",
+}
 
 
 class Finding(Struct):
@@ -37,13 +42,49 @@ class Finding(Struct):
     fix: str = ""
 
 
-Findings = Iterator[Finding]
+Findings = Iterable[Finding]
+LastReap = Callable[[Repository], datetime | None]
+
+
+def examine(last_reap: LastReap) -> list[Finding]:
+    """Runs every check side by side, and returns the findings in a fixed order.
+
+    `last_reap` comes from the caller, since upkeep is beside this layer and not below it.
+    """
+    repo = repository.here()
+    checks: dict[str, Callable[[], Findings]] = {}
+    for name in pins.ESSENTIAL:
+        checks[f"pin {name}"] = partial(_pin, name)
+    checks["sandbox"] = _sandbox
+    checks["model"] = _models
+    checks["login file"] = _login_file
+    checks["mounts"] = _mounts
+    checks["pi-subagents"] = partial(_subagents, repo)
+    checks["tools"] = _tools
+    if repo:
+        checks["qq.yaml"] = partial(_gate, repo)
+        checks["forge"] = partial(_forge, repo)
+        checks["reap"] = partial(_reap, repo, last_reap)
+    else:
+        checks["repository"] = _no_repository
+    with ThreadPoolExecutor() as pool:
+        return list(chain.from_iterable(pool.map(_run, checks, checks.values())))
+
+
+def _run(name: str, check: Callable[[], Findings]) -> list[Finding]:
+    """Returns a check's findings, or the error that stopped it as one."""
+    try:
+        return list(check())
+    except QQError as error:
+        return [Finding(name, "failed", "not usable", fix=str(error))]
+    except OSError as error:
+        return [Finding(name, "failed", str(error), fix="put that right, and run it again")]
 
 
 def _pin(name: str) -> Findings:
     verdict = pins.verify(name)
     if verdict.problems:
-        yield Finding(f"pin {name}", "failed", listing(verdict.problems, 3), "qq pins install")
+        yield Finding(f"pin {name}", "failed", listing(verdict.problems, 3), fix="qq pins install")
     else:
         yield Finding(f"pin {name}", "ok", verdict.version)
 
@@ -56,76 +97,95 @@ def _sandbox() -> Findings:
 
 
 def _models() -> Findings:
+    """Yields a finding for each model in use, and for each reason that roles have none."""
     if not (pins.folder("pi") / "receipt.json").exists():
-        yield Finding("model", "note", "not checked without Pi", "qq pins install")
+        yield Finding("model", "note", "not checked without Pi", fix="qq pins install")
         return
-    settings, users = config.operator_config(), dict[tuple[bool, str], list[str]]()
+    settings = config.operator_config()
+    roles_by_model = defaultdict(list)
+    roles_by_error = defaultdict(list)
     for name in roles.manifests():
         try:
-            found = True, agents.connect(roles.load(name, settings)).model
+            model = agents.connect(roles.load(name, settings)).model
+            roles_by_model[model].append(name)
         except QQError as error:
-            found = False, str(error)
-        users.setdefault(found, []).append(name)
-    for (usable, said), names in users.items():
-        if usable:
-            yield Finding("model", "ok", f"{said} has a credential, for {listing(names)}")
-        else:
-            yield Finding("model", "failed", f"none usable for {listing(names)}", said)
+            roles_by_error[str(error)].append(name)
+    for model, names in roles_by_model.items():
+        yield Finding("model", "ok", f"{model} has a credential, for {listing(names)}")
+    for message, names in roles_by_error.items():
+        yield Finding("model", "failed", f"none usable for {listing(names)}", fix=message)
 
 
 def _login_file() -> Findings:
     path = pi_models.agent_folder() / "auth.json"
     if not path.exists():
         return
-    if (mode := path.stat().st_mode & 0o777) & 0o077:
+    mode = path.stat().st_mode & 0o777
+    if mode & 0o077:
         fix = shlex.join(["chmod", "600", str(path)])
-        yield Finding("login file", "failed", f"other users can open {path} ({mode:o})", fix)
+        yield Finding("login file", "failed", f"other users can open {path} ({mode:o})", fix=fix)
     else:
         yield Finding("login file", "ok", f"{path} is private")
 
 
 def _mounts() -> Findings:
-    wanted = [*plan.mounts(), *plan.launchers()]
-    missing = [want.edit.path for want in wanted if not edits.in_place(want.edit)]
+    missing = []
+    for planned in chain(plan.mounts(), plan.launchers()):
+        if not edits.in_place(planned.edit):
+            missing.append(planned.edit.path)
     if missing:
-        yield Finding("mounts", "failed", f"not in place: {listing(missing, 4)}", "qq install")
+        yield Finding("mounts", "failed", f"not in place: {listing(missing, 4)}", fix="qq install")
     else:
         yield Finding("mounts", "ok", f"skills and extension in {pi_models.agent_folder()}")
     rc = plan.shell()
     if not (rc.blocked or edits.in_place(rc.edit)):
-        yield Finding("shell", "note", f"{rc.edit.path} lacks qq's line", "qq install")
+        yield Finding("shell", "note", f"{rc.edit.path} lacks qq's line", fix="qq install")
 
 
 def _subagents(repo: Repository | None) -> Findings:
-    folders = {pi_models.agent_folder(): "", **({repo.primary / ".pi": "-l "} if repo else {})}
-    found = []
-    for folder, flag in folders.items():
-        for source in _pi_packages(folder / "settings.json"):
-            if "pi-subagents" in source:
-                found.append((folder / "settings.json", f"pi remove {flag}{shlex.quote(source)}"))
-        for path in folder.glob("extensions/*"):
-            manifest = path / "package.json"
-            named = manifest.is_file() and b'pi-subagents"' in manifest.read_bytes()
-            if named or "pi-subagents" in path.name:
-                found.append((path, f"move it out of {path.parent}"))
-    for where, fix in found:
-        yield Finding("pi-subagents", "failed", f"in {where}; its children run unconfined", fix)
-    if not found:
-        yield Finding("pi-subagents", "ok", "not installed")
+    found = list(_subagents_in(pi_models.agent_folder(), remove="pi remove"))
+    if repo:
+        found += _subagents_in(repo.primary / ".pi", remove="pi remove -l")
+    return found or [Finding("pi-subagents", "ok", "not installed")]
 
 
-def _pi_packages(settings: Path) -> list[str]:
-    """Every string in the file: a package may be listed alone, in an object or as an extension."""
-    text = settings.read_text(errors="replace") if settings.is_file() else ""
-    found = re.findall(r'"((?:\\.|[^"\\])*)"(\s*:)?', text)
+def _subagents_in(folder: Path, remove: str) -> Findings:
+    """Yields each copy of pi-subagents that Pi would load from a folder."""
+
+    def finding(where: Path, fix: str) -> Finding:
+        return Finding(
+            "pi-subagents", "failed", f"in {where}; its children run unconfined", fix=fix
+        )
+
+    settings = folder / "settings.json"
+    for source in _string_values(settings):
+        if "pi-subagents" in source:
+            yield finding(settings, f"{remove} {shlex.quote(source)}")
+    for path in folder.glob("extensions/*"):
+        manifest = path / "package.json"
+        named = manifest.is_file() and b'pi-subagents"' in manifest.read_bytes()
+        if named or "pi-subagents" in path.name:
+            yield finding(path, f"move it out of {path.parent}")
+
+
+def _string_values(settings: Path) -> list[str]:
+    """Returns every string value, since Pi's settings can list a package in several places."""
+    if not settings.is_file():
+        return []
+    found = re.findall(r'"((?:\\.|[^"\\])*)"(\s*:)?', settings.read_text(errors="replace"))
     return [string for string, is_key in found if not is_key]
 
 
 def _tools() -> Findings:
     yield Finding("git", "ok", str(programs.require("git")))
-    for name, use in _OPTIONAL.items():
-        if not (programs.find(name) or (name == "tmux" and programs.find("herdr"))):
-            yield Finding(name, "note", "optional, and not installed", f"install it for {use}")
+    for name, use in _OPTIONAL_TOOLS.items():
+        replaced = name == "tmux" and programs.find("herdr")
+        if not (programs.find(name) or replaced):
+            yield Finding(name, "note", "optional, and not installed", fix=f"install it for {use}")
+
+
+def _no_repository() -> Findings:
+    yield Finding("repository", "note", "none here, so forge and reap were not checked")
 
 
 def _gate(repo: Repository) -> Findings:
@@ -133,7 +193,7 @@ def _gate(repo: Repository) -> Findings:
         yield Finding("qq.yaml", "ok", count(len(declared), "check"))
     else:
         fix = "qq link, or add `checks` to qq.yaml"
-        yield Finding("qq.yaml", "note", "no checks, so every result is unchecked", fix)
+        yield Finding("qq.yaml", "note", "no checks, so every result is unchecked", fix=fix)
 
 
 def _forge(repo: Repository) -> Findings:
@@ -144,47 +204,22 @@ def _forge(repo: Repository) -> Findings:
         yield Finding("forge", "note", "none, so a delivery ends at a branch")
 
 
-def _reap(last: datetime | None) -> Findings:
+def _reap(repo: Repository, last_reap: LastReap) -> Findings:
+    last = last_reap(repo)
     if not last:
-        yield Finding("reap", "note", "no report yet", "qq reap scan")
+        yield Finding("reap", "note", "no report yet", fix="qq reap scan")
         return
-    detail = f"the last report is {count((now() - last).days, 'day')} old"
-    if now() - last > REAP_OVERDUE_AFTER:
-        yield Finding("reap", "failed", f"overdue: {detail}", "qq reap scan; check your cron job")
+    age = now() - last
+    detail = f"the last report is {count(age.days, 'day')} old"
+    if age > REAP_OVERDUE_AFTER:
+        fix = "qq reap scan; check your cron job"
+        yield Finding("reap", "failed", f"overdue: {detail}", fix=fix)
     else:
         yield Finding("reap", "ok", detail)
 
 
-def examine(last_reap: Callable[[Repository], datetime | None]) -> list[Finding]:
-    """`last_reap` comes from the caller, since upkeep is beside this layer and not below it."""
-    repo = repository.here()
-    checks: dict[str, Callable[[], Findings]] = {
-        **{f"pin {name}": partial(_pin, name) for name in pins.ESSENTIAL},
-        "sandbox": _sandbox, "model": _models, "login file": _login_file, "mounts": _mounts,
-        "pi-subagents": partial(_subagents, repo), "tools": _tools,
-    }  # fmt: skip
-    if here := repo:
-        checks |= {"qq.yaml": partial(_gate, here), "forge": partial(_forge, here)}
-        checks["reap"] = lambda: _reap(last_reap(here))
-    else:
-        note = Finding("repository", "note", "none here, so forge and reap were not checked")
-        checks["repository"] = lambda: iter([note])
-    with ThreadPoolExecutor() as pool:
-        return [finding for each in pool.map(_run, checks, checks.values()) for finding in each]
-
-
-def _run(name: str, check: Callable[[], Findings]) -> list[Finding]:
-    try:
-        return list(check())
-    except (QQError, OSError) as error:
-        # qq's errors name the cause, then the remedy.
-        cause, *remedy = re.split(r"(?<=\.)\s+(?=[A-Z`])", str(error), maxsplit=1)
-        return [
-            Finding(name, "failed", cause, "".join(remedy) or "put that right, and run it again")
-        ]
-
-
 def stored() -> dict[str, str]:
+    """Returns what each of qq's folders holds."""
     return {
         str(paths.config_dir()): "your config, roles and skills",
         str(paths.state_dir()): "runs with their prompts and transcripts, worktrees, spans, trash",
@@ -194,6 +229,7 @@ def stored() -> dict[str, str]:
     }
 
 
+# What leaves the machine, by where it goes.
 LEAVES = {
     "model provider": "work orders, piped input, and whatever an agent reads or runs",
     "forge": "pushed branches, and pull requests with their evidence",

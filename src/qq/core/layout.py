@@ -264,12 +264,46 @@ def install_record() -> Path:
     return paths.state_dir() / "install.json"
 
 
-def agent_presence() -> Path:
-    return paths.state_dir() / "agents"
+def install_lock() -> Path:
+    return paths.state_dir() / "install.lock"
+
+
+@dataclass(frozen=True)
+class AgentFolder:
+    """One Pi's files, which extensions/presence reads and writes too."""
+
+    root: Path
+
+    @property
+    def presence(self) -> Path:
+        return self.root / "presence.json"
+
+    @property
+    def seen(self) -> Path:
+        """Names the latest status that the operator has been shown."""
+        return self.root / "seen"
+
+    def message(self, number: int) -> Path:
+        return self.root / f"{number}.message"
+
+    def receipt(self, number: int) -> Path:
+        return self.root / f"{number}.message.taken"
+
+
+def agent(pid: int) -> AgentFolder:
+    return AgentFolder(paths.state_dir() / "agents" / str(pid))
 
 
 def staged_commands() -> Path:
     return paths.state_dir() / "staged"
+
+
+def staged_command(id: str) -> Path:
+    return staged_commands() / f"{id}.json"
+
+
+def staged_pane(key: str) -> Path:
+    return staged_commands() / f"pane-{key}.json"
 
 
 def questions() -> Path:

@@ -1,11 +1,11 @@
 # ruff: noqa: F811
 import shutil
 import subprocess
+import sys
 
 import pytest
 
-from qq.cockpit import install
-from qq.cockpit.install import plan
+from qq.cockpit.install import installer, plan
 from qq.core import config, paths, pins
 from qq.core.errors import QQError
 from qq.models import scripted
@@ -28,7 +28,7 @@ esac
 
 
 def installed(model=None):
-    return {step.path: step for step in install.apply(plan.everything(model))}
+    return {step.path: step for step in installer.apply(plan.everything(model))}
 
 
 def test_it_asks_first_repeats_without_change_and_is_reversed_exactly(machine):
@@ -67,7 +67,7 @@ def test_a_linked_rc_comes_back_byte_for_byte_with_its_mode(machine, monkeypatch
     before = snapshot(machine.home)
     installed()
     assert real.read_bytes().splitlines()[-1].startswith(b"if [ -r ")
-    install.remove()
+    installer.remove()
     assert snapshot(machine.home) == before
 
 
@@ -79,11 +79,11 @@ def test_what_the_operator_adds_or_changes_afterwards_stays(machine):
     settings.write_text(settings.read_text() + "    hosts: [example.com]\n")
     (glow := machine.home / ".config/glow/glow.yml").unlink()
     glow.write_text("mine")
-    assert {s.path for s in install.removal_plan() if s.action == "keep"} == {
+    assert {s.path for s in installer.removal_plan() if s.action == "keep"} == {
         str(glow),
         str(settings),
     }
-    install.remove()
+    installer.remove()
     assert (rc.read_text(), glow.read_text()) == ("a=1\nb=2\n", "mine")
     assert config.operator_config().role("reviewer").hosts == ["example.com"]
 
@@ -98,7 +98,7 @@ def test_the_operators_own_files_are_never_replaced(machine):
     assert sum(step.action == "keep" for step in steps.values()) == 5
     assert "source-file" in steps[str(machine.home / ".tmux.conf")].detail
     assert before.items() <= snapshot(machine.home).items()
-    install.remove()
+    installer.remove()
     assert snapshot(machine.home) == before
 
 
@@ -112,7 +112,7 @@ def test_pi_keeps_the_operators_skill_where_qq_has_one_of_that_name(machine):
     subprocess.run(pi, env=machine.env, stdin=subprocess.DEVNULL, check=True)
     [prompt] = machine.model.requests[0].texts("system", "developer")
     assert all(text in prompt for text in ("My research.", "My idea.", "deliver-change"))
-    install.remove()
+    installer.remove()
     assert snapshot(machine.pi / "skills") == before
 
 
@@ -123,7 +123,7 @@ def test_the_model_is_pinned_changed_and_checked(machine):
     with pytest.raises(QQError, match="Did you mean 'model'"):
         installed("scripted/modle")
     assert config.operator_config().role("implementer").model == ["openai-codex/gpt-5.6-sol:xhigh"]
-    install.remove()
+    installer.remove()
     assert config.operator_file().read_text() == "# mine\nsandbox: auto"
 
 
@@ -153,7 +153,7 @@ def test_herdrs_integration_is_removed_only_if_qq_added_it(machine, monkeypatch,
         machine.write(extension, "mine")
     installed()
     assert extension.read_text() == ("mine" if theirs else "//\n")
-    install.remove()
+    installer.remove()
     assert extension.exists() == theirs
 
 
@@ -162,7 +162,7 @@ def test_an_install_that_failed_halfway_is_still_reversed(machine, monkeypatch):
     before = snapshot(machine.home)
     with pytest.raises(QQError, match="broken"):
         installed()
-    install.remove()
+    installer.remove()
     assert snapshot(machine.home) == before
 
 
@@ -172,7 +172,7 @@ def test_pins_that_it_installed_go_too(machine, monkeypatch):
     monkeypatch.setattr(pins, "_npm_install", lambda _name, into: (into / "program").touch())
     installed()
     assert pins.verify("landstrip").installed
-    install.remove()
+    installer.remove()
     assert snapshot(machine.home) == before
 
 
@@ -202,3 +202,12 @@ def test_the_plan_says_when_a_login_shell_would_miss_the_line(inside):
     assert "login" not in plan.shell().title.rpartition("qq.sh")[2]
     inside.write(inside.home / ".bash_login", "")
     assert f"to {inside.home}/.bash_login" in plan.shell().title
+
+
+def test_a_launcher_that_the_first_release_wrote_still_runs_and_needs_no_update(machine):
+    script = f'#!/bin/sh\nexec {sys.executable} -I -m qq.cockpit.install_launcher backlog "$@"\n'
+    path = machine.write(machine.home / ".local/share/qq/bin/backlog", script)
+    path.chmod(0o700)
+    version = subprocess.check_output([path, "--version"], env=machine.env, text=True)
+    assert version.strip() == pins.version("backlog")
+    assert installed()[str(path)].action == "present"

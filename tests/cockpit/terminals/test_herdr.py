@@ -8,7 +8,8 @@ from fakes.herdr import (
     herdr,  # noqa: F401
     problems,
 )
-from qq.cockpit import handoff, home, stage, terminals
+from qq.cockpit import handoff, home, terminals
+from qq.cockpit.stage import staging
 from qq.cockpit.terminals import agents
 from qq.core.errors import QQError
 from qq.core.git import repository
@@ -34,15 +35,15 @@ def test_the_schema_catches_a_wrong_request(herdr):
 
 def test_a_command_is_staged_beside_the_caller_even_in_a_zoomed_tab(herdr):
     herdr.zoomed.add(herdr.first.tab)
-    id = stage.stage("echo hello; exit 4")
+    id = staging.stage("echo hello; exit 4")
     pane = herdr.pane(id)
     wait_for(lambda: "Enter runs it." in pane.text)
     assert pane.tab == herdr.first.tab and herdr.focused is herdr.first
     assert herdr.asked("pane.move")[-1]["destination"]["split"] == "right"
-    assert stage.read(id).state == "staged"
+    assert staging.read(id).state == "staged"
     os.write(pane.keyboard, b"\r")
-    wait_for(lambda: stage.read(id).state == "finished")
-    assert (stage.read(id).exit_code, stage.read(id).output) == (4, "hello")
+    wait_for(lambda: staging.read(id).state == "finished")
+    assert (staging.read(id).exit_code, staging.read(id).output) == (4, "hello")
 
 
 def test_a_home_is_opened_once_found_after_a_restart_and_receives_a_handoff(herdr):

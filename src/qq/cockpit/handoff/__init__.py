@@ -89,7 +89,7 @@ def _transfer(rails: Rails, result: Result) -> None:
     panes = terminal.panes()
     if not (project_home := home.find(repo, panes)):
         raise QQError("Rail 'home': the project home has just closed. Open it with `qq home`.")
-    name = home.free_name(worktrees.slug(task.id) or "task", (pane.name for pane in panes))
+    name = home.free_name(worktrees.slug(task.id) or "task", {pane.name for pane in panes})
     stop = Stop(START_SECONDS)
     stop.check()
     pane = terminal.open_tab(project_home.space, name, checkout.tree, pi)
@@ -101,7 +101,7 @@ def _transfer(rails: Rails, result: Result) -> None:
             _record(checkout, Owner(name=name, process=receiver, trace=trace), before)
         _await_first_reply(receiver, log, stop)
     except (QQError, OSError) as error:
-        processes.end(receiver)
+        processes.kill(receiver)
         with suppress(QQError, OSError):
             terminal.close(pane)
         _restore(checkout, before)

@@ -7,6 +7,6 @@ from qq.core.git.repository import Repository
 
 
 def workflow(repo: Repository) -> tuple[Path, str]:
-    """Where it belongs in the primary checkout, and its content."""
+    """Returns where it belongs in the primary checkout, and its content."""
     content = files.read_text(Path(__file__).with_name("workflow.yml"))
     return repo.primary / ".github" / "workflows" / "qq.yml", content

@@ -2,73 +2,122 @@
 
 import re
 from pathlib import PurePosixPath
-from typing import Any
 
-from qq.cockpit.link.projects import Project, Tree, is_member, needed, strings, table, within
+from qq.cockpit.link.projects import (
+    Manifest,
+    Manifests,
+    Project,
+    Tree,
+    is_member,
+    needed,
+    strings,
+    table,
+    within,
+)
 
-_LOCKS = {
+_INSTALL_BY_LOCK_FILE = {
     "pnpm-lock.yaml": "pnpm install --frozen-lockfile",
     "yarn.lock": "yarn install --frozen-lockfile",
     "bun.lock": "bun install --frozen-lockfile",
     "bun.lockb": "bun install --frozen-lockfile",
     "package-lock.json": "npm ci",
 }
-_UNLOCKED = {"npm": "npm install --no-package-lock", "pnpm": "pnpm install --no-lockfile"}
+_INSTALL_BY_MANAGER = {
+    "npm": "npm install --no-package-lock",
+    "pnpm": "pnpm install --no-lockfile",
+    "yarn": "yarn install",
+    "bun": "bun install",
+}
 _RUNS_THE_MEMBERS = re.compile(
     r"workspace|-ws\b|\s-[rw]\b|--recursive|--filter|\b(turbo|lerna|nx)\b"
 )
 _USES_A_BUILD = re.compile(r"\b(dist|build|lib|out)/")
-Manifests = dict[PurePosixPath, dict[str, Any]]
 
 
 def find(tree: Tree) -> list[Project]:
-    manifests = {at: tree.table(at / "package.json") for at in tree.folders_with("package.json")}
-    globs = {at: _workspace(tree, at, manifest) for at, manifest in manifests.items()}
-    homes: dict[PurePosixPath, list[Project]] = {}
+    manifests = tree.manifests("package.json")
+    member_globs = {}
     for folder, manifest in manifests.items():
-        home = next(
-            (at for at in folder.parents if is_member(folder, at, globs.get(at, []))), folder
-        )
-        needs = {
-            name for key in manifest if key.endswith("ependencies") for name in table(manifest, key)
-        }
-        homes.setdefault(home, []).append(Project(folder, str(manifest.get("name", folder)), needs))
-    for home, projects in homes.items():
-        _fill(projects, manifests, home, _install(tree, home, manifests[home]))
-    return [project for projects in homes.values() for project in projects]
+        member_globs[folder] = _member_globs(tree, folder, manifest)
+
+    workspaces: dict[PurePosixPath, list[Project]] = {}
+    for folder, manifest in manifests.items():
+        project = Project(folder, str(manifest.get("name", folder)), _dependencies(manifest))
+        workspaces.setdefault(_workspace_root(folder, member_globs), []).append(project)
+
+    projects = []
+    for root, members in workspaces.items():
+        _add_commands(members, tree=tree, root=root, manifests=manifests)
+        projects += members
+    return projects
 
 
-def _workspace(tree: Tree, folder: PurePosixPath, manifest: dict[str, Any]) -> list[str]:
-    pnpm, own = tree.table(folder / "pnpm-workspace.yaml"), manifest.get("workspaces")
-    return strings(pnpm.get("packages") or table(own).get("packages") or own)
+def _member_globs(tree: Tree, folder: PurePosixPath, manifest: Manifest) -> list[str]:
+    """Returns the globs of a workspace's members, in any of the three places that list them."""
+    pnpm = tree.manifest(folder / "pnpm-workspace.yaml")
+    workspaces = manifest.get("workspaces")
+    return strings(pnpm.get("packages") or table(workspaces).get("packages") or workspaces)
 
 
-def _install(tree: Tree, home: PurePosixPath, manifest: dict[str, Any]) -> str:
-    if locked := [command for name, command in _LOCKS.items() if home / name in tree.paths]:
-        return locked[0]
-    usual = "pnpm" if home / "pnpm-workspace.yaml" in tree.paths else "npm"
-    named = str(manifest.get("packageManager")).partition("@")[0]
-    return (
-        f"{named} install" if named in ("yarn", "bun") else _UNLOCKED.get(named, _UNLOCKED[usual])
-    )
+def _workspace_root(
+    folder: PurePosixPath, member_globs: dict[PurePosixPath, list[str]]
+) -> PurePosixPath:
+    for parent in folder.parents:
+        if is_member(folder, parent, member_globs.get(parent, [])):
+            return parent
+    return folder
 
 
-def _fill(projects: list[Project], manifests: Manifests, home: PurePosixPath, install: str) -> None:
+def _dependencies(manifest: Manifest) -> set[str]:
+    names: set[str] = set()
+    for section in manifest:
+        if section.endswith(("dependencies", "Dependencies")):
+            names.update(table(manifest, section))
+    return names
+
+
+def _install_command(tree: Tree, root: PurePosixPath, manifest: Manifest) -> str:
+    for lock_file, command in _INSTALL_BY_LOCK_FILE.items():
+        if root / lock_file in tree.paths:
+            return command
+    manager = str(manifest.get("packageManager")).partition("@")[0]
+    if manager in _INSTALL_BY_MANAGER:
+        return _INSTALL_BY_MANAGER[manager]
+    if root / "pnpm-workspace.yaml" in tree.paths:
+        return _INSTALL_BY_MANAGER["pnpm"]
+    return _INSTALL_BY_MANAGER["npm"]
+
+
+def _test_scripts(
+    members: list[Project], root: PurePosixPath, manifests: Manifests
+) -> dict[PurePosixPath, str]:
+    """Returns the test scripts by folder, less a root's that would only run the others again."""
+    scripts = {}
+    for project in members:
+        script = str(table(manifests[project.folder], "scripts").get("test", ""))
+        if script and "no test specified" not in script:
+            scripts[project.folder] = script
+    if len(scripts) > 1 and _RUNS_THE_MEMBERS.search(scripts.get(root, "")):
+        del scripts[root]
+    return scripts
+
+
+def _add_commands(
+    members: list[Project], *, tree: Tree, root: PurePosixPath, manifests: Manifests
+) -> None:
+    """Gives setup and checks to each of a workspace's members that has tests."""
+    install = _install_command(tree, root, manifests[root])
     manager = install.partition(" ")[0]
-    scripts = {p.folder: table(manifests[p.folder], "scripts") for p in projects}
-    tests = {folder: str(own.get("test", "")) for folder, own in scripts.items()}
-    tests = {at: test for at, test in tests.items() if test and "no test specified" not in test}
-    through_root = bool(_RUNS_THE_MEMBERS.search(tests.get(home, "")))
-    if through_root and len(tests) > 1:
-        del tests[home]
-    for project in (project for project in projects if project.folder in tests):
+    test_scripts = _test_scripts(members, root, manifests)
+    for project in members:
+        if project.folder not in test_scripts:
+            continue
         # A fresh checkout holds no build of the packages that this one imports.
-        built = needed(project, projects) + [project] * bool(
-            _USES_A_BUILD.search(tests[project.folder])
-        )
-        builds = [other.folder for other in built if "build" in scripts[other.folder]]
-        project.setup = [
-            within(home, install),
-            *(within(at, f"{manager} run build") for at in builds),
-        ]
+        to_build = needed(project, members)
+        if _USES_A_BUILD.search(test_scripts[project.folder]):
+            to_build.append(project)
+        project.setup = [within(root, install)]
+        for other in to_build:
+            if "build" in table(manifests[other.folder], "scripts"):
+                project.setup.append(within(other.folder, f"{manager} run build"))
         project.checks = [f"CI=true {manager} run test"]  # or a test runner may stay to watch

@@ -9,15 +9,15 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from qq.cockpit import stage, terminals
-from qq.cockpit.stage import Staged
+from qq.cockpit import terminals
+from qq.cockpit.stage.staging import Staged, output_on_screen
 from qq.core import files, programs
 from qq.core.errors import QQError
 from qq.core.text import one_line, printable
 
 
 def _ask(question: str) -> str | None:
-    """Keys pressed before the question was there to read are no answer to it."""
+    """Returns the answer, or None if cut short. Keys pressed before the question do not count."""
     with suppress(EOFError, KeyboardInterrupt, OSError, termios.error):
         termios.tcflush(sys.stdin, termios.TCIFLUSH)
         print(question, end="", flush=True)
@@ -26,13 +26,21 @@ def _ask(question: str) -> str | None:
 
 
 def _fits(text: str) -> bool:
-    """In the pane as it is now. Errs towards no: any character beyond ASCII may be a wide one."""
-    columns, rows = os.get_terminal_size()
-    widths = (sum(1 if c.isascii() else 2 for c in line) for line in printable(text).split("\n"))
-    return sum(width // max(1, columns - 1) + 1 for width in widths) <= rows
+    """Whether the pane can show all of `text` at once.
+
+    Terminals disagree on widths, so to be safe any character beyond ASCII counts as a wide one.
+    """
+    size = os.get_terminal_size()
+    rows_needed = 0
+    for line in printable(text).split("\n"):
+        beyond_ascii = sum(not character.isascii() for character in line)
+        width = len(line) + beyond_ascii
+        rows_needed += width // max(1, size.columns - 1) + 1
+    return rows_needed <= size.lines
 
 
 def _agreed(staged: Staged, folder: str) -> bool:
+    """Offers the command, and returns whether the operator wants it run."""
     title = "\x1b[1;31mHIGH DANGER\x1b[0m  " if staged.danger == "high" else ""
     note = f"{staged.note}\n" if staged.note else ""
     offer = (
@@ -51,6 +59,7 @@ def _agreed(staged: Staged, folder: str) -> bool:
 
 
 def _run(staged: Staged, folder: str) -> int:
+    """Runs the command, and returns its exit code as a shell would give it."""
     # These are meant for the command. Unlike ignoring them, a handler is not inherited.
     for kind in (signal.SIGINT, signal.SIGQUIT):
         signal.signal(kind, lambda *_: None)
@@ -59,17 +68,20 @@ def _run(staged: Staged, folder: str) -> int:
     # `git` must be the git that the operator has in mind, not one in a worktree's `.venv`.
     env = programs.safe_search(os.environ)
     code = subprocess.call([shell, "-c", "--", staged.command], cwd=folder, env=env)
-    return code if code >= 0 else 128 - code
+    if code < 0:  # killed by that signal
+        return 128 - code
+    return code
 
 
 def _output(staged: Staged) -> str:
-    """The terminal may still be drawing it, and is done when the closing line shows."""
+    """Prints the closing line, waits until the terminal has drawn it, and returns the output."""
     print(f"\n\x1b[2mEnded {staged.mark}\x1b[0m", flush=True)
-    terminal, deadline = terminals.connect(), time.monotonic() + 5
+    terminal = terminals.connect()
+    deadline = time.monotonic() + 5
     pane = terminal.caller() or ""
     while f"Ended {staged.mark}" not in terminal.read(pane) and time.monotonic() < deadline:
         time.sleep(0.02)
-    return stage.shown(terminal, pane, staged)
+    return output_on_screen(terminal, pane, staged)
 
 
 def main(record: Path, folder: str) -> None:

@@ -9,15 +9,18 @@ from qq.core.errors import QQError
 
 
 def surrounding() -> Terminal | None:
-    """The terminal this process runs in. Of two nested ones, the inner has set TERM."""
-    in_tmux, socket = os.environ.get("TMUX"), os.environ.get("HERDR_SOCKET_PATH")
-    if in_tmux and (not socket or os.environ.get("TERM", "").startswith(("tmux", "screen"))):
+    """Returns the terminal that this process runs in; of two nested ones, the inner."""
+    herdr_socket = os.environ.get("HERDR_SOCKET_PATH")
+    tmux_is_inner = os.environ.get("TERM", "").startswith(("tmux", "screen"))
+    if os.environ.get("TMUX") and (tmux_is_inner or not herdr_socket):
         return tmux.Tmux()
-    return herdr.Herdr(socket) if socket else None
+    if herdr_socket:
+        return herdr.Herdr(herdr_socket)
+    return None
 
 
 def connect() -> Terminal:
-    """The surrounding terminal; from outside, a running herdr, else tmux."""
+    """Returns the surrounding terminal; from outside, a running herdr, else tmux."""
     if terminal := surrounding() or herdr.running():
         return terminal
     if programs.find("tmux"):
@@ -25,10 +28,13 @@ def connect() -> Terminal:
     raise QQError("This needs a terminal multiplexer. Start herdr, or install tmux.")
 
 
-def here(terminal: Terminal, panes: list[Pane]) -> Pane:
-    """The caller's pane, else the focused one."""
+def current_pane(terminal: Terminal, panes: list[Pane]) -> Pane:
+    """Returns the caller's pane, else the focused one."""
     caller = terminal.caller()
-    for pane in sorted(panes, key=lambda pane: pane.id != caller):
-        if pane.id == caller or pane.focused:
+    for pane in panes:
+        if pane.id == caller:
+            return pane
+    for pane in panes:
+        if pane.focused:
             return pane
     raise QQError(f"No {terminal.name} pane is open. Run `qq home` first.")

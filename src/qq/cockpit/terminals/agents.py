@@ -25,38 +25,51 @@ class Agent(Struct):
 
 
 def among(panes: list[Pane]) -> list[Agent]:
-    found, below = [], processes.agents_by_ancestor()
+    """Returns the agents in these panes, each with a name of its own."""
+    by_ancestor = processes.agents_by_ancestor()
+    agents = []
     for pane in panes:
-        process = below.get(pane.pid) if pane.pid else None
-        if kind := pane.agent or (process and process.name()):
-            said = presence.of(process) if process else None
-            # herdr knows what the operator has looked at, and Pi knows when it asks a question.
-            known = pane.agent and pane.status != "unknown"
-            own = said and (said.status == "blocked" or not known)
-            status = said.status if said and own else pane.status
-            name = slug(pane.name) or slug(f"{kind} {pane.id}")
-            found.append(Agent(name, kind, status, pane, process.pid if process else 0, said))
-    uses = Counter(agent.name for agent in found)
-    for agent in found:
+        if pane.pid and pane.pid in by_ancestor:
+            process = by_ancestor[pane.pid]
+            agent = _agent(pane, kind=pane.agent or process.name(), pid=process.pid)
+            agent.presence = presence.of(process)
+            agent.status = _status(pane, agent.presence)
+            agents.append(agent)
+        elif pane.agent:
+            agents.append(_agent(pane, kind=pane.agent, pid=0))
+    uses = Counter(agent.name for agent in agents)
+    for agent in agents:
         if uses[agent.name] > 1:
             agent.name += f"-{slug(agent.pane.id)}"
-    return found
+    return agents
+
+
+def _agent(pane: Pane, *, kind: str, pid: int) -> Agent:
+    name = slug(pane.name) or slug(f"{kind} {pane.id}")
+    return Agent(name=name, kind=kind, status=pane.status, pane=pane, pid=pid, presence=None)
+
+
+def _status(pane: Pane, reported: Presence | None) -> Status:
+    """Returns the terminal's status or Pi's own, whichever knows more.
+
+    herdr knows what the operator has looked at, and Pi knows when it asks a question.
+    """
+    terminal_knows = pane.agent and pane.status != "unknown"
+    if reported and (reported.status == "blocked" or not terminal_knows):
+        return reported.status
+    return pane.status
 
 
 def message(terminal: Terminal, name: str, text: str) -> Agent:
+    """Sends a signed message to the agent with that name or pane, and returns the agent."""
     if not text.strip():
         raise QQError("The message is empty.")
     if len(text) > LONGEST_MESSAGE:
         raise QQError(f"The message is over {LONGEST_MESSAGE:,} characters. Send a file's path.")
-    agents, caller = among(terminal.panes()), terminal.caller()
-    agent = next((a for a in agents if name.lower() == a.name or name == a.pane.id), None)
-    if not agent:
-        raise QQError(f"No agent is named '{name}'. {suggestion(name, (a.name for a in agents))}")
-    sender = next(
-        (f"agent {a.name}" for a in agents if a.pane.id == caller), "the operator's shell"
-    )
+    agents = among(terminal.panes())
+    agent = _named(name, agents)
     # With the sender in front, a leading `/` or `!` is no command to the agent.
-    signed = f"Message from {sender}: {printable(text).strip()}"
+    signed = f"Message from {_sender(terminal, agents)}: {printable(text).strip()}"
     if agent.presence:
         presence.send(agent.pid, signed)
     elif agent.status == "blocked":
@@ -68,23 +81,49 @@ def message(terminal: Terminal, name: str, text: str) -> Agent:
     return agent
 
 
+def _named(name: str, agents: list[Agent]) -> Agent:
+    for agent in agents:
+        if name.lower() == agent.name or name == agent.pane.id:
+            return agent
+    names = [agent.name for agent in agents]
+    raise QQError(f"No agent is named '{name}'. {suggestion(name, names)}")
+
+
+def _sender(terminal: Terminal, agents: list[Agent]) -> str:
+    caller = terminal.caller()
+    for agent in agents:
+        if agent.pane.id == caller:
+            return f"agent {agent.name}"
+    return "the operator's shell"
+
+
 def attend(terminal: Terminal) -> Agent | None:
     """Pulls in the agent that has waited longest: one with a question before one that is done."""
     panes = terminal.panes()
-    here, agents = terminals.here(terminal, panes), among(panes)
-    for agent in agents:
+    here = terminals.current_pane(terminal, panes)
+    waiting = []
+    for agent in among(panes):
         if agent.pane == here:
-            seen(agent)
-    waiting = [a for a in agents if a.status in ("blocked", "done") and a.pane != here]
+            mark_seen(agent)
+        elif agent.status in ("blocked", "done"):
+            waiting.append(agent)
     if not waiting:
         return None
-    agent = min(waiting, key=lambda a: (a.status == "done", a.presence.since if a.presence else 0))
-    pane = agent.pane
-    terminal.focus(pane.id if pane.tab == here.tab else terminal.pull(pane.id, here))
-    seen(agent)
+    agent = min(waiting, key=_place_in_queue)
+    if agent.pane.tab == here.tab:
+        terminal.focus(agent.pane.id)
+    else:
+        terminal.focus(terminal.pull(agent.pane.id, here))
+    mark_seen(agent)
     return agent
 
 
-def seen(agent: Agent) -> None:
+def _place_in_queue(agent: Agent) -> tuple[bool, float]:
+    waiting_since = agent.presence.since if agent.presence else 0
+    return agent.status == "done", waiting_since
+
+
+def mark_seen(agent: Agent) -> None:
+    """Records that the operator has been shown the agent as it is now."""
     if agent.presence:
         presence.mark_seen(agent.pid, agent.presence)

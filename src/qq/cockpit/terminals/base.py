@@ -7,7 +7,7 @@ from typing import Literal, Protocol
 from msgspec import Struct
 
 Status = Literal["blocked", "done", "working", "idle", "unknown"]
-HISTORY = 1000  # lines that `read` goes back
+HISTORY_LINES = 1000  # lines that `read` goes back
 
 
 class Pane(Struct, frozen=True, kw_only=True):
@@ -25,7 +25,9 @@ class Pane(Struct, frozen=True, kw_only=True):
 
 
 class Terminal(Protocol):
-    """Programs start from an argv; nothing is typed at a shell. Opening never takes the focus.
+    """A multiplexer, whose spaces hold tabs, which hold panes.
+
+    Programs start from an argv; nothing is typed at a shell. Opening never takes the focus.
 
     tmux reads a name as a format and a lone argument as a line of shell, so a name is a slug, and
     an argv has two words or more.
@@ -35,21 +37,21 @@ class Terminal(Protocol):
     address: str  # tells two servers apart
 
     def caller(self) -> str | None:
-        """The pane this process was started from."""
+        """Returns the pane that this process was started from."""
         ...
 
     def panes(self) -> list[Pane]: ...
 
     def open_space(self, name: str, folder: Path, home: str) -> str:
-        """A new space with a shell in it."""
+        """Opens a space with a shell in it, and returns its id."""
         ...
 
     def open_tab(self, space: str, name: str, folder: Path, argv: Sequence[str]) -> str:
-        """Returns the tab's pane, which closes when the program ends."""
+        """Opens a tab, and returns its pane, which closes when the program ends."""
         ...
 
     def split(self, beside: Pane, folder: Path, argv: Sequence[str]) -> str:
-        """The same, on the right of another pane."""
+        """Opens such a pane on the right of another, and returns it."""
         ...
 
     def pull(self, pane: str, beside: Pane) -> str:
@@ -61,11 +63,11 @@ class Terminal(Protocol):
     def focus_space(self, space: str) -> None: ...
 
     def attach_command(self, space: str) -> list[str]:
-        """What shows the space to an operator who is outside the terminal; else nothing."""
+        """Returns the argv that shows the space; empty for an operator who is inside already."""
         ...
 
     def read(self, pane: str) -> str:
-        """The latest lines, unwrapped and without colour."""
+        """Returns the latest lines, unwrapped and without colour."""
         ...
 
     def submit(self, pane: str, text: str) -> None:

@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from qq.cockpit.terminals.base import HISTORY, Pane
+from qq.cockpit.terminals.base import HISTORY_LINES, Pane
 from qq.core import programs
 from qq.core.errors import Outcome, QQError
 
@@ -19,7 +19,7 @@ class Herdr:
     def __init__(self, address: str) -> None:
         self.address = address
 
-    def _ask(self, method: str, **params: Any) -> Any:
+    def _request(self, method: str, **params: Any) -> Any:
         request = {"id": f"qq-{os.urandom(4).hex()}", "method": method, "params": params}
         try:
             with socket.socket(socket.AF_UNIX) as connection:
@@ -36,19 +36,23 @@ class Herdr:
         return reply["result"]
 
     def caller(self) -> str | None:
-        """A pane that changed workspace has a new id, and only herdr knows it by the old one."""
-        born = os.environ.get("HERDR_ACTIVE_PANE_ID") or os.environ.get("HERDR_PANE_ID")
-        return born and self._ask("pane.current", caller_pane_id=born)["pane"]["pane_id"]
+        """Returns the caller's pane by today's id, which changes when it moves to another space."""
+        first_id = os.environ.get("HERDR_ACTIVE_PANE_ID") or os.environ.get("HERDR_PANE_ID")
+        if not first_id:
+            return None
+        current = self._request("pane.current", caller_pane_id=first_id)
+        return str(current["pane"]["pane_id"])
 
     def panes(self) -> list[Pane]:
-        snapshot = self._ask("session.snapshot")["snapshot"]
+        snapshot = self._request("session.snapshot")["snapshot"]
         spaces = {space["workspace_id"]: space for space in snapshot["workspaces"]}
         names = {agent["pane_id"]: agent.get("name") for agent in snapshot["agents"]}
         found = []
         for pane in snapshot["panes"]:
-            id, space = pane["pane_id"], spaces[pane["workspace_id"]]
+            id = pane["pane_id"]
+            space = spaces[pane["workspace_id"]]
             try:
-                running = self._ask("pane.process_info", pane_id=id)["process_info"]
+                running = self._request("pane.process_info", pane_id=id)["process_info"]
             except QQError:
                 continue  # closed since the snapshot
             found.append(
@@ -69,16 +73,18 @@ class Herdr:
         return found
 
     def open_space(self, name: str, folder: Path, home: str) -> str:
-        made = self._ask("workspace.create", cwd=str(folder), label=name, focus=False)
+        made = self._request("workspace.create", cwd=str(folder), label=name, focus=False)
         space: str = made["workspace"]["workspace_id"]
         tokens = {"qq_home": home}
-        self._ask("workspace.report_metadata", workspace_id=space, source="qq", tokens=tokens)
+        self._request("workspace.report_metadata", workspace_id=space, source="qq", tokens=tokens)
         return space
 
     def open_tab(self, space: str, name: str, folder: Path, argv: Sequence[str]) -> str:
         # A layout is the one request that starts an argv. The others start a shell.
         root = {"type": "pane", "label": name, "cwd": str(folder), "command": list(argv)}
-        made = self._ask("layout.apply", workspace_id=space, tab_label=name, root=root, focus=False)
+        made = self._request(
+            "layout.apply", workspace_id=space, tab_label=name, root=root, focus=False
+        )
         return str(made["layout"]["root"]["pane_id"])
 
     def split(self, beside: Pane, folder: Path, argv: Sequence[str]) -> str:
@@ -94,40 +100,45 @@ class Herdr:
         # herdr moves nothing into or out of a zoomed tab.
         for zoomed in (None, beside.id, pane):
             if zoomed:
-                self._ask("pane.zoom", pane_id=zoomed, mode="off")
-            moved = self._ask("pane.move", pane_id=pane, destination=to, focus=False)["move_result"]
+                self._request("pane.zoom", pane_id=zoomed, mode="off")
+            reply = self._request("pane.move", pane_id=pane, destination=to, focus=False)
+            moved = reply["move_result"]
             if moved["changed"]:
                 return str(moved["pane"]["pane_id"])
         raise QQError(f"herdr did not move pane {pane}: {moved.get('reason')}.", Outcome.FAILED)
 
     def focus(self, pane: str) -> None:
-        self._ask("pane.focus", pane_id=pane)
+        self._request("pane.focus", pane_id=pane)
 
     def focus_space(self, space: str) -> None:
-        self._ask("workspace.focus", workspace_id=space)
+        self._request("workspace.focus", workspace_id=space)
 
     def attach_command(self, space: str) -> list[str]:
-        return [] if os.environ.get("HERDR_SOCKET_PATH") else [str(programs.require("herdr"))]
+        if os.environ.get("HERDR_SOCKET_PATH"):
+            return []
+        return [str(programs.require("herdr"))]
 
     def read(self, pane: str) -> str:
-        found = self._ask("pane.read", pane_id=pane, source="recent_unwrapped", lines=HISTORY)
+        found = self._request(
+            "pane.read", pane_id=pane, source="recent_unwrapped", lines=HISTORY_LINES
+        )
         return str(found["read"]["text"])
 
     def submit(self, pane: str, text: str) -> None:
-        self._ask("agent.prompt", target=pane, text=text)
+        self._request("agent.prompt", target=pane, text=text)
 
     def close(self, pane: str) -> None:
-        self._ask("pane.close", pane_id=pane)
+        self._request("pane.close", pane_id=pane)
 
     def notify(self, text: str) -> None:
-        self._ask("notification.show", title="qq", body=text)
+        self._request("notification.show", title="qq", body=text)
 
 
 def running() -> Herdr | None:
-    """herdr's default session, if it answers."""
+    """Returns herdr's default session, if it answers."""
     config = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
     herdr = Herdr(str(config / "herdr" / "herdr.sock"))
     with suppress(QQError):
-        herdr._ask("ping")
+        herdr._request("ping")
         return herdr
     return None

@@ -2,7 +2,6 @@
 
 import time
 from contextlib import suppress
-from pathlib import Path
 
 import psutil
 
@@ -11,48 +10,49 @@ from qq.core import files, layout, paths
 from qq.core.errors import Outcome, QQError
 
 EXTENSION = paths.INSTALL / "extensions" / "presence" / "index.ts"
-PATIENCE = 20
+SEND_TIMEOUT_SECONDS = 20
 
 
 class Presence(files.Record):
+    """What a Pi last reported."""
+
     status: Status
     since: float
     answered: bool  # its model has begun a reply at least once
     error: str
 
 
-def _folder(pid: int) -> Path:
-    return layout.agent_presence() / str(pid)
-
-
 def of(process: psutil.Process) -> Presence | None:
-    """Work that the operator has been shown is `idle`, no longer `done`."""
+    """Returns what a Pi reports. Work that the operator has been shown is `idle`, not `done`."""
+    folder = layout.agent(process.pid)
     try:
-        found = files.load(_folder(process.pid) / "presence.json", Presence)
+        found = files.load(folder.presence, Presence)
         if found.since < process.create_time() - 2:
             return None  # left by a killed Pi that had the same id
     except (FileNotFoundError, psutil.Error):
         return None
     with suppress(FileNotFoundError):
-        seen = (_folder(process.pid) / "seen").read_text() == str(found.since)
-        found.status = "idle" if seen and found.status == "done" else found.status
+        if found.status == "done" and folder.seen.read_text() == str(found.since):
+            found.status = "idle"
     return found
 
 
 def mark_seen(pid: int, presence: Presence) -> None:
-    files.write_atomic(_folder(pid) / "seen", str(presence.since))
+    files.write_atomic(layout.agent(pid).seen, str(presence.since))
 
 
 def send(pid: int, text: str) -> None:
-    """Returns once the Pi has taken the message; otherwise withdraws it."""
-    letter = _folder(pid) / f"{time.time_ns()}.message"
-    files.write_atomic(letter, text)
-    deadline = time.monotonic() + PATIENCE
-    while letter.exists() and time.monotonic() < deadline:
+    """Gives a Pi a message, and waits until it is taken. One that is not is withdrawn."""
+    folder = layout.agent(pid)
+    number = time.time_ns()
+    message = folder.message(number)
+    files.write_atomic(message, text)
+    deadline = time.monotonic() + SEND_TIMEOUT_SECONDS
+    while message.exists() and time.monotonic() < deadline:
         time.sleep(0.005)
-    letter.unlink(missing_ok=True)
-    try:  # the letter also goes when the session ends, so only this receipt tells
-        letter.with_suffix(".message.taken").unlink()
+    message.unlink(missing_ok=True)
+    try:  # the message also goes when the session ends, so only the receipt tells
+        folder.receipt(number).unlink()
     except FileNotFoundError:
         reason = "The agent did not take the message. Look at its pane, then send it again."
         raise QQError(reason, Outcome.FAILED) from None

@@ -16,11 +16,11 @@ from qq.cockpit.terminals.base import Terminal
 from qq.core.process import kill_descendants, run
 
 AGENTS = ("pi", "claude", "codex", "opencode", "gemini")
-_AWAY = (psutil.STATUS_STOPPED, psutil.STATUS_ZOMBIE)
+_NOT_RUNNING = (psutil.STATUS_STOPPED, psutil.STATUS_ZOMBIE)
 
 
 class Process(Struct, frozen=True):
-    """A pid alone could be some later process's."""
+    """A process, known by its start time too, since a pid alone could be some later one's."""
 
     pid: int
     born: float
@@ -41,52 +41,70 @@ class Process(Struct, frozen=True):
 
 
 def first_in(terminal: Terminal, pane: str) -> Process | None:
-    return Process.of(next((p.pid for p in terminal.panes() if p.id == pane), 0))
+    """Returns the process that a pane started with, if it still lives."""
+    for each in terminal.panes():
+        if each.id == pane:
+            return Process.of(each.pid)
+    return None
 
 
 def lineage() -> list[Process]:
-    """This process and its ancestors."""
+    """Returns this process and its ancestors."""
     own = psutil.Process()
-    return list(filter(None, (Process.of(process.pid) for process in (own, *own.parents()))))
+    found = []
+    for ancestor in (own, *own.parents()):
+        if process := Process.of(ancestor.pid):
+            found.append(process)
+    return found
 
 
 def agents_by_ancestor() -> dict[int, psutil.Process]:
-    """For any process, such as a pane's first, the outermost coding agent at or below it."""
+    """Maps each pid, such as a pane's first, to the outermost coding agent at or below it."""
     chains = []
     for process in psutil.process_iter():
         with suppress(psutil.Error):
             # A suspended agent has given the pane back to its shell. A delegate has no terminal.
-            awake = process.name() in AGENTS and process.status() not in _AWAY
-            if awake and _foreground(process.pid) > 0:
+            awake = process.name() in AGENTS and process.status() not in _NOT_RUNNING
+            if awake and _foreground_group(process.pid) > 0:
                 chains.append([process, *process.parents()])
-    chains.sort(key=len, reverse=True)
-    return {ancestor.pid: chain[0] for chain in chains for ancestor in chain}
+    agents = {}
+    for chain in sorted(chains, key=len, reverse=True):  # the outermost comes last, and wins
+        for ancestor in chain:
+            agents[ancestor.pid] = chain[0]
+    return agents
 
 
-def _foreground(pid: int) -> int:
-    """The process group in front on a process's terminal; not positive if it has none.
+def _foreground_group(pid: int) -> int:
+    """Returns the process group in front on a process's terminal; not positive if it has none.
 
     psutil lists the terminals once, and so overlooks the panes that open later.
     """
     with suppress(OSError, ValueError):
         if psutil.LINUX:
-            return int(Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[5])
+            after_name = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2]
+            return int(after_name.split()[5])
         return int(run(["/bin/ps", "-o", "tpgid=", "-p", str(pid)], check=False).stdout)
     return 0
 
 
+def _input_device(pid: int) -> str:
+    if psutil.LINUX:
+        return f"/proc/{pid}/fd/0"
+    return psutil.Process(pid).terminal() or ""
+
+
 def reads_keys(pid: int) -> bool:
-    """If it does not, as with `pi -p`, whatever is typed at its terminal falls to a shell."""
+    """Whether a process reads its terminal's keys. If not, as with `pi -p`, a shell gets them."""
     with suppress(psutil.Error, OSError, termios.error):
-        device = f"/proc/{pid}/fd/0" if psutil.LINUX else psutil.Process(pid).terminal() or ""
-        with open(os.open(device, os.O_RDONLY | os.O_NOCTTY | os.O_NONBLOCK), "rb") as terminal:
+        descriptor = os.open(_input_device(pid), os.O_RDONLY | os.O_NOCTTY | os.O_NONBLOCK)
+        with open(descriptor, "rb") as terminal:
             by_line = termios.tcgetattr(terminal)[3] & termios.ICANON
-        return _foreground(pid) == os.getpgid(pid) and not by_line
+        return _foreground_group(pid) == os.getpgid(pid) and not by_line
     return False
 
 
 def agents_in(tree: Path) -> Iterator[tuple[Process, str]]:
-    """Each coding agent that works in a folder, in whatever terminal, with its kind."""
+    """Yields each coding agent that works in a folder, in whatever terminal, with its kind."""
     for found in psutil.process_iter():
         with suppress(psutil.Error):
             inside = found.name() in AGENTS and Path(found.cwd()).is_relative_to(tree)
@@ -94,8 +112,8 @@ def agents_in(tree: Path) -> Iterator[tuple[Process, str]]:
                 yield process, found.name()
 
 
-def end(process: Process | None) -> None:
-    """Returns once it is gone, so that it can no longer touch anything."""
+def kill(process: Process | None) -> None:
+    """Kills a process and its descendants, and returns once it is gone."""
     while process and process.alive:
         kill_descendants(process.pid)
         with suppress(ProcessLookupError):

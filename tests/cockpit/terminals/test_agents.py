@@ -87,7 +87,7 @@ def test_a_message_waits_for_a_compaction_and_is_not_called_sent_before(desk, mo
     desk.type(pane, "/compact")
     wait_for((world.repo / "compacting").exists)
     with monkeypatch.context() as hurried, pytest.raises(QQError, match="did not take"):
-        hurried.setattr(presence, "PATIENCE", 0.5)
+        hurried.setattr(presence, "SEND_TIMEOUT_SECONDS", 0.5)
         agents.message(terminal, "a", "withdrawn")
     with ThreadPoolExecutor() as pool:
         sent = pool.submit(agents.message, terminal, "a", "second")

@@ -5,7 +5,7 @@ import unicodedata
 
 import pytest
 
-from qq.cockpit import stage
+from qq.cockpit.stage import staging
 from qq.core.errors import QQError
 from support.tmux import (
     desk,  # noqa: F401
@@ -17,14 +17,14 @@ ASKS = "Enter runs it."
 
 
 def staged(desk, command, **options):
-    pane = stage.stage(command, **options)
+    pane = staging.stage(command, **options)
     desk.wait_for_text(pane, ASKS)
     return pane
 
 
 def reaches(pane, state):
-    wait_for(lambda: stage.read(pane).state == state)
-    return stage.read(pane)
+    wait_for(lambda: staging.read(pane).state == state)
+    return staging.read(pane)
 
 
 def test_a_command_waits_on_the_right_until_the_operator_runs_it(world, tmux):
@@ -59,7 +59,7 @@ def test_high_danger_asks_once_more(desk, answer, state):
     pane = staged(desk, "touch ran", danger="high")
     desk.press(pane, "Enter")
     desk.wait_for_text(pane, "Type yes")
-    assert stage.read(pane).state == "staged"
+    assert staging.read(pane).state == "staged"
     desk.type(pane, answer)
     reaches(pane, state)
     assert (desk.world.repo / "ran").exists() == (state == "finished")
@@ -82,7 +82,7 @@ def test_an_enter_for_a_synchronized_neighbour_does_not_run_it(desk):
     pane = staged(desk, "touch ran")
     desk.press(desk.pane, "Enter")
     desk.type(pane, "no")
-    wait_for(lambda: stage.read(pane).state in ("abandoned", "finished"))
+    wait_for(lambda: staging.read(pane).state in ("abandoned", "finished"))
     assert not (desk.world.repo / "ran").exists()
 
 
@@ -105,10 +105,10 @@ def test_declining_or_closing_the_pane_abandons_it(desk, keys):
 def test_a_running_command_has_the_terminal_and_can_be_read_and_interrupted(desk):
     pane = staged(desk, f"printf 'Name? '; read name </dev/tty; echo hello $name; {sleeper()}")
     desk.press(pane, "Enter")
-    wait_for(lambda: stage.read(pane).output == "Name?")
+    wait_for(lambda: staging.read(pane).output == "Name?")
     desk.type(pane, "op")
-    wait_for(lambda: "hello op" in stage.read(pane).output)
-    assert stage.read(pane).state == "running"
+    wait_for(lambda: "hello op" in staging.read(pane).output)
+    assert staging.read(pane).state == "running"
     desk.press(pane, "C-c")
     assert reaches(pane, "finished").exit_code == 130
 
@@ -152,7 +152,7 @@ def test_newlines_and_control_characters_are_refused_wherever_they_stand(desk):
     for character in [*hidden, os.fsdecode(b"\xff")]:
         at = chance.randrange(8)
         with pytest.raises(QQError, match=r"newline|control character"):
-            stage.stage("echo hi"[:at] + character + "echo hi"[at:])
+            staging.stage("echo hi"[:at] + character + "echo hi"[at:])
     assert desk.panes() == [desk.pane]
 
 
@@ -168,4 +168,4 @@ def test_bad_input_is_refused(world, tmux, arguments, said):
 
 def test_outside_a_terminal_it_says_what_is_needed(inside):
     with pytest.raises(QQError, match="inside herdr or tmux"):
-        stage.stage("true")
+        staging.stage("true")

@@ -3,8 +3,8 @@ import subprocess
 
 import pytest
 
-from qq.cockpit import link
 from qq.cockpit.link import gate
+from qq.cockpit.link.prepare import GUIDANCE, Item, prepare
 from qq.core import config
 from qq.core.config import Gate, Package
 from qq.core.errors import QQError
@@ -53,23 +53,23 @@ def test_existing_files_are_kept_with_advice(inside):
 
 
 def test_a_copy_of_its_own_guidance_needs_no_combining(inside):
-    inside.commit({"AGENTS.md": link.GUIDANCE.read_text()})
-    assert link.Item("present", "AGENTS.md") in link.prepare(repository.locate()[0], False)
+    inside.commit({"AGENTS.md": GUIDANCE.read_text()})
+    assert Item("present", "AGENTS.md") in prepare(repository.locate()[0], False).items
 
 
 def test_its_own_dangling_link_is_mended(inside):
     repo = repository.locate()[0]
-    link.prepare(repo, False)
+    prepare(repo, False)
     (inside.repo / "AGENTS.md").unlink()
     (inside.repo / "AGENTS.md").symlink_to("/where/qq/was/AGENTS.md")
-    link.prepare(repo, False)
+    prepare(repo, False)
     assert (inside.repo / "AGENTS.md").is_file()
 
 
 def test_an_unreadable_manifest_is_named_and_nothing_is_made(inside):
     inside.commit({"api/package.json": "{"})
     with pytest.raises(QQError, match=r"api/package\.json"):
-        link.prepare(repository.locate()[0], False)
+        prepare(repository.locate()[0], False)
     assert inside.git("status", "--porcelain", "--ignored") == ""
 
 
