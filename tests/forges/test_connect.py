@@ -11,6 +11,7 @@ from qq import forges
 from qq.core import http
 from qq.core.errors import QQError
 from qq.core.git import repository
+from qq.forges import remote
 from support.forges import Instant
 
 TOKENS = ["GH_TOKEN", "GITHUB_TOKEN", "GH_ENTERPRISE_TOKEN", "GITEA_TOKEN", "FORGEJO_TOKEN"]
@@ -63,7 +64,7 @@ def test_the_remote_and_the_config_choose_the_forge_and_its_token(connect, insid
 def test_a_push_mirror_is_not_the_forge(connect, inside):
     connect("git@github.com:a/b")
     inside.git("remote", "set-url", "--add", "origin", "git@codeberg.org:a/b")
-    assert forges.locate(repository.locate()[0]).host == "github.com"
+    assert remote.locate(repository.locate()[0]).host == "github.com"
 
 
 def test_tokens_are_tried_in_order_and_then_refused(connect, inside, monkeypatch):

@@ -15,7 +15,7 @@ _PULL_REQUEST = re.compile(r"(https?://[^?#]+)/pulls?/([0-9]{1,9})(?:[/?#].*)?",
 
 @dataclass(frozen=True)
 class Address:
-    """Never holds credentials, so any part of it may be printed."""
+    """A repository on a forge. It holds no credentials, so any part of it may be printed."""
 
     site: str  # the forge's front page, which may have a port and a sub-path
     owner: str
@@ -35,7 +35,7 @@ class Address:
         return f"/repos/{quote(self.owner, safe='')}/{quote(self.name, safe='')}"
 
     def at(self, site: str) -> "Address":
-        """The same repository on the forge whose front page is `site`."""
+        """Returns the same repository on the forge whose front page is `site`."""
         moved = parse(f"{site.strip().rstrip('/')}/owner/name")
         if not moved or moved.over_ssh:
             raise QQError("forge_url must be a forge's front page, like https://git.example.com.")
@@ -43,28 +43,36 @@ class Address:
 
 
 def parse(url: str) -> Address | None:
-    """None for a local path, a remote helper, or a path with no owner and name."""
+    """Returns a remote's address; None for a local path, a helper, or no owner and name."""
     if "://" not in url and (short := _SCP_LIKE.fullmatch(url)):
         url = f"ssh://{short[2]}/{short[3]}"
     try:
         parts = urlsplit(url)
-        host, port = parts.hostname or "", parts.port
+        port = parts.port
     except ValueError:
         return None
     if "@" in parts.path + parts.query + parts.fragment:  # a password with a bare / ? or # in it
         return None
-    folders = [folder for folder in parts.path.split("/") if folder]
+    host = parts.hostname or ""
+    folders = list(filter(None, parts.path.split("/")))
     over_ssh = parts.scheme in _SSH
-    if not (_HOST.fullmatch(host) and len(folders) > 1 and (over_ssh or parts.scheme in _PORTS)):
+    if not _HOST.fullmatch(host) or len(folders) < 2 or not (over_ssh or parts.scheme in _PORTS):
         return None
     *prefix, owner, name = folders
-    site = f"{'https' if over_ssh else parts.scheme}://{f'[{host}]' if ':' in host else host}"
-    if not over_ssh:
-        site += f":{port}" if port not in (None, _PORTS[parts.scheme]) else ""
-        site = "/".join([site, *prefix])
-    return Address(site, unquote(owner), unquote(name).removesuffix(".git"), over_ssh)
+    if ":" in host:
+        host = f"[{host}]"
+    if over_ssh:
+        site = f"https://{host}"
+    else:
+        if port not in (None, _PORTS[parts.scheme]):
+            host += f":{port}"
+        site = "/".join([f"{parts.scheme}://{host}", *prefix])
+    return Address(site, unquote(owner), unquote(name).removesuffix(".git"), over_ssh=over_ssh)
 
 
 def pull_request(url: str) -> tuple[Address, int] | None:
+    """Returns the repository and the number in the address of a pull request's page."""
     found = _PULL_REQUEST.fullmatch(url)
-    return (where, int(found[2])) if found and (where := parse(found[1])) else None
+    if found and (where := parse(found[1])):
+        return where, int(found[2])
+    return None

@@ -34,18 +34,18 @@ class Comment(Struct):
 
 
 class Forge(Protocol):
-    """Every method raises `QQError` when the forge cannot answer."""
+    """One repository on a forge. Every method raises `QQError` when the forge cannot answer."""
 
     name: str
 
     def find(self, branch: str) -> PullRequest | None:
-        """The open pull request from this repository's `branch`, else its latest one."""
+        """Returns the open pull request from this repository's `branch`, else its latest one."""
         ...
 
     def get(self, number: int) -> PullRequest: ...
 
     def state(self, number: int) -> State:
-        """The cheapest way to poll for a pull request's end."""
+        """Returns a pull request's state, by the cheapest request that tells it."""
         ...
 
     def open(self, branch: str, base: str, title: str, body: str) -> PullRequest:
@@ -55,17 +55,17 @@ class Forge(Protocol):
     def describe(self, number: int, body: str) -> None: ...
 
     def checks(self, commit: str) -> list[Check]:
-        """The latest state of every check and status on `commit`."""
+        """Returns the latest state of every check and status on `commit`."""
         ...
 
     def log(self, check: Check) -> str:
-        """The end of a failed check's log, or its summary where the forge has no log."""
+        """Returns the end of a failed check's log, or its summary where the forge has no log."""
         ...
 
     def comments(self, number: int) -> list[Comment]:
-        """Unresolved review comments and change requests by people with write access."""
+        """Returns unresolved review comments and change requests by people with write access."""
         ...
 
     def merged(self) -> list[PullRequest]:
-        """Recently merged pull requests from this repository's own branches."""
+        """Returns recently merged pull requests from this repository's own branches."""
         ...

@@ -25,7 +25,7 @@ class _Ref(Struct):
     object: _Object
 
 
-class _Remark(Struct):
+class _ReviewComment(Struct):
     id: int
     body: str
     path: str
@@ -55,7 +55,7 @@ class Gitea(rest.RestForge):
 
     def __init__(self, api: Client, where: Address, version: str) -> None:
         super().__init__(api, where, version)
-        self._doubted: dict[tuple[str, str], float] = {}
+        self._unmergeable_since: dict[tuple[str, str], float] = {}  # by head and base commit
 
     def find(self, branch: str) -> PullRequest | None:
         # Gitea cannot filter by head.
@@ -68,34 +68,41 @@ class Gitea(rest.RestForge):
         # The default order is by the second, so that statuses can slip between pages.
         path = f"/commits/{quote(commit, safe='')}/statuses"
         history = self._list(path, rest.Status, sort="highestindex")
-        latest = {status.context: status for status in sorted(history, key=lambda s: s.id)}
-        return [status.check() for status in latest.values()]
+        latest = {}
+        for status in sorted(history, key=lambda status: status.id):
+            latest[status.context] = status.check()
+        return list(latest.values())
 
     def log(self, check: Check) -> str:
-        job = self._job(check) if "/actions/runs/" in check.url else None
-        return (self._job_log(job) if job else "") or check.summary
+        if "/actions/runs/" in check.url and (job := self._job(check)):
+            return self._job_log(job) or check.summary
+        return check.summary
 
     def comments(self, number: int) -> list[Comment]:
         reviews = [review for review in self._reviews(number) if review.state != "PENDING"]
-        remarks = [
-            remark
-            for review in reviews
-            if review.comments_count
-            for remark in self.api.get(
-                f"{self.path}/pulls/{number}/reviews/{review.id}/comments", list[_Remark]
-            )
-        ]
-        # Only a conversation's first remark records that it was resolved.
-        resolved = {remark.thread for remark in remarks if remark.resolver}
-        unresolved = [
-            Comment(f"comment-{r.id}", r.user.login, r.body, r.path, r.position or None)
-            for r in remarks
-            if r.user and r.thread not in resolved
-        ]
-        return self._by_writers(rest.change_requests(reviews) + unresolved)
+        in_threads: list[_ReviewComment] = []
+        for review in reviews:
+            if review.comments_count:
+                path = f"{self.path}/pulls/{number}/reviews/{review.id}/comments"
+                in_threads += self.api.get(path, list[_ReviewComment])
+        # Only a thread's first comment records that it was resolved.
+        resolved = {comment.thread for comment in in_threads if comment.resolver}
+        found = rest.change_requests(reviews)
+        for comment in in_threads:
+            if comment.user and comment.thread not in resolved:
+                found.append(
+                    Comment(
+                        id=f"comment-{comment.id}",
+                        author=comment.user.login,
+                        body=comment.body,
+                        path=comment.path,
+                        line=comment.position or None,
+                    )
+                )
+        return self._by_writers(found)
 
     def _reviews(self, number: int) -> Iterator[Review]:
-        """This list has a total but no Link, and leaves out other people's drafts."""
+        """Yields reviews until a page is empty: the list has no Link, and hides others' drafts."""
         for page in range(1, MOST_PAGES):
             path = f"{self.path}/pulls/{number}/reviews"
             if not (reviews := self.api.get(path, list[Review], page=page, **self.page_size)):
@@ -103,13 +110,14 @@ class Gitea(rest.RestForge):
             yield from reviews
 
     def _job(self, check: Check) -> int | None:
-        """The Actions job behind a status, which names it only by its page."""
-        page, failed = urlsplit(check.url).path, f"{self.path}/actions/jobs"
+        """Returns the Actions job behind a status, which names it only by its page."""
+        job_page = urlsplit(check.url).path
+        path = f"{self.path}/actions/jobs"
         try:
             for number in range(1, MOST_PAGES):
-                jobs = self.api.get(failed, _Jobs, status="failure", page=number, limit=50).jobs
+                jobs = self.api.get(path, _Jobs, status="failure", page=number, limit=50).jobs
                 for job in jobs:
-                    if urlsplit(job.html_url).path == page:
+                    if urlsplit(job.html_url).path == job_page:
                         return job.id
                 if not jobs:
                     break
@@ -119,24 +127,31 @@ class Gitea(rest.RestForge):
         return None
 
     def _convert(self, pull: Pull) -> PullRequest:
-        head, mergeable = pull.head.sha, None
-        if pull.standing == "open":
-            mergeable = self._mergeable(pull)
-        elif not pull.head.ref.startswith("refs/pull/"):
-            # While the branch exists Gitea reports its tip, even commits pushed after the merge.
-            ref = f"{self.path}/git/refs/pull/{pull.number}/head"
-            reply = self.api.request("GET", ref, allow=(404,))  # an imported one may have none
-            head = reply.parse(list[_Ref])[0].object.sha if reply.status == 200 else ""
         branch = pull.head.label or pull.head.ref
-        return PullRequest(
-            pull.number, pull.html_url, pull.standing, branch, head, mergeable, pull.base.ref
-        )
+        if pull.standing != "open":
+            return pull.pull_request(branch=branch, head=self._final_head(pull), mergeable=None)
+        return pull.pull_request(branch=branch, head=pull.head.sha, mergeable=self._mergeable(pull))
+
+    def _final_head(self, pull: Pull) -> str:
+        """Returns the commit that a pull request had when it ended."""
+        if pull.head.ref.startswith("refs/pull/"):
+            return pull.head.sha
+        # While the branch exists Gitea reports its tip, even commits pushed after the merge.
+        ref = f"{self.path}/git/refs/pull/{pull.number}/head"
+        reply = self.api.request("GET", ref, allow=(404,))
+        if reply.status != 200:  # an imported pull request may have no ref
+            return ""
+        return reply.parse(list[_Ref])[0].object.sha
 
     def _mergeable(self, pull: Pull) -> bool | None:
-        if pull.mergeable or pull.draft:  # a draft is never called mergeable
-            return pull.mergeable or None
-        since = self._doubted.setdefault((pull.head.sha, pull.base.sha), time.monotonic())
-        return False if time.monotonic() - since >= SETTLING_SECONDS else None
+        if pull.mergeable:
+            return True
+        if pull.draft:  # a draft is never called mergeable
+            return None
+        since = self._unmergeable_since.setdefault((pull.head.sha, pull.base.sha), time.monotonic())
+        if time.monotonic() - since < SETTLING_SECONDS:
+            return None
+        return False
 
     def _may_write(self, login: str) -> bool:
         path = f"{self.path}/collaborators/{quote(login, safe='')}/permission"

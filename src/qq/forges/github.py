@@ -1,5 +1,7 @@
 """GitHub, and GitHub Enterprise."""
 
+from collections import defaultdict
+from itertools import chain
 from typing import Any
 from urllib.parse import quote
 
@@ -49,7 +51,13 @@ class _Run(Struct, kw_only=True):
     html_url: str | None = None
 
     def check(self, id: str, summary: str) -> Check:
-        check = Check(self.name or "workflow", "pending", id, self.html_url or "", summary)
+        check = Check(
+            name=self.name or "workflow",
+            state="pending",
+            id=id,
+            url=self.html_url or "",
+            summary=summary,
+        )
         if self.status == "completed":
             check.state = "passed" if self.conclusion in rest.PASSING else "failed"
             check.summary = summary or f"It ended as {self.conclusion}."
@@ -74,7 +82,7 @@ class _Page(Struct):
     statuses: list[rest.Status] = []
 
 
-class _Remark(Struct):
+class _ReviewComment(Struct):
     id: int
     node_id: str
     body: str
@@ -97,38 +105,39 @@ class GitHub(rest.RestForge):
     def find(self, branch: str) -> PullRequest | None:
         newest_first = self._list("/pulls", Pull, state="all", head=f"{self._owner()}:{branch}")
         own = [pull for pull in newest_first if pull.head.ref == branch and not pull.from_fork]
-        return self._convert(min(own, key=lambda pull: pull.state != "open")) if own else None
+        if not own:
+            return None
+        return self._convert(min(own, key=lambda pull: pull.state != "open"))
 
     def state(self, number: int) -> State:
         # A pull request embeds its repository, so any push or star changes its ETag and costs
         # quota. The same thing seen as an issue changes only when it does itself.
         reply = self.api.request("GET", f"{self.path}/issues/{number}", allow=(403, 404, 410))
-        issue = reply.parse(_Issue) if reply.status == 200 else None
-        if issue and issue.pull_request and issue.state == "open":
-            return "open"
+        if reply.status == 200:
+            issue = reply.parse(_Issue)
+            if issue.pull_request and issue.state == "open":
+                return "open"
         return super().state(number)
 
     def checks(self, commit: str) -> list[Check]:
         # Workflows first: one that ends between the two requests then still reads as pending.
         workflows = self._workflow_runs(commit)
-        current = {(run.workflow_id, run.event): run for run in workflows}.values()
-        replaced = {run.check_suite_id for run in workflows if run not in current}
-        at = f"/commits/{quote(commit, safe='')}"
-        suites: dict[int | None, list[Check]] = {}
-        for page in self._pages(f"{at}/check-runs", filter="latest"):
-            for run in page.check_runs:
-                said = "\n".join(filter(None, msgspec.structs.astuple(run.output)))
-                suite = run.check_suite.id if run.check_suite else 0
-                if suite not in replaced:
-                    suites.setdefault(suite, []).append(run.check(f"run-{run.id}", said))
-        checks = [check for jobs in suites.values() for check in jobs]
+        latest = {(run.workflow_id, run.event): run for run in workflows}.values()
+        commit_path = f"/commits/{quote(commit, safe='')}"
+        jobs_by_suite = self._jobs_by_suite(commit_path)
+        for workflow in workflows:
+            if workflow not in latest:
+                jobs_by_suite.pop(workflow.check_suite_id, None)
+        checks = list(chain.from_iterable(jobs_by_suite.values()))
         # A job that waits for another has no check run yet, nor has a workflow that cannot start.
-        for workflow in current:
+        for workflow in latest:
             whole = workflow.check(f"workflow-{workflow.id}-{workflow.run_attempt}", "")
-            jobs = suites.get(workflow.check_suite_id, [])
-            if whole.state != "passed" and all(job.state != whole.state for job in jobs):
+            job_states = {job.state for job in jobs_by_suite[workflow.check_suite_id]}
+            if whole.state != "passed" and whole.state not in job_states:
                 checks.append(whole)
-        return checks + [s.check() for page in self._pages(f"{at}/status") for s in page.statuses]
+        for page in self._pages(f"{commit_path}/status"):
+            checks += map(rest.Status.check, page.statuses)
+        return checks
 
     def log(self, check: Check) -> str:
         kind, _, number = check.id.partition("-")
@@ -138,37 +147,56 @@ class GitHub(rest.RestForge):
         return self._job_log(int(number)) or check.summary
 
     def comments(self, number: int) -> list[Comment]:
-        remarks = list(self._list(f"/pulls/{number}/comments", _Remark))
-        reviews = self._list(f"/pulls/{number}/reviews", rest.Review)
+        in_threads = list(self._list(f"/pulls/{number}/comments", _ReviewComment))
         # REST's unchanged answers are free and GraphQL's are not, so it is asked only if need be.
-        firsts = self._resolved_threads(number) if remarks else set()
-        resolved = {remark.id for remark in remarks if remark.node_id in firsts}
-        unresolved = [
-            Comment(f"comment-{r.id}", r.user.login, r.body, r.path, r.line)
-            for r in remarks
-            if r.user and not resolved & {r.id, r.in_reply_to_id}
-        ]
-        return self._by_writers(rest.change_requests(reviews) + unresolved)
+        resolved = set()
+        if in_threads:
+            first_nodes = self._resolved_threads(number)
+            resolved = {comment.id for comment in in_threads if comment.node_id in first_nodes}
+        found = rest.change_requests(self._list(f"/pulls/{number}/reviews", rest.Review))
+        for comment in in_threads:
+            if comment.user and resolved.isdisjoint([comment.id, comment.in_reply_to_id]):
+                found.append(
+                    Comment(
+                        id=f"comment-{comment.id}",
+                        author=comment.user.login,
+                        body=comment.body,
+                        path=comment.path,
+                        line=comment.line,
+                    )
+                )
+        return self._by_writers(found)
 
     def _owner(self) -> str:
-        """As it is now: the remote keeps working with an old name, but a filter does not."""
+        """Returns the owner's present name. A remote works with an old one; a filter does not."""
         return self.api.get(self.path, _Repository).owner.login
 
     def _pages(self, path: str, **query: str) -> list[_Page]:
         return list(self.api.pages(self.path + path, _Page, **self.page_size, **query))
 
+    def _jobs_by_suite(self, commit_path: str) -> defaultdict[int | None, list[Check]]:
+        """Returns a commit's check runs by their suite's id, which is 0 for those with none."""
+        suites: defaultdict[int | None, list[Check]] = defaultdict(list)
+        for page in self._pages(f"{commit_path}/check-runs", filter="latest"):
+            for run in page.check_runs:
+                output = "\n".join(filter(None, msgspec.structs.astuple(run.output)))
+                suite = run.check_suite.id if run.check_suite else 0
+                suites[suite].append(run.check(f"run-{run.id}", output))
+        return suites
+
     def _workflow_runs(self, commit: str) -> list[_WorkflowRun]:
-        """Oldest first."""
+        """Returns a commit's workflow runs, oldest first."""
         try:
             pages = self._pages("/actions/runs", head_sha=commit)
         except HttpError as error:
             if error.status == 404:  # a server without Actions
                 return []
             raise
-        return sorted((run for page in pages for run in page.workflow_runs), key=lambda r: r.id)
+        runs = chain.from_iterable(page.workflow_runs for page in pages)
+        return sorted(runs, key=lambda run: run.id)
 
     def _resolved_threads(self, number: int) -> set[str]:
-        """The node id of the first comment in each."""
+        """Returns the node id of the first comment in each resolved thread."""
         variables = {"owner": self.where.owner, "name": self.where.name, "number": number}
         found: set[str] = set()
         for _ in range(MOST_PAGES):
@@ -179,18 +207,16 @@ class GitHub(rest.RestForge):
             if answer.errors or not answer.data:
                 raise self.api.refusal(reply)
             threads = answer.data["repository"]["pullRequest"]["reviewThreads"]
-            resolved = (thread for thread in threads["nodes"] if thread["isResolved"])
-            found |= {first["id"] for thread in resolved for first in thread["comments"]["nodes"]}
+            for thread in threads["nodes"]:
+                if thread["isResolved"]:
+                    found.update(first["id"] for first in thread["comments"]["nodes"])
             if not threads["pageInfo"]["hasNextPage"]:
                 break
             variables["after"] = threads["pageInfo"]["endCursor"]
         return found
 
     def _convert(self, pull: Pull) -> PullRequest:
-        branch, head = pull.head.ref, pull.head.sha
-        return PullRequest(
-            pull.number, pull.html_url, pull.standing, branch, head, pull.mergeable, pull.base.ref
-        )
+        return pull.pull_request(branch=pull.head.ref, head=pull.head.sha, mergeable=pull.mergeable)
 
     def _may_write(self, login: str) -> bool:
         path = f"{self.path}/collaborators/{quote(login, safe='')}/permission"

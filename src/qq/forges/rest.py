@@ -3,7 +3,7 @@
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from itertools import chain, islice
 from typing import TypeVar
 
 from msgspec import Struct
@@ -18,7 +18,8 @@ PASSING = ("success", "neutral", "skipped")
 RECENT = 200  # closed pull requests to look through
 LOG_BYTES = 1 << 20
 _TIMESTAMP = re.compile(r"^\d{4}-\d\d-\d\dT[\d:.]+Z ", re.MULTILINE)
-_LONGEST_TITLE, _LONGEST_BODY = 255, 65_000
+_LONGEST_TITLE = 255
+_LONGEST_BODY = 65_000
 
 
 class Identified(Struct):
@@ -29,7 +30,9 @@ class User(Struct):
     login: str
 
 
-class End(Struct):
+class Side(Struct):
+    """A pull request's head or base."""
+
     ref: str
     sha: str
     label: str | None = None
@@ -40,19 +43,36 @@ class Pull(Struct):
     number: int
     html_url: str
     state: str
-    head: End
-    base: End
+    head: Side
+    base: Side
     merged_at: str | None = None
     mergeable: bool | None = None
     draft: bool = False
 
     @property
     def standing(self) -> State:
-        return "merged" if self.merged_at else "open" if self.state == "open" else "closed"
+        """The state, with merged told apart from closed."""
+        if self.merged_at:
+            return "merged"
+        if self.state == "open":
+            return "open"
+        return "closed"
 
     @property
     def from_fork(self) -> bool:
         return self.head.repo != self.base.repo
+
+    def pull_request(self, *, branch: str, head: str, mergeable: bool | None) -> PullRequest:
+        """Returns qq's form of it, given the parts that each forge reports in its own way."""
+        return PullRequest(
+            number=self.number,
+            url=self.html_url,
+            state=self.standing,
+            branch=branch,
+            head=head,
+            mergeable=mergeable,
+            base=self.base.ref,
+        )
 
 
 class Review(Struct):
@@ -73,14 +93,19 @@ class Status(Struct):
     target_url: str | None = None
 
     def check(self) -> Check:
-        said = self.state or self.status
-        return Check(
-            self.context,
-            "pending" if said == "pending" else "passed" if said in PASSING else "failed",
-            f"status-{self.id}",
-            self.target_url or "",
-            self.description or "",
+        check = Check(
+            name=self.context,
+            state="failed",
+            id=f"status-{self.id}",
+            url=self.target_url or "",
+            summary=self.description or "",
         )
+        reported = self.state or self.status
+        if reported == "pending":
+            check.state = "pending"
+        elif reported in PASSING:
+            check.state = "passed"
+        return check
 
 
 class Permission(Struct):
@@ -92,11 +117,15 @@ class Permission(Struct):
 
 
 class RestForge(ABC):
+    """The requests that are the same on both forges."""
+
     page_size: dict[str, int]
     latest_first: dict[str, str]
 
     def __init__(self, api: Client, where: Address, version: str) -> None:
-        self.api, self.where, self.path = api, where, version + where.api_path
+        self.api = api
+        self.where = where
+        self.path = version + where.api_path
 
     @abstractmethod
     def find(self, branch: str) -> PullRequest | None: ...
@@ -115,14 +144,18 @@ class RestForge(ABC):
 
     def open(self, branch: str, base: str, title: str, body: str) -> PullRequest:
         # Both forges would accept a second one if the first has been aimed at another base.
-        if already := self._open_one(branch):
+        if already := self._find_open(branch):
             return already
-        wanted = {"head": branch, "base": base, "title": title[:_LONGEST_TITLE]}
-        wanted["body"] = clip(body, _LONGEST_BODY)
+        wanted = {
+            "head": branch,
+            "base": base,
+            "title": title[:_LONGEST_TITLE],
+            "body": clip(body, _LONGEST_BODY),
+        }
         reply = self.api.request("POST", f"{self.path}/pulls", wanted, allow=(409, 422))
         if reply.status < 400:
             return self._convert(reply.parse(Pull))
-        if already := self._open_one(branch):  # a race, or a first try whose answer was lost
+        if already := self._find_open(branch):  # a race, or a first try whose answer was lost
             return already
         raise self.api.refusal(reply)
 
@@ -134,9 +167,11 @@ class RestForge(ABC):
     def merged(self) -> list[PullRequest]:
         return [self._convert(pull) for pull in self._recently_closed() if pull.merged_at]
 
-    def _open_one(self, branch: str) -> PullRequest | None:
+    def _find_open(self, branch: str) -> PullRequest | None:
         found = self.find(branch)
-        return found if found and found.state == "open" else None
+        if found and found.state == "open":
+            return found
+        return None
 
     def _pull(self, number: int) -> Pull:
         return self.api.get(f"{self.path}/pulls/{number}", Pull)
@@ -146,23 +181,28 @@ class RestForge(ABC):
 
     def _recently_closed(self) -> Iterator[Pull]:
         closed = self._list("/pulls", Pull, state="closed", **self.latest_first)
-        return (pull for pull in islice(closed, RECENT) if not pull.from_fork)
+        for pull in islice(closed, RECENT):
+            if not pull.from_fork:
+                yield pull
 
     def _by_writers(self, comments: list[Comment]) -> list[Comment]:
+        """Returns the comments whose authors have write access."""
         writers = set(filter(self._may_write, {comment.author for comment in comments}))
         return [comment for comment in comments if comment.author in writers]
 
     def _job_log(self, job: int) -> str:
-        """Empty when the log has expired, or the token may not read it."""
+        """Returns the end of a job's log; nothing if it has expired or may not be read."""
         reply = self.api.request(
             "GET", f"{self.path}/actions/jobs/{job}/logs", allow=(403, 404, 410)
         )
+        if reply.status != 200:
+            return ""
         text = reply.body[-LOG_BYTES:].decode("utf-8-sig", errors="replace")
-        return printable(_TIMESTAMP.sub("", text)) if reply.status == 200 else ""
+        return printable(_TIMESTAMP.sub("", text))
 
 
 def change_requests(reviews: Iterable[Review]) -> list[Comment]:
-    """Each reviewer's requests for changes since they last approved or were dismissed."""
+    """Returns each reviewer's requests for changes since they last approved or were dismissed."""
     standing: dict[str, list[Comment]] = {}
     for review in sorted(reviews, key=lambda review: review.id):
         if not review.user:
@@ -173,4 +213,4 @@ def change_requests(reviews: Iterable[Review]) -> list[Comment]:
         elif review.state in ("CHANGES_REQUESTED", "REQUEST_CHANGES"):
             request = Comment(f"review-{review.id}", author, review.body or "Changes requested.")
             standing.setdefault(author, []).append(request)
-    return [request for requests in standing.values() for request in requests]
+    return list(chain.from_iterable(standing.values()))
