@@ -1,6 +1,7 @@
 import httpx
 import pytest
 
+from fakes.github import TOKEN
 from fakes.github_repository import FORK
 from qq.forges import rest
 from support.forges import BRANCH, connected, push
@@ -96,7 +97,7 @@ def test_the_comment_that_starts_a_new_page_is_seen(hosted):
 
 
 def test_the_fake_refuses_what_githubs_descriptions_do_not_allow(hosted, github):
-    headers = {"Authorization": f"Bearer {github.TOKEN}", "X-GitHub-Api-Version": "2022-11-28"}
+    headers = {"Authorization": f"Bearer {TOKEN}", "X-GitHub-Api-Version": "2022-11-28"}
     with httpx.Client(base_url=f"{github.url}/api", headers=headers) as api:
         hosted.set_check(COMMIT, "exploded")
         replies = [
