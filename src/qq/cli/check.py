@@ -1,15 +1,21 @@
 """`qq check`"""
 
+from collections.abc import Callable
+from pathlib import Path
+
 from qq.cli import output, run_view
 from qq.core import config, files, stop
 from qq.core.errors import Outcome, QQError
 from qq.core.git import repository
+from qq.core.git.repository import Repository
+from qq.core.layout import RunFolder
 from qq.core.text import count
 from qq.dispatch import roles, runs
 from qq.sandbox import choice
 from qq.sandbox.context import SandboxContext
 from qq.sandbox.records import Denial
 from qq.verify import checks, packages
+from qq.verify.results import Result
 
 app = output.new_app()
 
@@ -22,49 +28,71 @@ def main(as_json: output.Json = False) -> None:
 
     Example: qq check
     """
-    settings = config.operator_config()
     repo, checkout = repository.locate()
-    commit, gate = checkout.head(), config.gate(repo)
-    if not (wanted := packages.checks(gate)):
+    commit = checkout.head()
+    gate = config.gate(repo)
+    wanted = packages.checks(gate)
+    if not wanted:
         raise QQError(
             f"unchecked: no checks are declared. Commit a qq.yaml on {repo.default_branch} with a "
             'line such as `checks: ["pytest -q"]`.'
         )
     if dirty := checkout.dirty_files():
         output.note(f"Checking {commit[:12]}, without {count(len(dirty), 'uncommitted file')}.")
-    role = roles.load("implementer", settings)
-    confinement, folder = choice.choose(settings.sandbox), repo.state.check_logs / runs.new_id()
-    if confinement.caveat:
-        output.note(confinement.caveat)
-    repo.register()
+    folder = repo.state.check_logs / runs.new_id()
     denied: list[Denial] = []
-    cell = SandboxContext(
-        confinement, repo, folder, folder / "work", True, settings.grants(role.name, repo),
-        stop.Stop(role.timeout), denied.append,
-    )  # fmt: skip
-    runner = checks.Runner(cell, gate, folder, lambda kind, text: output.note(f"{kind}: {text}"))
+    context = _implementers_sandbox(repo, folder, denied.append)
+    repo.register()
+    runner = checks.Runner(context, gate, folder, _note_progress)
     results = []
     try:
         with stop.deferred_signals():
             results = runner.check(checkout, commit, wanted)
-        failed = [result for result in results if not result.passed]
-        outcome = Outcome.FAILED if failed else Outcome.SUCCEEDED
-        reason = (
-            f"{failed[0].failure()} {failed[0].output()}"
-            if failed
-            else f"Every check passed on {commit[:12]}."
-        )
+        outcome, reason = _verdict(results, commit)
     except QQError as error:
-        outcome, reason = error.outcome, str(error)
+        outcome = error.outcome
+        reason = str(error)
     finally:
-        files.remove_tree(cell.scratch)
-    denied = list(dict.fromkeys(denied))
-    if as_json:
-        found = {"commit": commit, "checks": results, "denials": denied}
-        output.json_line({"outcome": outcome, "reason": reason, **found})
-    else:
-        output.headline(outcome, reason)
-        output.fields(
-            [("checks", run_view.check_lines(results)), ("denied", run_view.denial_lines(denied))]
-        )
+        files.remove_tree(context.scratch)
+
+    denials = list(dict.fromkeys(denied))
+    output.conclude(outcome, reason, as_json, commit=commit, checks=results, denials=denials)
+    if not as_json:
+        rows = [
+            ("checks", run_view.check_lines(results)),
+            ("denied", run_view.denial_lines(denials)),
+        ]
+        output.fields(rows)
     output.finish(outcome)
+
+
+def _implementers_sandbox(
+    repo: Repository, folder: Path, on_denial: Callable[[Denial], None]
+) -> SandboxContext:
+    """Returns a sandbox with the access and time limit that an implementer's checks get."""
+    settings = config.operator_config()
+    role = roles.load("implementer", settings)
+    sandbox = choice.choose(settings.sandbox)
+    if sandbox.caveat:
+        output.note(sandbox.caveat)
+    return SandboxContext(
+        sandbox=sandbox,
+        repo=repo,
+        tree=folder,
+        scratch=RunFolder(folder).work,
+        writable=True,
+        grants=settings.grants(role.name, repo),
+        stop=stop.Stop(role.timeout),
+        on_denial=on_denial,
+    )
+
+
+def _note_progress(kind: str, text: str) -> None:
+    output.note(f"{kind}: {text}")
+
+
+def _verdict(results: list[Result], commit: str) -> tuple[Outcome, str]:
+    for result in results:
+        if not result.passed:
+            return Outcome.FAILED, f"{result.failure()} {result.output()}"
+    return Outcome.SUCCEEDED, f"Every check passed on {commit[:12]}."
