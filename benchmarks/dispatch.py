@@ -44,10 +44,10 @@ def file_access(world):
     repo, checkout = repository.locate(world.worktree("timed"))
     time.sleep(1.1)  # git re-reads files as new as its index
     world.git("status", cwd=checkout.tree)
-    cell = SandboxContext(
+    context = SandboxContext(
         choice.choose("bubblewrap"), repo, checkout.tree, repo.state.root / "work", True
     )
-    _, extra = private_git.create_private_repos(checkout, cell.scratch / "git")
+    _, access = private_git.create_private_repos(checkout, context.scratch / "git")
     for command in ("git status", "grep -r no-such-text src"):
         argv = [
             "/bin/bash",
@@ -56,10 +56,10 @@ def file_access(world):
         ]
 
         def bare(argv=argv):
-            return float(subprocess.run(argv, cwd=cell.tree, capture_output=True).stderr) / 5
+            return float(subprocess.run(argv, cwd=context.tree, capture_output=True).stderr) / 5
 
         def confined(argv=argv):
-            with cell.start(Command(argv, cell.tree, {}), extra) as child:
+            with context.start(Command(argv, context.tree, {}), access) as child:
                 return float(child.communicate()[0]) / 5
 
         race(f"`{command}`, 10,000 files", {"bare": bare, "in bubblewrap": confined}, rounds=21)

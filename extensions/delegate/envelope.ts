@@ -24,9 +24,9 @@ export default function (pi: ExtensionAPI) {
   });
   pi.on("message_end", ({ message }) => {
     if (message.role !== "assistant" || !message.errorMessage || !retryAfter) return;
-    const errorMessage = `${message.errorMessage} (retry after ${Math.ceil(retryAfter)}s)`;
+    const retryAt = Date.now() / 1000 + retryAfter;
     retryAfter = undefined;
-    return { message: { ...message, errorMessage } };
+    return { message: { ...message, retryAt } };
   });
 
   const tier = process.env.QQ_SERVICE_TIER;

@@ -6,7 +6,7 @@ from support.world import commit
 
 
 @pytest.mark.parametrize("word", ["rev-list -g", "pack-objects", "index-pack"])
-def test_commits_and_stashes_come_home_after_a_git_on_their_way_is_killed(bubblewrapped, word):
+def test_commits_and_stashes_are_imported_after_a_git_on_their_way_is_killed(bubblewrapped, word):
     world, side = bubblewrapped, bubblewrapped.worktree()
     flag = killed_at(world, word)
     stash = bash("echo aside > README.md && git stash -q")

@@ -1,11 +1,13 @@
-"""A new worktree gets its files while Pi starts. Neither the model nor the operator can tell."""
+"""A new worktree is never left empty or half made, however its checkout ends."""
 
 import os
 import signal
 
+import pytest
+
 from qq.models.scripted import Reply, bash, envelope
 from support.reap import add_submodule
-from support.world import commit, wait_for
+from support.world import commit, need, wait_for
 
 
 def filtered(world, smudge):
@@ -31,9 +33,11 @@ def test_a_checkout_that_fails_asks_the_model_nothing_and_can_be_resumed(world):
     filtered(world, "false")
     result = world.dispatch(commit(), envelope())
     assert result["outcome"] == "failed" and "0-first" in result["reason"]
-    assert not world.model.requests and not result["uncommitted"]
+    run = world.qq("runs", "show", "--json").result
+    assert run["outcome"] == "failed" and f"qq runs resume {run['run_id']}" in result["reason"]
+    assert not world.model.requests and not run["uncommitted"]
     world.git("config", "filter.slow.smudge", "cat")
-    resumed = world.qq("runs", "resume", result["run_id"], "--json").result
+    resumed = world.qq("runs", "resume", run["run_id"], "--json").result
     assert (resumed["outcome"], resumed["files_changed"]) == ("succeeded", ["feature.txt"])
 
 
@@ -69,14 +73,36 @@ def test_a_run_that_waits_for_its_provider_has_a_whole_worktree_meanwhile(world)
     assert world.git("status", "--porcelain", cwd=the_tree(world)) == ""
 
 
-def test_a_run_killed_before_the_checkout_gets_its_files_when_qq_next_looks(world):
-    filtered(world, f"kill -9 $(cat {world.root}/pid); false")
-    process = world.start("dispatch", "implementer", "-")
+def kill_at_checkout(world):
+    """Kills a writer's qq as it is about to give its new worktree files."""
+    kill = f"kill -9 $(cat {world.root}/pid); exit 1"
+    git = world.program("git", f'case "$*" in *read-tree*) {kill};; esac; exec {need("git")} "$@"')
+    process = world.start("dispatch", "implementer", "-", env={"QQ_GIT_BIN": str(git)})
     world.write(world.root / "pid", str(process.pid))
     assert world.finish(process, "Work").code == -signal.SIGKILL
-    wait_for(lambda: not any(world.repo.glob(".git/worktrees/*/index.lock")))
-    world.git("config", "filter.slow.smudge", "cat")
+    assert not (the_tree(world) / "README.md").exists()
+
+
+@pytest.mark.parametrize("record_format", [1, 2])
+def test_a_run_killed_before_the_checkout_gets_its_files_when_qq_next_looks(world, record_format):
+    kill_at_checkout(world)
+    if record_format == 1:
+        [mark] = world.state.glob("repos/*/unfinished/*")
+        mark.rename(world.repo / ".git/worktrees" / mark.name / "qq-no-files")
     assert "killed" in world.qq("runs", "show", "--json").result["reason"]
+    assert world.git("status", "--porcelain", cwd=the_tree(world)) == ""
+    assert not list(world.repo.glob(".git/worktrees/*/qq-no-files"))
+
+
+def test_a_checkout_that_could_download_waits_for_a_command_that_starts_work(world):
+    smudged = world.root / "smudged"
+    filtered(world, f"touch {smudged}; cat")
+    kill_at_checkout(world)
+    run = world.qq("runs", "show", "--json").result
+    assert not smudged.exists() and f"qq runs resume {run['run_id']}" in run["warnings"][0]
+    world.script(commit(), envelope())
+    resumed = world.qq("runs", "resume", run["run_id"], "--json").result
+    assert (resumed["outcome"], resumed["files_changed"]) == ("succeeded", ["feature.txt"])
     assert world.git("status", "--porcelain", cwd=the_tree(world)) == ""
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from qq.models.scripted import Reply, bash, envelope
-from support.world import commit, need, sleeper, survivors, wait_for
+from support.world import KEY, commit, need, sleeper, survivors, wait_for
 
 
 def busy(world):
@@ -117,7 +117,7 @@ def test_a_damaged_record_does_not_hide_the_others(world):
     assert second in listed.out and "is damaged" in listed.err
 
 
-def test_commits_that_find_the_repositorys_disk_full_come_home_once_there_is_room(world):
+def test_commits_that_find_the_repositorys_disk_full_are_imported_once_there_is_room(world):
     full = world.write(world.root / "full", "")
     refuse = "echo 'fatal: write error: No space left on device' >&2; exit 128"
     git = world.program(
@@ -143,6 +143,46 @@ def test_a_killed_runs_transcript_is_cleared_of_granted_variables(world):
     assert "killed" in world.qq("runs", "show", "--json").result["reason"]
     [session] = world.state.glob("repos/*/runs/*/work/sessions/*.jsonl")
     assert token not in session.read_text() and "*" * len(token) in session.read_text()
+
+
+@pytest.mark.parametrize("look", ["status", "runs list", "runs show", "runs log"])
+def test_a_look_at_a_killed_run_runs_no_key_command_and_installs_nothing(bubblewrapped, look):
+    world = bubblewrapped
+    asked = world.root / "asked"
+    world.model.configure(world.pi, f"!touch {asked}; echo {KEY}")
+    sleep = sleeper()
+    world.script(commit(), bash('cat "$PI_CODING_AGENT_DIR/models.json"'), bash(sleep))
+    process = world.start("dispatch", "implementer", "Work")
+    wait_for(lambda: survivors(sleep))
+    process.kill()
+    wait_for(lambda: not survivors(sleep))
+    [session] = world.state.glob("repos/*/runs/*/work/sessions/*.jsonl")
+    assert KEY in session.read_text()
+    asked.unlink()
+
+    no_pins = world.root / "no-pins"
+    world.qq(*look.split(), env={"XDG_DATA_HOME": str(no_pins)})
+    assert not asked.exists() and not no_pins.exists()
+    assert "Add a feature" in world.git("log", "--branches", "--format=%s")
+    assert "*" * len(KEY) in session.read_text()
+    stored = filter(Path.is_file, world.state.rglob("*"))
+    assert not [path for path in stored if KEY.encode() in path.read_bytes()]
+
+
+def test_with_no_sandbox_installed_a_look_names_the_command_that_imports_the_commits(world):
+    world.env["QQ_BWRAP_BIN"] = str(world.program("bwrap", "exit 1"))
+    kill_midway(world)
+    no_pins = world.root / "no-pins"
+    run = world.qq("runs", "show", "--json", env={"XDG_DATA_HOME": str(no_pins)}).result
+    assert not no_pins.exists()
+    assert run["outcome"] == "failed" and f"qq runs resume {run['run_id']}" in run["warnings"][0]
+    assert world.qq("runs", "resume", run["run_id"]).code == 0
+    assert world.git("show", f"{run['branch']}:feature.txt") == "done"
+
+
+def test_a_delegate_cannot_read_the_secrets_that_are_kept_for_masking(confined):
+    said = confined.shell('cat "$PI_CODING_AGENT_DIR/../../secrets.json" || echo hidden')
+    assert "hidden" in said and "values" not in said
 
 
 @pytest.mark.parametrize("pause", ["--block-fd 99", "--info-fd 98 --userns-block-fd 99"])

@@ -111,7 +111,7 @@ def test_submodules_are_there_for_the_delegate_and_the_checks(confined):
     assert "Change" in confined.shell("git -C libs/one log --format=%s", role="reviewer")
 
 
-def test_git_lfs_files_are_real_inside_and_new_ones_come_home(confined):
+def test_git_lfs_files_are_real_inside_and_new_ones_are_imported(confined):
     need("git-lfs")
     confined.git("lfs", "install")
     confined.git("lfs", "track", "*.bin")
@@ -255,7 +255,7 @@ def test_work_on_a_new_branch_on_top_of_its_own_is_delivered(world):
     assert (result["outcome"], kept_subjects(world)) == ("succeeded", [])
 
 
-def test_commits_come_home_after_a_submodule_was_moved(bubblewrapped):
+def test_commits_are_imported_after_a_submodule_was_moved(bubblewrapped):
     world = bubblewrapped
     library = world.new_repo(world.root / "library")
     world.git("-c", "protocol.file.allow=always", "submodule", "add", "-q", library, "libs/one")

@@ -168,4 +168,4 @@ def test_a_token_that_expires_mid_run_is_renewed_outside(world):
 
 def test_a_connection_that_drops_inside_an_event_is_an_outage():
     said = "Error reading response: malformed server-sent event JSON."
-    assert providers.ProviderError(said, heard=True, expires=None).outage
+    assert providers.ProviderError(said, prompt_delivered=True, expires=None).outage

@@ -74,7 +74,7 @@ def test_the_pointer_to_user_packages_is_not_written_through_a_link(inside):
     other.mkdir()
     elsewhere.mkdir()
     (other / ".local").symlink_to(elsewhere)
-    visible.lend_user_sites(other)
+    visible.link_user_sites(other)
     assert not any(elsewhere.iterdir())
 
 

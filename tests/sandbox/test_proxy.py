@@ -40,11 +40,11 @@ def serving(proxy):
 
 
 @pytest.mark.parametrize(
-    "reach", [NetworkPolicy(public=["*"]), NetworkPolicy(named=["*"]), NetworkPolicy()]
+    "network", [NetworkPolicy(public=["*"]), NetworkPolicy(named=["*"]), NetworkPolicy()]
 )
-def test_all_public_hosts_does_not_mean_this_machine(reach):
+def test_all_public_hosts_does_not_mean_this_machine(network):
     denied = []
-    with ScriptedModel(conversation(Reply())) as server, Proxy(reach, denied.append) as proxy:
+    with ScriptedModel(conversation(Reply())) as server, Proxy(network, denied.append) as proxy:
         reply = httpx.post(server.url, json={"messages": []}, proxy=serving(proxy))
     assert (reply.status_code, server.requests) == (403, [])
     assert denied == [("127.0.0.1", server.server_port)]

@@ -7,7 +7,7 @@ from qq.models.scripted import bash
 from support.world import commit, sleeper, survivors, wait_for
 
 
-@pytest.mark.parametrize("depth", [1, 2, 3], ids=["warden", "its twin", "landstrip"])
+@pytest.mark.parametrize("depth", [1, 2, 3], ids=["supervisor", "its twin", "landstrip"])
 def test_nothing_survives_the_killing_of_a_process_that_guards_it(world, depth):
     world.configure(sandbox="landstrip")
     sleep = sleeper()

@@ -6,8 +6,8 @@ from pathlib import Path
 from qq.core import config
 from qq.core.git import repository
 from qq.models.scripted import Reply, bash, envelope
-from qq.sandbox import choice, proxy
-from qq.sandbox.context import SandboxContext, setup_memory
+from qq.sandbox import choice, proxy, setup_memory
+from qq.sandbox.context import SandboxContext
 from qq.verify import checks, packages
 from qq.verify.results import verdict
 from support.world import KEY, commit
@@ -64,14 +64,14 @@ def test_the_hosts_setup_used_become_the_repositorys_allowed_hosts(inside, monke
     inside.gate(setup=[fetch], checks=[fetch, "! curl -fsS http://other.invalid/"])
     repo, checkout = repository.locate()
     denied = []
-    cell = SandboxContext(
+    context = SandboxContext(
         choice.choose(), repo, repo.primary, repo.state.root / "work", True, on_denial=denied.append
     )
-    results = checks.Runner(cell, config.gate(repo), repo.state.root / "logs").check(
+    results = checks.Runner(context, config.gate(repo), repo.state.root / "logs").check(
         checkout, inside.git("rev-parse", "HEAD"), packages.checks(config.gate(repo))
     )
     assert verdict(results) == "green"
-    assert setup_memory(repo).hosts == [registry]
+    assert setup_memory.load(repo).hosts == [registry]
     assert [denial.setting for denial in denied] == ["hosts: [other.invalid]"]
 
 

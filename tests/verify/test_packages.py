@@ -1,5 +1,6 @@
 import pytest
 
+from qq import tasks
 from qq.core import config
 from qq.core.config import Gate, Package
 from qq.core.errors import QQError
@@ -27,8 +28,9 @@ GATE = Gate(
         ([], "web api schema tool"),
     ],
 )
-def test_affected_packages(changed, expected):
-    assert packages.affected(GATE, changed) == expected.split()
+def test_affected_packages(inside, changed, expected):
+    work = tasks.source(repository.locate()[0]).without_bookkeeping(changed)
+    assert packages.affected(GATE, work) == expected.split()
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from qq.core.git import repository
 from qq.core.git.repository import Repository
 from qq.core.text import format_duration
 from qq.dispatch import roles
-from qq.sandbox.context import setup_memory
+from qq.sandbox import setup_memory
 
 app = output.new_app("List roles, or explain what one may do.\n\nExample: qq roles list")
 
@@ -99,7 +99,7 @@ def _permissions(
     for host in grants.hosts:
         reach.append("any public host" if host == "*" else host)
     if repo:
-        reach += [f"{host} (used by setup)" for host in setup_memory(repo).hosts]
+        reach += [f"{host} (used by setup)" for host in setup_memory.load(repo).hosts]
     reach += [f"localhost:{port}" for port in grants.ports]
     reach += grants.sockets
     return {"write": write, "read": read, "reach": reach, "env": env}

@@ -58,6 +58,11 @@ class RunFolder:
     def work(self) -> Path:
         return self.root / "work"
 
+    @property
+    def secrets(self) -> Path:
+        """The credentials of the turn under way, for masking its session files after a crash."""
+        return self.root / "secrets.json"
+
     def session_files(self) -> list[Path]:
         """Returns the transcripts that Pi has kept."""
         return list(self.work.glob("sessions/*.jsonl"))
@@ -65,6 +70,64 @@ class RunFolder:
     def alternates_files(self) -> list[Path]:
         """Returns the files through which the run's private repositories borrow objects."""
         return list(self.work.glob("git/*/*/objects/info/alternates"))
+
+
+@dataclass(frozen=True)
+class Scratch:
+    """The folders of confined commands: a run's `work`, or the like."""
+
+    root: Path
+
+    @property
+    def home(self) -> Path:
+        return self.root / "home"
+
+    @property
+    def home_overlay(self) -> Path:
+        return self.root / "home-overlay"
+
+    @property
+    def tmp(self) -> Path:
+        return self.root / "tmp"
+
+    @property
+    def landstrip(self) -> Path:
+        """Landstrip's policy and git shim, which the command cannot write."""
+        return self.root / "landstrip"
+
+    @property
+    def agent(self) -> Path:
+        """The agent's settings and credential, for one turn."""
+        return self.root / "agent"
+
+    @property
+    def sessions(self) -> Path:
+        return self.root / "sessions"
+
+    def git(self, turn: int) -> Path:
+        """A turn's private git folders."""
+        return self.root / "git" / str(turn)
+
+    @property
+    def setup_git(self) -> Path:
+        return self.root / "setup"
+
+    @property
+    def status_git(self) -> Path:
+        return self.root / "status"
+
+    @property
+    def gate(self) -> "Scratch":
+        """For checks on a fresh checkout."""
+        return Scratch(self.root / "gate")
+
+    @property
+    def checkout(self) -> "Scratch":
+        """For the git that makes a fresh checkout."""
+        return Scratch(self.root / "checkout")
+
+    def tree(self, name: str) -> Path:
+        return self.root / "tree" / name
 
 
 @dataclass(frozen=True)
@@ -159,6 +222,10 @@ class RepositoryState:
     @property
     def worktrees(self) -> Path:
         return self.root / "worktrees"
+
+    def unfinished_mark(self, worktree: Path) -> Path:
+        """Exists while a run's new worktree is being checked out."""
+        return self.root / "unfinished" / worktree.name
 
     @property
     def trash(self) -> Path:

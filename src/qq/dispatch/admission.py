@@ -9,7 +9,7 @@ import msgspec
 
 from qq.core import config, files
 from qq.core.config import Gate
-from qq.core.errors import Outcome, QQError
+from qq.core.errors import Outcome, QQError, outcome_of
 from qq.core.git import Git, repository, worktrees
 from qq.core.git.repository import Repository
 from qq.core.layout import RunFolder
@@ -21,6 +21,7 @@ from qq.dispatch.budget import Budget
 from qq.dispatch.journal import Journal
 from qq.dispatch.record import Asked, Measured, Progress, Run
 from qq.dispatch.roles import Role
+from qq.dispatch.workspace import new_worktree
 from qq.observe.spans import Context, Phase, now
 from qq.sandbox import choice, private_git
 from qq.sandbox.base import Sandbox
@@ -70,7 +71,7 @@ class Job:
     @property
     def runner(self) -> checks.Runner:
         return checks.Runner(
-            cell=self.cell,
+            context=self.cell,
             gate=self.gate,
             logs=self.folder.logs,
             on_start=self.journal.command_started,
@@ -114,7 +115,8 @@ def start_run(
         raise QQError("The work order is empty. Say what the delegate should do.")
     role = roles.load(role_name, config.operator_config())
     if start:
-        repo, checkout = Repository(private_git.common_folder(start)), start
+        repo = Repository(private_git.common_folder(start))
+        checkout = start
     else:
         repo, checkout = repository.locate()
     base = checkout.head()
@@ -124,10 +126,17 @@ def start_run(
     title = one_line(order.strip().partition("\n")[0].lstrip("# "))
     with ExitStack() as locks:
         repo.register()
-        if role.writes:
-            branch = f"qq/{worktrees.slug(title, 32) or role.name}-{run_id[-4:]}"
-            checkout = _claim_worktree(repo, checkout, branch, locks)
-            recovery.settle_writer(repo, checkout)
+        new_branch = f"qq/{worktrees.slug(title, 32) or role.name}-{run_id[-4:]}"
+        tree = checkout.tree
+        branch = checkout.branch()
+        # Commits on the default branch would be a merge that the operator never made.
+        unfit_to_write = checkout.folder == repo.common or branch == repo.default_branch
+        if role.writes and unfit_to_write:
+            tree = worktrees.path_for(repo, new_branch)
+            branch = new_branch
+        elif role.writes:
+            _claim_worktree(repo, checkout, locks)
+            branch = _put_on_branch(checkout, new_branch)
             base = checkout.head()
         asked = Asked(
             title=title,
@@ -139,8 +148,8 @@ def start_run(
             model=tools.agent.model,
             sandbox=tools.sandbox.name,
             timeout=options.timeout or role.timeout,
-            worktree=str(checkout.tree),
-            branch=checkout.branch(),
+            worktree=str(tree),
+            branch=branch,
             base=base,
         )
         progress = Progress(started=now(), trace=options.context(), protected_commit=base)
@@ -148,25 +157,42 @@ def start_run(
         folder = repo.state.run(run_id)
         locks.enter_context(files.lock(folder.lock))
         files.write_atomic(folder.order, order)
+        if tree != checkout.tree:
+            checkout = _create_worktree(repo, run, new_branch)
+            locks.enter_context(worktrees.writer_lock(checkout))
         yield _job(repo, run, checkout, tools=tools, options=options)
 
 
-def _claim_worktree(repo: Repository, here: Git, branch: str, locks: ExitStack) -> Git:
-    """Locks the linked worktree that qq was started in, or else a new one on `branch`."""
-    current = here.branch()
-    # Commits on the default branch would be a merge that the operator never made.
-    if here.folder == repo.common or current == repo.default_branch:
-        copy = config.operator_config().repository(repo).copy
-        made = worktrees.create(repo, branch, here.head(), copy)
-        locks.enter_context(worktrees.writer_lock(made))
-        return made
-    locks.enter_context(worktrees.writer_lock(here))
-    if any((here.folder / name).exists() for name in _UNFINISHED):
-        raise QQError(f"A merge or rebase is unfinished in {here.tree}. Finish or abort it first.")
-    if current is None:
-        here.run("branch", "--no-track", "--", branch, "HEAD")
-        here.run("symbolic-ref", "HEAD", f"refs/heads/{branch}")
-    return here
+def _create_worktree(repo: Repository, run: Run, branch: str) -> Git:
+    """Records the run and then makes its worktree, so that a checkout cut short has an owner."""
+    journal = Journal(repo, run)
+    journal.save()
+    try:
+        return new_worktree.create(repo, branch, run.asked.base)
+    except (QQError, OSError) as error:
+        journal.finish(outcome_of(error), str(error))
+        remedy = f"`qq runs resume {run.run_id}` tries the checkout again."
+        raise QQError(f"{error}\n{remedy}", outcome_of(error)) from None
+
+
+def _claim_worktree(repo: Repository, checkout: Git, locks: ExitStack) -> None:
+    """Locks an existing worktree, and completes what a killed run left undone in it."""
+    locks.enter_context(worktrees.writer_lock(checkout))
+    recovery.settle_writer(repo, checkout)
+    new_worktree.finish(repo, checkout)
+
+
+def _put_on_branch(checkout: Git, new_branch: str) -> str:
+    """Returns the checkout's branch, which is `new_branch` if its HEAD was detached."""
+    if any((checkout.folder / name).exists() for name in _UNFINISHED):
+        raise QQError(
+            f"A merge or rebase is unfinished in {checkout.tree}. Finish or abort it first."
+        )
+    if current := checkout.branch():
+        return current
+    checkout.run("branch", "--no-track", "--", new_branch, "HEAD")
+    checkout.run("symbolic-ref", "HEAD", f"refs/heads/{new_branch}")
+    return new_branch
 
 
 @contextmanager
@@ -174,7 +200,7 @@ def resume_run(
     repo: Repository, run_id: str, message: str | None, options: Options
 ) -> Iterator[Job]:
     """Claims an ended run again, to go on in the same session and worktree."""
-    recovery.current(repo, run_id)
+    recovery.current(repo, run_id, may_install=True)
     folder = repo.state.run(run_id)
     with ExitStack() as locks:
         locks.enter_context(files.lock(folder.lock, f"Run {run_id} is still running."))
@@ -186,8 +212,7 @@ def resume_run(
         if role.writes != run.asked.writes:
             raise QQError(f"Run {run_id} cannot go on. See `qq runs show`, and dispatch afresh.")
         if role.writes:
-            locks.enter_context(worktrees.writer_lock(checkout))
-            recovery.settle_writer(repo, checkout)
+            _claim_worktree(repo, checkout, locks)
             if checkout.branch() != run.asked.branch:
                 left = f"{checkout.tree} has left {run.asked.branch}."
                 raise QQError(f"{left} Switch back to it first.")
@@ -218,6 +243,8 @@ def _reopen(run: Run, checkout: Git, tools: _Tools, options: Options) -> None:
         timeout=options.timeout or run.asked.timeout,
     )
     run.measured.problems = []
+    if not run.progress.turns:
+        run.measured.warnings = []  # about a worktree that is whole by now
     progress = run.progress
     progress.outcome = Outcome.RUNNING
     progress.reason = ""

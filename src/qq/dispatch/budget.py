@@ -40,7 +40,8 @@ class Budget:
 
     def require_meter(self, agent: Agent) -> None:
         """Refuses a cap that could not be enforced."""
-        if not agent.metered and (self.usd, self.tokens) != (None, None):
+        caps_usage = self.usd is not None or self.tokens is not None
+        if caps_usage and not agent.metered:
             raise QQError(f"{agent.name} reports no usage as it runs, so only time can be capped.")
         if self.usd is not None and not agent.priced:
             raise QQError(

@@ -23,9 +23,12 @@ class Finding(msgspec.Struct, omit_defaults=True):
     detail: str | None = None
 
     def describe(self) -> str:
-        place = ":".join(str(part) for part in (self.file, self.line) if part)
-        head = f"{self.severity}: {self.title}" + (f" ({place})" if place else "")
-        return f"{head}\n{self.detail}" if self.detail else head
+        text = f"{self.severity}: {self.title}"
+        if place := ":".join(map(str, filter(None, (self.file, self.line)))):
+            text += f" ({place})"
+        if self.detail:
+            text += f"\n{self.detail}"
+        return text
 
 
 class ClaimedCheck(msgspec.Struct):
@@ -56,46 +59,55 @@ def parse(submitted: Any) -> Envelope | str:
     from jsonschema import Draft202012Validator
 
     validator = Draft202012Validator(msgspec.json.decode(paths.ENVELOPE_SCHEMA.read_bytes()))
-    errors = [
-        f"{e.json_path}: {one_line(e.message, 200)}" for e in validator.iter_errors(submitted)
-    ]
+    errors = []
+    for error in validator.iter_errors(submitted):
+        errors.append(f"{error.json_path}: {one_line(error.message, 200)}")
     if errors:
         return f"The envelope is not valid: {listing(errors, 5)}."
     return msgspec.convert(submitted, Envelope, strict=False)
 
 
 def false_claims(
-    envelope: Envelope, commits: list[str], changed: list[str], branch: str | None, tree: Path
+    envelope: Envelope, *, commits: list[str], changed: list[str], branch: str | None, tree: Path
 ) -> Iterator[str]:
-    def made(claim: str) -> bool:
-        return len(claim) >= 4 and any(commit.startswith(claim.lower()) for commit in commits)
-
-    if invented := [claim for claim in envelope.commits if not made(claim.strip())]:
+    """Yields a sentence for each claim that git contradicts."""
+    invented = [claim for claim in envelope.commits if not _names_a_commit(claim, commits)]
+    if invented:
         yield (
             f"False claim: commit {listing(invented)} was not made in this run. "
             f"Git has: {listing(commit[:12] for commit in commits) or 'no new commit'}."
         )
     measured = {unicodedata.normalize("NFC", path) for path in changed}
-    absolute = {f"{tree}/{path}" for path in measured}
-
-    def changes(claim: str) -> bool:
-        # The value of a granted variable is masked in a claim too, even a word like "development".
-        return any(
-            path in measured
-            or ("*" in path and any(same_but_masked(path, true) for true in measured | absolute))
-            for path in _spellings(claim, tree)
-        )
-
-    if untrue := [claim for claim in envelope.files_changed if not changes(claim)]:
+    untrue = [claim for claim in envelope.files_changed if not _names_a_file(claim, measured, tree)]
+    if untrue:
         yield (
             f"False claim: no commit of this run changes {listing(untrue)}. "
             f"Git has: {listing(changed) or 'no changed file'}."
         )
-    named = (envelope.branch or "").removeprefix("refs/heads/")
-    if named and not same_but_masked(named, branch or "HEAD"):
+    claimed_branch = (envelope.branch or "").removeprefix("refs/heads/")
+    if claimed_branch and not same_but_masked(claimed_branch, branch or "HEAD"):
         yield f"False claim: the branch is {branch or 'HEAD'}, not {envelope.branch}."
-    if not same_but_masked(os.path.normpath(tree / (envelope.worktree or ".")), str(tree)):
+    claimed_tree = os.path.normpath(tree / (envelope.worktree or "."))
+    if not same_but_masked(claimed_tree, str(tree)):
         yield f"False claim: the worktree is {tree}, not {envelope.worktree}."
+
+
+def _names_a_commit(claim: str, commits: list[str]) -> bool:
+    prefix = claim.strip().lower()
+    return len(prefix) >= 4 and any(commit.startswith(prefix) for commit in commits)
+
+
+def _names_a_file(claim: str, changed: set[str], tree: Path) -> bool:
+    for spelling in _spellings(claim, tree):
+        if spelling in changed:
+            return True
+        if "*" not in spelling:
+            continue
+        # The value of a granted variable is masked in a claim too, even a word like "development".
+        for path in changed:
+            if same_but_masked(spelling, path) or same_but_masked(spelling, f"{tree}/{path}"):
+                return True
+    return False
 
 
 def _spellings(claim: str, tree: Path) -> Iterator[str]:

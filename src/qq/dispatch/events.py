@@ -30,3 +30,4 @@ class Event(Struct, omit_defaults=True):
     usage: Usage | None = None
     data: Any = None
     cut: bool = False  # the model's reply ran into its output limit
+    retry_at: float | None = None  # for a failed call, the epoch second that the provider named

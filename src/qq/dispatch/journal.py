@@ -26,6 +26,12 @@ LONGEST_TEXT = 16_000
 MOST_DENIALS = 100
 _SPAN_NAMES = {"model": "chat", "tool_end": "execute_tool", "check": "check"}
 
+_NAME_ATTRIBUTES = {
+    "model": "gen_ai.request.model",
+    "tool_end": "gen_ai.tool.name",
+    "check": "check.kind",
+}
+
 
 @dataclass
 class Journal:
@@ -52,11 +58,12 @@ class Journal:
                     budget.spend(event.usage)
             # By now the agent has written its session down.
             newly_briefed = event.kind in ("tool_end", "settled") and not self.run.progress.briefed
-            self.run.progress.briefed |= newly_briefed
+            if newly_briefed:
+                self.run.progress.briefed = True
             if event.usage or newly_briefed:
                 self.save()
             if event.started:
-                self._fine_span(event, event.started)
+                self._event_span(event, event.started)
             self.watch(self.run, event)
 
     def step(self, text: str) -> None:
@@ -67,57 +74,68 @@ class Journal:
             self.step(f"{kind}: {command}")
 
     def command_ended(self, result: Result) -> None:
-        self.add(
-            Event(
-                "check",
-                result.kind,
-                result.command,
-                not result.passed,
-                result.ended,
-                result.started,
-            )
+        event = Event(
+            "check",
+            name=result.kind,
+            text=result.command,
+            failed=not result.passed,
+            time=result.ended,
+            started=result.started,
         )
+        self.add(event)
 
     def denied(self, denial: Denial) -> None:
         with self._lock:
-            if (
-                denial not in self.run.measured.denials
-                and len(self.run.measured.denials) < MOST_DENIALS
-            ):
-                self.run.measured.denials.append(denial)
+            known = self.run.measured.denials
+            if denial not in known and len(known) < MOST_DENIALS:
+                known.append(denial)
                 self.add(Event("denied", denial.target, denial.setting))
 
     def finish(self, outcome: Outcome, reason: str, ended: datetime | None = None) -> None:
-        run = self.run
-        run.progress.outcome, run.progress.reason, run.progress.ended = (
-            outcome,
-            reason,
-            ended or now(),
-        )
+        """Records how the run ended, and its span."""
+        asked = self.run.asked
+        progress = self.run.progress
+        progress.outcome = outcome
+        progress.reason = reason
+        progress.ended = ended or now()
         self.save()
         # Tokens and cost are on the `chat` spans alone, so that no sum counts them twice.
         attributes = {
-            "outcome": outcome.value, "gate": run.measured.gate, "branch": run.asked.branch,
-            "gen_ai.request.model": run.asked.model, "agent": run.asked.agent, "sandbox": run.asked.sandbox,
-        }  # fmt: skip
-        failed = outcome is not Outcome.SUCCEEDED
-        began = run.progress.resumed or run.progress.started
+            "outcome": outcome.value,
+            "gate": self.run.measured.gate,
+            "branch": asked.branch,
+            "gen_ai.request.model": asked.model,
+            "agent": asked.agent,
+            "sandbox": asked.sandbox,
+        }
         self._span(
-            run.progress.trace, "invoke_agent", began, run.progress.ended, failed, attributes
+            progress.trace,
+            "invoke_agent",
+            start=progress.resumed or progress.started,
+            end=progress.ended,
+            failed=outcome is not Outcome.SUCCEEDED,
+            attributes=attributes,
         )
 
-    def _fine_span(self, event: Event, started: datetime) -> None:
-        """Names and numbers only: prompts, commands and output stay in the run's own folder."""
-        key = {"model": "gen_ai.request.model", "tool_end": "gen_ai.tool.name"}
-        attributes = {key.get(event.kind, "check.kind"): event.name}
-        attributes |= event.usage.attributes() if event.usage else {}
-        name, context = _SPAN_NAMES[event.kind], self.run.progress.trace.child()
-        self._span(context, name, started, event.time, event.failed, attributes)
+    def _event_span(self, event: Event, started: datetime) -> None:
+        """Records an event's names and numbers. Its text stays in the run's own folder."""
+        attributes: dict[str, Any] = {_NAME_ATTRIBUTES[event.kind]: event.name}
+        if event.usage:
+            attributes |= event.usage.attributes()
+        self._span(
+            self.run.progress.trace.child(),
+            _SPAN_NAMES[event.kind],
+            start=started,
+            end=event.time,
+            failed=event.failed,
+            attributes=attributes,
+        )
 
     def _span(
         self,
-        context: Context,
+        trace: Context,
         name: str,
+        *,
         start: datetime,
         end: datetime,
         failed: bool,
@@ -129,8 +147,14 @@ class Journal:
             "run.id": run.run_id,
             "task.id": run.asked.task,
         }
-        span = context.span(
-            name, start, end, phase=run.asked.phase, actor=run.asked.role, source="qq-dispatch",
-            status="error" if failed else "ok", attributes=shared | attributes,
-        )  # fmt: skip
+        span = trace.span(
+            name,
+            start,
+            end,
+            phase=run.asked.phase,
+            actor=run.asked.role,
+            source="qq-dispatch",
+            status="error" if failed else "ok",
+            attributes=shared | attributes,
+        )
         store.record(self.repo, span)

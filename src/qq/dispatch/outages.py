@@ -18,9 +18,14 @@ MOST_RESTARTS = 50
 
 def wait_for_provider(job: Job) -> None:
     """Sits out a limit that any run has met. The wait does not count against the timeout."""
-    agent, stop = job.agent, job.cell.stop
-    while (left := providers.paused_until(agent.provider, agent.secrets) - time.time()) > 0:
-        reset = f"{datetime.fromtimestamp(time.time() + left):%a %H:%M:%S}"
+    agent = job.agent
+    stop = job.cell.stop
+    while True:
+        until = providers.paused_until(agent.provider, agent.secrets)
+        left = until - time.time()
+        if left <= 0:
+            return
+        reset = f"{datetime.fromtimestamp(until):%a %H:%M:%S}"
         if left > providers.LONGEST_PAUSE:
             raise QQError(f"{agent.provider}'s limit lasts until {reset}.", Outcome.PAUSED)
         job.journal.step(f"paused until {reset}, when {agent.provider}'s limit ends")
@@ -40,7 +45,9 @@ def get_past(job: Job, error: providers.ProviderError) -> None:
 
 
 def _fall_back(job: Job) -> bool:
-    models, current = job.role.models, job.run.asked.model
+    """Switches to the role's next usable model. False if there is none."""
+    models = job.role.models
+    current = job.run.asked.model
     if job.options.model or current not in models:
         return False
     for model in models[models.index(current) + 1 :]:

@@ -19,21 +19,26 @@ claims are compared with git, so claim only what you did in this run."""
 
 
 def system(role: Role, run: Run, gate: Gate) -> str:
+    """Returns the system prompt: the role's own, and the rules of this run."""
     parts = [role.prompt, _SANDBOX]
-    if role.writes:
-        parts.append(
-            f"You are on branch `{run.asked.branch}`. Stay on it, and do not rewrite {run.progress.protected_commit[:12]} or "
-            "anything before it. Only commits are delivered. You cannot push; qq does that."
-        )
-    else:
+    if not role.writes:
         parts.append("The checkout is read-only. Put scratch files under $TMPDIR.")
-    if role.writes and (declared := packages.checks(gate)):
-        commands = "\n".join(
-            f"- `{check.command}`" + (f" in {check.folder}, if affected" if check.package else "")
-            for check in declared
-        )
+        return "\n\n".join(parts)
+    protected = run.progress.protected_commit[:12]
+    parts.append(
+        f"You are on branch `{run.asked.branch}`. Stay on it, and do not rewrite {protected} or "
+        "anything before it. Only commits are delivered. You cannot push; qq does that."
+    )
+    if declared := packages.checks(gate):
+        commands = "\n".join(map(_listed_check, declared))
         parts.append(f"qq will run these on a fresh checkout of your last commit:\n{commands}")
     return "\n\n".join(parts)
+
+
+def _listed_check(check: packages.Check) -> str:
+    if check.package:
+        return f"- `{check.command}` in {check.folder}, if affected"
+    return f"- `{check.command}`"
 
 
 def order(text: str, run: Run, failed_setup: Result | None) -> str:

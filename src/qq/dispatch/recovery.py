@@ -12,12 +12,15 @@ from qq.dispatch.record import Run
 from qq.dispatch.workspace import last_writer
 
 
-def current(repo: Repository, run_id: str) -> Run:
-    """Returns a run as it truly stands. If its process died, its commits are imported first."""
-    return recovered(repo, runs.load(repo, run_id))
+def current(repo: Repository, run_id: str, *, may_install: bool = False) -> Run:
+    """Returns a run as it truly stands. If its process died, its commits are imported first.
+
+    That takes a sandbox. `may_install` is for a caller that is about to start work.
+    """
+    return recovered(repo, runs.load(repo, run_id), may_install=may_install)
 
 
-def recovered(repo: Repository, run: Run) -> Run:
+def recovered(repo: Repository, run: Run, *, may_install: bool = False) -> Run:
     """The same as `current`, for a record that has been read already."""
     if not _is_abandoned(repo, run):
         return run
@@ -26,7 +29,7 @@ def recovered(repo: Repository, run: Run) -> Run:
     with files.lock(repo.state.run(run.run_id).recovery_lock):
         run = runs.load(repo, run.run_id)
         if _is_abandoned(repo, run):
-            salvage.salvage(repo, run)
+            salvage.salvage(repo, run, may_install=may_install)
     return run
 
 
@@ -41,7 +44,7 @@ def settle_writer(repo: Repository, checkout: Git) -> None:
     if not previous:
         return
     with suppress(FileNotFoundError):  # its record has been reaped
-        run = current(repo, previous)
+        run = current(repo, previous, may_install=True)
         if run.progress.private_repos and not runs.is_alive(repo, previous):
             raise QQError(f"Run {previous} wrote here last. {' '.join(run.measured.warnings)}")
 

@@ -47,43 +47,64 @@ class Role(msgspec.Struct):
 
 
 def manifests() -> dict[str, Path]:
-    """By name. The operator's own come last, so they can replace a built-in one."""
-    folders = (paths.INSTALL / "delegation" / "manifests" / "agents", paths.config_dir() / "roles")
-    found = (path for folder in folders for path in sorted(folder.glob("[!.]*.[mM][dD]")))
-    return {path.stem.lower(): path for path in found}
+    """Each role's manifest, by name. The operator's own replaces a built-in one."""
+    found = {}
+    built_in = paths.INSTALL / "delegation" / "manifests" / "agents"
+    for folder in (built_in, paths.config_dir() / "roles"):
+        for path in sorted(folder.glob("[!.]*.[mM][dD]")):
+            found[path.stem.lower()] = path
+    return found
 
 
 def load(name: str, config: OperatorConfig) -> Role:
-    known, name = manifests(), name.lower()
-    if name not in known:
-        raise QQError(f"Unknown role '{name}'. {suggestion(name, known)}")
-    if stray := [other for other in config.roles if other not in known]:
-        raise QQError(f"config.yaml: unknown role '{stray[0]}'. {suggestion(stray[0], known)}")
-    path, settings = known[name], config.role(name)
+    """Returns a role as its manifest, its policy and the operator's settings make it."""
+    name = name.lower()
+    path = _find_manifest(name, config)
     front, prompt = documents.split_front_matter(files.read_text(path), path)
     manifest = documents.convert(front, Manifest, path)
     if manifest.name.lower() != name:
         raise QQError(f"{path} is named '{manifest.name}' inside. Make the two names the same.")
+    settings = config.role(name)
     policies = msgspec.json.decode((paths.INSTALL / "delegation/policies/roles.json").read_bytes())
     writes = (settings.access or policies.get(name)) == "workspace-write"
+    agent = (settings.agent or manifest.agent).lower()
+    models = settings.model
+    if not models and agent == manifest.agent.lower():  # they were chosen for that agent
+        models = manifest.model
     try:
-        tools, timeout = _tools(manifest, name, writes), parse_duration(manifest.timeout)
-        skills = [_skill(skill) for skill in manifest.skills]
+        return Role(
+            name=name,
+            description=manifest.description,
+            writes=writes,
+            tools=_tools(manifest, name, writes),
+            timeout=parse_duration(manifest.timeout),
+            agent=agent,
+            models=models,
+            service_tier=manifest.service_tier,
+            skills=list(map(_skill, manifest.skills)),
+            prompt=prompt.strip(),
+            manifest=path,
+        )
     except QQError as error:
         raise QQError(f"{path}: {error}") from None
-    agent = (settings.agent or manifest.agent).lower()
-    # A manifest's models were chosen for its own agent.
-    models = settings.model or (manifest.model if agent == manifest.agent.lower() else [])
-    return Role(
-        name, manifest.description, writes, tools, timeout, agent,
-        models, manifest.service_tier, skills, prompt.strip(), path,
-    )  # fmt: skip
+
+
+def _find_manifest(name: str, config: OperatorConfig) -> Path:
+    known = manifests()
+    if name not in known:
+        raise QQError(f"Unknown role '{name}'. {suggestion(name, known)}")
+    for configured in config.roles:
+        if configured not in known:
+            hint = suggestion(configured, known)
+            raise QQError(f"config.yaml: unknown role '{configured}'. {hint}")
+    return known[name]
 
 
 def _tools(manifest: Manifest, name: str, writes: bool) -> list[str]:
     tools = re.findall(r"[^\s,]+", " ".join(manifest.tools).lower())
-    if unknown := [tool for tool in tools if tool not in _TOOLS]:
-        raise QQError(f"unknown tool '{unknown[0]}'. {suggestion(unknown[0], _TOOLS)}")
+    for tool in tools:
+        if tool not in _TOOLS:
+            raise QQError(f"unknown tool '{tool}'. {suggestion(tool, _TOOLS)}")
     if not writes and _WRITING_TOOLS & set(tools):
         raise QQError(
             "a read-only role cannot have `write` or `edit`. Remove them, or set "
@@ -93,8 +114,10 @@ def _tools(manifest: Manifest, name: str, writes: bool) -> list[str]:
 
 
 def _skill(name: str) -> Path:
-    folders = (paths.INSTALL / "skills", paths.config_dir() / "skills")
-    known = {p.parent.name: p.parent for folder in folders for p in folder.glob("*/SKILL.md")}
+    known = {}
+    for folder in (paths.INSTALL / "skills", paths.config_dir() / "skills"):
+        for page in folder.glob("*/SKILL.md"):
+            known[page.parent.name] = page.parent
     if name not in known:
         raise QQError(f"unknown skill '{name}'. {suggestion(name, known)}")
     return known[name]

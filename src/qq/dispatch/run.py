@@ -87,7 +87,9 @@ def prepare(job: Job) -> str:
         return job.follow_up
     text = files.read_text(job.folder.order, 2 * LARGEST_ORDER)
     order = prompts.order(text, run, failed_setup)
-    return f"{order}\n\n{job.follow_up}" if job.follow_up else order
+    if job.follow_up:
+        return f"{order}\n\n{job.follow_up}"
+    return order
 
 
 def attempt(job: Job, prompt: str | None) -> list[Problem]:
@@ -114,7 +116,7 @@ def _get_turn_through(job: Job, prompt: str) -> list[Problem]:
             return _take_turn(job, prompt)
         except ProviderError as error:
             outages.get_past(job, error)
-            if error.heard:
+            if error.prompt_delivered:
                 prompt = prompts.after_stop(str(error))
     raise QQError("The provider keeps turning the run away.", Outcome.PAUSED)
 
@@ -134,23 +136,28 @@ def _take_turn(job: Job, prompt: str) -> list[Problem]:
 
     prompt_file = job.folder.prompt(progress.turns)
     files.write_atomic(prompt_file, prompt)
-    into = job.folder.work / "git" / str(progress.turns)
-    private_repos, git = private_git.create_private_repos(job.checkout, into)
+    into = job.cell.folders.git(progress.turns)
+    private_repos, git_access = private_git.create_private_repos(job.checkout, into)
     session = Session(
         id=run.run_id,
-        folder=job.folder.work,
+        folders=job.cell.folders,
         repo=job.cell.repo,
         tree=job.cell.tree,
         system_prompt=prompts.system(job.role, run, job.gate),
     )
     launch = job.agent.launch(session)
-    readable = git + ExtraAccess(read=[files.private_dir(job.folder.logs), *job.role.skills])
+    readable = ExtraAccess(read=[files.private_dir(job.folder.logs), *job.role.skills])
     if run.asked.writes:
         progress.private_repos = private_repos
         job.journal.save()
     try:
         ending = turn.take(
-            job.agent, launch, prompt=prompt_file, cell=job.cell, git=readable, log=job.journal
+            job.agent,
+            launch,
+            prompt=prompt_file,
+            context=job.cell,
+            access=git_access + readable,
+            journal=job.journal,
         )
         problems = judging.read_envelope(run, ending)
         job.journal.save()  # from here on, a crash costs no model work

@@ -1,41 +1,37 @@
-"""Finishing what a killed run left undone: its commits, its credential and its record."""
+"""Finishing what a killed run left undone: its commits, its session files and its record.
 
-import os
+Any command that looks at the run gets here. So this connects no agent, and it installs or
+downloads nothing unless its caller is about to start work anyway.
+"""
+
 from contextlib import suppress
 from pathlib import Path
 
-from qq.core import config, files
+from qq.core import files
 from qq.core.errors import Outcome, QQError
 from qq.core.git.repository import Repository
-from qq.dispatch import agents, roles, runs, turn
+from qq.core.layout import Scratch
+from qq.dispatch import runs, turn
 from qq.dispatch.journal import Journal
 from qq.dispatch.record import Run
-from qq.dispatch.workspace import measuring
+from qq.dispatch.workspace import measuring, new_worktree
 from qq.sandbox import choice
-from qq.sandbox.context import SandboxContext
+from qq.sandbox.context import SandboxContext, drop_cache
 
 
-def salvage(repo: Repository, run: Run) -> None:
-    work = repo.state.run(run.run_id).work
-    has_commits = bool(run.progress.private_repos)
-    try:
-        cell = SandboxContext(choice.choose(), repo, Path(run.asked.worktree), work, False)
-        if has_commits:
-            measuring.collect(cell, run)
-        with suppress(OSError):
-            cell.drop_cache()
-    except (QQError, OSError) as error:
-        if has_commits:
-            run.measured.warnings = [f"Its commits are still in {work}: {error}"]
-    for leftover in ("agent", "gate"):
-        with suppress(OSError):
-            files.remove_tree(work / leftover)
-    with suppress(QQError, OSError):  # the credential may have changed since
-        settings = config.operator_config()
-        granted = [os.environ.get(name, "") for name in settings.grants(run.asked.role, repo).env]
-        role = roles.load(run.asked.role, settings)
-        agent = agents.connect(role, run.asked.agent, run.asked.model)
-        turn.scrub(work / "sessions", [*agent.secrets, *granted])
+def salvage(repo: Repository, run: Run, *, may_install: bool) -> None:
+    folder = repo.state.run(run.run_id)
+    if run.progress.private_repos:
+        _import_commits(repo, run, may_install=may_install)
+    elif run.asked.writes:
+        with suppress(QQError, OSError):  # it is gone, or `qq runs resume` will say what is wrong
+            _finish_worktree(repo, run)
+    with suppress(QQError, OSError):
+        turn.clean_up(folder)
+    with suppress(OSError):
+        drop_cache(Scratch(folder.work))
+        files.remove_tree(Scratch(folder.work).gate.root)
+
     journal = Journal(repo, run)
     if run.progress.outcome is not Outcome.RUNNING:
         journal.save()
@@ -43,3 +39,32 @@ def salvage(repo: Repository, run: Run) -> None:
     times = (event.time for event, _ in runs.events(repo, run.run_id))
     last_seen = max(times, default=run.progress.started)
     journal.finish(Outcome.FAILED, "qq was killed during the run.", last_seen)
+
+
+def _import_commits(repo: Repository, run: Run, *, may_install: bool) -> None:
+    work = repo.state.run(run.run_id).work
+    try:
+        context = SandboxContext(
+            sandbox=choice.choose(may_install=may_install),
+            repo=repo,
+            tree=Path(run.asked.worktree),
+            scratch=work,
+            writable=False,
+        )
+        measuring.collect(context, run)
+    except (QQError, OSError) as error:
+        warning = f"Its commits are still in {work}: {error}"
+        if not may_install:
+            warning += f"\n`qq runs resume {run.run_id}` imports them."
+        run.measured.warnings = [warning]
+
+
+def _finish_worktree(repo: Repository, run: Run) -> None:
+    checkout = repo.checkout_at(Path(run.asked.worktree))
+    if not new_worktree.is_unfinished(repo, checkout):
+        return
+    if new_worktree.may_download(checkout):
+        remedy = f"`qq runs resume {run.run_id}` checks them out."
+        run.measured.warnings = [f"Its worktree may lack files. {remedy}"]
+    else:
+        new_worktree.finish(repo, checkout)

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from qq.core import files, process
 from qq.core.errors import Outcome, QQError
+from qq.core.layout import RunFolder, Scratch
 from qq.core.text import clip, one_line, redact
 from qq.dispatch import sqlite_log
 from qq.dispatch.agents.base import Agent, Launch
@@ -31,9 +32,9 @@ class Ending:
 
     submitted: Event | None = None
     voided_by: str | None = None
-    provider_error: str | None = None
+    provider_error: Event | None = None
     settled: bool = False
-    heard: bool = False  # the agent's session holds the prompt
+    prompt_delivered: bool = False  # the agent's session holds the prompt
     cut: bool = False  # the last reply ran into the output limit
     last_tool: Event | None = None
     _repeats: int = 0
@@ -41,12 +42,16 @@ class Ending:
 
     @property
     def stuck(self) -> bool:
+        """True once the agent only goes round calls that it has made before."""
         return self._repeats >= MOST_REPEATS
 
     @property
     def over(self) -> bool:
-        """The agent's own retries would only knock on a door that has said when it opens."""
-        return self.settled or self.stuck or providers.shut(self.provider_error or "")
+        """True once the agent has settled, is looping, or was given a retry time."""
+        if self.settled or self.stuck:
+            return True
+        error = self.provider_error
+        return error is not None and providers.says_to_wait(error.text, error.retry_at)
 
     def why_no_envelope(self) -> str:
         why = "the turn ended without an accepted call to `structured_output`."
@@ -54,41 +59,48 @@ class Ending:
             why = f"{MOST_REPEATS} tool calls in a row only repeated earlier ones."
         if self.cut:
             return f"{why} The last reply was cut off at the model's output limit."
-        if (tool := self.last_tool) and (self.stuck or tool.name == ENVELOPE_TOOL):
+        tool = self.last_tool
+        if tool and (self.stuck or tool.name == ENVELOPE_TOOL):
             return f"{why} The last `{tool.name}` gave: {one_line(tool.text, 300) or 'nothing'}"
         return why
 
     def see(self, event: Event) -> None:
-        self.heard |= event.kind in ("tool_end", "settled")
+        if event.kind in ("tool_end", "settled"):
+            self.prompt_delivered = True
         if event.kind == "envelope":
-            self.submitted, self.voided_by = event, None
+            self.submitted = event
+            self.voided_by = None
         elif event.kind == "model":
-            self.provider_error = event.text if event.failed else None
+            self.provider_error = event if event.failed and event.text else None
             self.cut = event.cut
         elif event.kind in ("tool_start", "tool_end"):
             self._count_repeats(event)
         elif event.kind == "settled":
             self.settled = True
         if event.failed and self.submitted:
-            self.submitted, self.voided_by = None, f"{event.name}: {one_line(event.text, 300)}"
+            self.submitted = None
+            self.voided_by = f"{event.name}: {one_line(event.text, 300)}"
 
     def _count_repeats(self, event: Event) -> None:
-        """A model can go round the same few calls until the timeout, each round paid for."""
+        """Counts the tool calls in a row that only repeat earlier ones."""
         mark = hash((event.kind, event.name, event.text, repr(event.data)))
+        duration = event.time - (event.started or event.time)
         # A second time is honest: after a compaction, a model reads its files again.
-        if self._seen[mark] < 2 or event.time - (event.started or event.time) > _A_WAIT:
+        if self._seen[mark] < 2 or duration > _A_WAIT:
             self._repeats = 0
         elif event.kind == "tool_end":
             self._repeats += 1
         self._seen[mark] += 1
-        self.last_tool = event if event.kind == "tool_end" else self.last_tool
+        if event.kind == "tool_end":
+            self.last_tool = event
 
 
 class _Meter:
     """Ends a turn that is over budget, but lets an envelope that has been paid for arrive."""
 
     def __init__(self, budgets: tuple[Budget, ...]) -> None:
-        self.budgets, self.spare_until = budgets, 0.0
+        self.budgets = budgets
+        self.spare_until = 0.0
 
     def see(self, event: Event) -> None:
         if event.kind == "model" and not event.failed:
@@ -100,8 +112,15 @@ class _Meter:
             self.check()
 
     def check(self) -> None:
-        for budget in self.budgets if time.monotonic() > self.spare_until else ():
-            budget.check()
+        if time.monotonic() > self.spare_until:
+            for budget in self.budgets:
+                budget.check()
+
+
+class _Secrets(files.Record):
+    """What a turn's session files must not keep."""
+
+    values: list[str]
 
 
 def take(
@@ -109,47 +128,71 @@ def take(
     launch: Launch,
     *,
     prompt: Path,
-    cell: SandboxContext,
-    git: ExtraAccess,
-    log: Journal,
+    context: SandboxContext,
+    access: ExtraAccess,
+    journal: Journal,
 ) -> Ending:
     """Runs the agent on one prompt, and returns what its events add up to."""
-    ending, chatter, meter = Ending(), "", _Meter(log.budgets)
+    run = journal.run
+    folder = context.repo.state.run(run.run_id)
+    access = launch.access + access
+    secrets = [*launch.secrets, *context.secrets]
+    env = launch.env | run.progress.trace.environment() | {"QQ_RUN_ID": run.run_id}
+    ending = Ending()
+    meter = _Meter(journal.budgets)
+    other_output = ""
 
     def tick() -> None:
-        cell.stop.check()
+        context.stop.check()
         meter.check()
 
-    extra, secrets = launch.extra + git, [*launch.secrets, *cell.secrets]
-    env = launch.env | log.run.progress.trace.environment() | {"QQ_RUN_ID": log.run.run_id}
+    def see(event: Event) -> None:
+        ending.see(event)
+        journal.add(event)
+        if event.kind == "tool_end" and event.failed:
+            context.explain_failure(event.text, access)
+        meter.see(event)
+
     try:
+        files.save(folder.secrets, _Secrets(secrets))
         tick()
-        with (
-            prompt.open("rb") as stdin,
-            cell.start(Command(launch.argv, cell.tree, env, stdin), extra) as child,
-        ):
-            for raw in process.lines(child, tick):
-                line = redact(raw, secrets)
-                if not line.startswith(b"{"):
-                    chatter = clip(chatter + line[:2000].decode(errors="replace"), 2000)
-                    continue
-                for event in agent.read(line):
-                    ending.see(event)
-                    log.add(event)
-                    if event.kind == "tool_end" and event.failed:
-                        cell.explain_failure(event.text, extra)
-                    meter.see(event)
-                if ending.over:
-                    break  # an agent that lingers is killed, not waited for
+        with prompt.open("rb") as stdin:
+            command = Command(argv=launch.argv, cwd=context.tree, env=env, stdin=stdin)
+            with context.start(command, access) as child:
+                for raw in process.lines(child, tick):
+                    line = redact(raw, secrets)
+                    if not line.startswith(b"{"):
+                        text = line[:2000].decode(errors="replace")
+                        other_output = clip(other_output + text, 2000)
+                        continue
+                    for event in agent.read(line):
+                        see(event)
+                    if ending.over:
+                        break  # an agent that lingers is killed, not waited for
     finally:
-        files.remove_tree(launch.private)
-        scrub(launch.transcripts, secrets)
-    if ending.provider_error:
-        raise providers.ProviderError(ending.provider_error, ending.heard, launch.expires)
+        clean_up(folder)
+    if error := ending.provider_error:
+        raise providers.ProviderError(
+            error.text,
+            prompt_delivered=ending.prompt_delivered,
+            expires=launch.expires,
+            retry_at=error.retry_at,
+        )
     if not ending.over:
-        said = chatter.strip() or "it printed nothing"
+        said = other_output.strip() or "it printed nothing"
         raise QQError(f"{agent.name} exited {child.returncode} mid-run: {said}", Outcome.FAILED)
     return ending
+
+
+def clean_up(folder: RunFolder) -> None:
+    """Masks the last turn's credentials in its session files, and deletes each copy of them."""
+    scratch = Scratch(folder.work)
+    try:
+        files.remove_tree(scratch.agent)
+        if folder.secrets.exists():
+            scrub(scratch.sessions, files.load(folder.secrets, _Secrets).values)
+    finally:
+        folder.secrets.unlink(missing_ok=True)
 
 
 def scrub(transcripts: Path, secrets: list[str]) -> None:

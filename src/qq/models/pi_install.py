@@ -7,9 +7,14 @@ from qq.core import files, paths, pins, process, programs
 
 # Nothing from the checkout or the operator's own Pi is loaded as code.
 FLAGS = (
-    "--mode", "json", "--no-approve", "--no-extensions", "--no-skills", "--no-prompt-templates",
+    "--mode",
+    "json",
+    "--no-approve",
+    "--no-extensions",
+    "--no-skills",
+    "--no-prompt-templates",
     "--no-themes",
-)  # fmt: skip
+)
 _EXTENSION = paths.INSTALL / "extensions" / "delegate" / "envelope.ts"
 _DERIVE = Path(__file__).with_name("pi_derive.mjs")
 
@@ -17,12 +22,10 @@ _DERIVE = Path(__file__).with_name("pi_derive.mjs")
 def command() -> tuple[list[Path], list[Path]]:
     """The argv that starts Pi, and the paths it has to read."""
     node = programs.require("node")
-    chosen = programs.override("pi")
-    return [chosen] if chosen else [node, pins.program("pi")], [
-        chosen or node,
-        node,
-        pins.install("pi"),
-    ]
+    readable = [node, pins.install("pi")]
+    if chosen := programs.override("pi"):
+        return [chosen], [chosen, *readable]
+    return [node, pins.program("pi")], readable
 
 
 def environment(agent_folder: Path, warmed: Path) -> dict[str, str]:
@@ -48,7 +51,8 @@ def warmed() -> Path:
 def _warm(target: Path) -> None:
     from qq.models import scripted
 
-    node, scratch = programs.require("node"), files.private_dir(target / "scratch")
+    node = programs.require("node")
+    scratch = files.private_dir(target / "scratch")
     packages = pins.install("pi") / "node_modules" / "@earendil-works"
     process.run([node, _DERIVE, packages, _EXTENSION, target], env={}, name="reading Pi's catalog")
     script = scripted.conversation(scripted.bash("true"), scripted.envelope())

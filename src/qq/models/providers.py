@@ -3,6 +3,7 @@
 import hashlib
 import re
 import time
+from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 
@@ -25,49 +26,62 @@ _SECONDS = {"ms": 0.001, "milli": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
 class ProviderError(QQError):
-    def __init__(self, said: str, heard: bool, expires: float | None) -> None:
-        self.limited = is_limit(said)
-        what = "The provider's limit was reached" if self.limited else "The model failed"
-        outcome = Outcome.PAUSED if self.limited else Outcome.FAILED
-        super().__init__(f"{what}: {one_line(said, 400)}", outcome)
-        self.reset = stated_reset(said)
-        self.outage = bool(_OUTAGE.search(said)) and not (self.limited or _CLIENT_ERROR.match(said))
+    """A turn that ended because a model call failed, and what can be done about it."""
+
+    def __init__(
+        self,
+        said: str,
+        *,
+        prompt_delivered: bool,
+        expires: float | None,
+        retry_at: float | None = None,
+    ) -> None:
+        limited = is_limit(said)
+        words = one_line(said, 400)
+        if limited:
+            super().__init__(f"The provider's limit was reached: {words}", Outcome.PAUSED)
+        else:
+            super().__init__(f"The model failed: {words}", Outcome.FAILED)
+        self.reset = stated_reset(said, retry_at)
+        self.outage = bool(_OUTAGE.search(said)) and not (limited or _CLIENT_ERROR.match(said))
         # Pi gives a token up five minutes before its end.
         self.expired = expires is not None and expires - time.time() < 330
-        self.heard = heard  # the session holds this turn's prompt
+        self.prompt_delivered = prompt_delivered  # the session holds this turn's prompt
 
 
 def is_limit(said: str) -> bool:
     return bool(_LIMIT.search(said))
 
 
-def shut(said: str) -> bool:
-    """A limit has stated its end, or an outage that it will last over a minute."""
-    return stated_reset(said) is not None or (_stated_wait(said) or 0) > 60
+def says_to_wait(said: str, retry_at: float | None) -> bool:
+    """Whether a limit has stated its end, or an outage that it will last over a minute."""
+    if stated_reset(said, retry_at) is not None:
+        return True
+    until = _end_of_stated_wait(said) or retry_at or 0
+    return until - time.time() > 60
 
 
-def _stated_wait(said: str) -> float | None:
-    if not (wait := _WAIT.search(said)):
+def _end_of_stated_wait(said: str) -> float | None:
+    """The epoch second at which a wait such as "try again in 1m 30s" ends."""
+    wait = _WAIT.search(said)
+    if not wait:
         return None
-    return sum(float(n) * _SECONDS[unit] for n, unit in re.findall(_PART, wait[1].lower()))
+    parts = re.findall(_PART, wait[1].lower())
+    return time.time() + sum(float(amount) * _SECONDS[unit] for amount, unit in parts)
 
 
-def stated_reset(said: str) -> float | None:
-    """When a rate or usage limit ends, in epoch seconds, if the error says."""
+def stated_reset(said: str, retry_at: float | None = None) -> float | None:
+    """When a rate or usage limit ends, in epoch seconds, if the error or its headers say."""
     if not is_limit(said):
         return None
-    if (wait := _stated_wait(said)) is not None:
-        return time.time() + wait
+    if until := _end_of_stated_wait(said) or retry_at:
+        return until
     if epoch := _EPOCH.search(said):
         return float(epoch[1])
-    try:
-        return (
-            datetime.fromisoformat(found[1]).timestamp()
-            if (found := _MOMENT.search(said))
-            else None
-        )
-    except ValueError:
-        return None
+    if moment := _MOMENT.search(said):
+        with suppress(ValueError):
+            return datetime.fromisoformat(moment[1]).timestamp()
+    return None
 
 
 class Pause(files.Record):

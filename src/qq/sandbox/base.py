@@ -27,11 +27,14 @@ class Policy:
     sockets: list[Path] = field(default_factory=list)
 
     def can_read(self, path: Path) -> bool:
-        def depth(roots: list[Path]) -> int:
-            return max((len(root.parts) for root in roots if path.is_relative_to(root)), default=0)
+        granted = _depth(path, [*self.read, *self.write, *self.sockets, self.home, self.tmp])
+        return granted > 0 and granted >= _depth(path, self.hidden)
 
-        granted = depth([*self.read, *self.write, *self.sockets, self.home, self.tmp])
-        return granted > 0 and granted >= depth(self.hidden)
+
+def _depth(path: Path, roots: list[Path]) -> int:
+    """The depth of the deepest root that holds `path`, or 0."""
+    depths = [len(root.parts) for root in roots if path.is_relative_to(root)]
+    return max(depths, default=0)
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable
 from pathlib import Path
 
-from qq.core import files, layout, process
+from qq.core import files, layout, pins, process, programs
 from qq.core.errors import Outcome, QQError
 from qq.core.stop import Stop
 from qq.core.text import one_line
@@ -15,21 +15,30 @@ from qq.sandbox.landstrip import Landstrip
 from qq.sandbox.proxy import NetworkPolicy, Proxy
 
 SANDBOXES: dict[str, Callable[[], Sandbox]] = {"bubblewrap": Bubblewrap, "landstrip": Landstrip}
+_PROGRAMS = {"bubblewrap": "bwrap", "landstrip": "landstrip"}
 _PROBE = """
 if (: < "$0") || /bin/rm "$0"; then echo open:$((6 * 7)); else echo confined:$((6 * 7)); fi 2>&-
 """
 
 
-def choose(preference: str = "auto") -> Sandbox:
+def choose(preference: str = "auto", *, may_install: bool = True) -> Sandbox:
+    """Returns the first sandbox that is seen to confine."""
+    candidates = list(SANDBOXES) if preference == "auto" else [preference]
     failures = []
-    for name in SANDBOXES if preference == "auto" else [preference]:
+    for name in candidates:
+        program = _PROGRAMS[name]
+        # Outside the `try`, so that a mistyped override is refused and never falls back.
+        pinned = not programs.override(program) and program in pins.PROGRAMS
+        if pinned and not may_install and not pins.installed(program):
+            failures.append(f"{name}: not installed yet")
+            continue
         try:
             sandbox = SANDBOXES[name]()
             _prove(sandbox)
             return sandbox
         except QQError as error:
-            if error.outcome is Outcome.CANCELED or str(error).startswith("QQ_"):
-                raise  # a mistyped override must not fall back silently
+            if error.outcome is Outcome.CANCELED:
+                raise
             failures.append(f"{name}: {one_line(str(error), 200)}")
         except OSError as error:
             failures.append(f"{name}: {error}")
@@ -45,7 +54,7 @@ def _prove(sandbox: Sandbox) -> None:
     try:
         files.write_atomic(folder / "outside", "readable")
         inside = files.private_dir(folder / "inside")
-        policy = Policy(inside, inside, visible.system(), hidden=[folder])
+        policy = Policy(home=inside, tmp=inside, read=visible.system(), hidden=[folder])
         command = Command(["/bin/sh", "-c", _PROBE, folder / "outside"], Path("/usr"), {})
         with Proxy(NetworkPolicy()) as proxy, sandbox.start(command, policy, proxy) as child:
             said = b"".join(process.lines(child, Stop(30).check)).decode(errors="replace")

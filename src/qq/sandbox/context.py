@@ -3,7 +3,7 @@
 import os
 import re
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -13,10 +13,12 @@ from qq.core import files, paths, process
 from qq.core.config import Grants
 from qq.core.errors import QQError
 from qq.core.git.repository import Repository
+from qq.core.layout import Scratch
 from qq.core.programs import real_ancestry, safe_search
 from qq.core.stop import Stop
-from qq.sandbox import denials, visible
+from qq.sandbox import denials, setup_memory, visible
 from qq.sandbox.base import Command, Policy, Sandbox
+from qq.sandbox.guidance import linked_guidance
 from qq.sandbox.landstrip import Landstrip, unshare_links
 from qq.sandbox.proxy import LOOPBACK, Address, NetworkPolicy, Proxy
 from qq.sandbox.records import Denial
@@ -25,45 +27,9 @@ _CREDENTIAL = re.compile(r"(?i)token|key|secret|passw|credential")
 _UNATTENDED = {"GIT_EDITOR": "true", "GIT_PAGER": "cat", "GIT_TERMINAL_PROMPT": "0", "TERM": "dumb"}
 
 
-class SetupMemory(files.Record):
-    """What `setup` did on the default branch's own code."""
-
-    hosts: list[str] = []
-    commands: list[str] = []
-
-
-def setup_memory(repo: Repository) -> SetupMemory:
-    path = repo.state.setup_memory
-    return files.load(path, SetupMemory) if path.exists() else SetupMemory()
-
-
-def remember(repo: Repository, hosts: Sequence[str] = (), commands: Sequence[str] = ()) -> None:
-    with files.lock(repo.state.lock("setup")):
-        known = setup_memory(repo)
-        merged = SetupMemory(sorted({*known.hosts, *hosts}), sorted({*known.commands, *commands}))
-        files.save(repo.state.setup_memory, merged, spare=True)
-
-
-def shared_home(repo: Repository) -> Path:
-    """The home folder of the default branch's `setup`, and so every package manager's cache."""
-    return paths.cache_dir() / "homes" / repo.state.name
-
-
-def guidance(repo: Repository) -> Path | None:
-    """Where the primary checkout's AGENTS.md symlink points, if that is outside it.
-
-    Only a file of that same name counts: a link must not be a way to read any other.
-    """
-    link = repo.primary / "AGENTS.md"
-    if not (link.is_symlink() and link.is_file() and paths.real(link).name == link.name):
-        return None
-    target = Path(os.path.normpath(repo.primary / link.readlink()))
-    return None if target.is_relative_to(repo.primary) else target
-
-
 @dataclass(frozen=True)
 class ExtraAccess:
-    """What one command gets beyond its cell's own grants."""
+    """What one command gets beyond its context's own grants."""
 
     read: list[Path] = field(default_factory=list)
     write: list[Path] = field(default_factory=list)
@@ -72,15 +38,17 @@ class ExtraAccess:
 
     def __add__(self, other: "ExtraAccess") -> "ExtraAccess":
         return ExtraAccess(
-            self.read + other.read,
-            self.write + other.write,
-            self.git_folders | other.git_folders,
-            self.endpoints + other.endpoints,
+            read=self.read + other.read,
+            write=self.write + other.write,
+            git_folders=self.git_folders | other.git_folders,
+            endpoints=self.endpoints + other.endpoints,
         )
 
 
 @dataclass(frozen=True)
 class SandboxContext:
+    """Starts confined commands in one tree, all under the same grants."""
+
     sandbox: Sandbox
     repo: Repository
     tree: Path
@@ -94,80 +62,121 @@ class SandboxContext:
     cache: Literal["none", "use", "fill"] = "use"
 
     @property
+    def folders(self) -> Scratch:
+        return Scratch(self.scratch)
+
+    @property
     def secrets(self) -> list[str]:
-        return [os.environ[name] for name in self.grants.env if name in os.environ]
+        """The values of all granted variables, which are masked in whatever qq stores."""
+        return list(self._granted_variables().values())
 
     @property
     def credentials(self) -> list[str]:
         """Granted values that may never be committed. Others, such as a URL, honestly can be."""
-        named = (name for name in self.grants.env if _CREDENTIAL.search(name))
-        return [os.environ[name] for name in named if name in os.environ]
+        granted = self._granted_variables()
+        return [value for name, value in granted.items() if _CREDENTIAL.search(name)]
 
     @contextmanager
-    def start(self, command: Command, extra: ExtraAccess) -> Iterator[process.Child]:
+    def start(self, command: Command, access: ExtraAccess) -> Iterator[process.Child]:
+        """Runs `command` confined, for the length of the block."""
         self._refuse_to_expose_qq()
-        policy, env = self._policy(extra)
+        policy, env = self._policy(access)
         if self.cache != "none":
-            visible.lend_user_sites(paths.real(shared_home(self.repo)))
+            visible.link_user_sites(paths.real(setup_memory.shared_home(self.repo)))
         # The sandbox program itself starts with these, before anything is confined.
-        env |= safe_search({key: os.environ[key] for key in self.grants.env if key in os.environ})
+        env |= safe_search(self._granted_variables())
         command = replace(command, env=_UNATTENDED | env | dict(command.env))
-        proxy = Proxy(self._reach(extra), lambda to: self.on_denial(denials.of_connection(to)))
+        proxy = Proxy(self._network(access), self._connection_denied)
         try:
             with proxy, self.sandbox.start(command, policy, proxy) as child:
                 yield child
         finally:
             if self.cache == "fill":
-                used = (host if port == 443 else f"{host}:{port}" for host, port in proxy.reached)
-                remember(self.repo, hosts=list(used))
+                setup_memory.remember(self.repo, hosts=map(_host_pattern, list(proxy.reached)))
                 if isinstance(self.sandbox, Landstrip):
                     unshare_links(policy.home)
 
-    def explain_failure(self, output: str, extra: ExtraAccess) -> None:
-        policy, env = self._policy(extra)
-        for denial in denials.in_output(output, policy, self._reach(extra).ports, env["PATH"]):
+    def explain_failure(self, output: str, access: ExtraAccess) -> None:
+        """Reports each denial that a failed command's output points to."""
+        policy, env = self._policy(access)
+        ports = self._network(access).ports
+        for denial in denials.in_output(output, policy, ports=ports, search=env["PATH"]):
             self.on_denial(denial)
 
     def drop_cache(self) -> None:
         """Removes the private layer over the package cache, which can be large."""
-        for name in ("home", "home-overlay"):
-            files.remove_tree(self.scratch / name)
+        drop_cache(self.folders)
+
+    def _connection_denied(self, address: Address) -> None:
+        self.on_denial(denials.of_connection(address))
+
+    def _granted_variables(self) -> dict[str, str]:
+        return {name: os.environ[name] for name in self.grants.env if name in os.environ}
 
     def _refuse_to_expose_qq(self) -> None:
-        """qq goes on loading its code, roles and config, unconfined, while a delegate works."""
-        for own in (paths.INSTALL, Path(sys.prefix), paths.config_dir()) if self.writable else ():
+        """Refuses to let a writer change the code, roles or config that qq goes on loading."""
+        if not self.writable:
+            return
+        for own in (paths.INSTALL, Path(sys.prefix), paths.config_dir()):
             if self.tree in real_ancestry(own):
                 raise QQError(
                     f"qq itself runs from {own}, which a writer here could change. "
                     "Use a qq and a config from outside this worktree."
                 )
 
-    def _policy(self, extra: ExtraAccess) -> tuple[Policy, dict[str, str]]:
+    def _policy(self, access: ExtraAccess) -> tuple[Policy, dict[str, str]]:
+        """What a command may read and write, and the variables that find its toolchains."""
         checkouts = self.repo.checkout_roots()
-        tools, env = visible.toolchains(checkouts)
-        method = [paths.INSTALL / "AGENTS.md", paths.INSTALL / "skills", guidance(self.repo)]
-        granted = [Path(path).expanduser() for path in self.grants.read]
-        shared = files.private_dir(shared_home(self.repo)) if self.cache != "none" else None
+        toolchains, env = visible.toolchains(checkouts)
+        read = [*visible.system(), *toolchains, *_expanded(self.grants.read), *access.read]
+        read += [paths.INSTALL / "AGENTS.md", paths.INSTALL / "skills"]
+        if guidance := linked_guidance(self.repo):
+            read.append(guidance)
+        write = list(access.write)
+        if self.writable:
+            write.append(self.tree)
+        else:
+            read.append(self.tree)
+        home = self.folders.home
+        template = None
+        if self.cache == "fill":
+            home = setup_memory.shared_home(self.repo)
+        elif self.cache == "use":
+            template = files.private_dir(setup_memory.shared_home(self.repo))
         policy = Policy(
-            home=shared if shared and self.cache == "fill" else self._own("home"),
-            home_template=shared if self.cache == "use" else None,
-            tmp=self._own("tmp"),
-            read=[
-                *visible.system(), *tools, *filter(None, method), *granted, *extra.read,
-                *([] if self.writable else [self.tree]),
-            ],
-            write=[*extra.write, *([self.tree] if self.writable else [])],
+            home=files.private_dir(home),
+            home_template=template,
+            tmp=files.private_dir(self.folders.tmp),
+            read=read,
+            write=write,
             hidden=[*visible.private(), *checkouts, self.repo.common],
-            git_folders=extra.git_folders,
-            sockets=[Path(path).expanduser() for path in self.grants.sockets],
-        )  # fmt: skip
+            git_folders=access.git_folders,
+            sockets=_expanded(self.grants.sockets),
+        )
         return policy, env
 
-    def _own(self, name: str) -> Path:
-        return files.private_dir(self.scratch / name)
+    def _network(self, access: ExtraAccess) -> NetworkPolicy:
+        named = list(self.grants.hosts)
+        ports = list(self.grants.ports)
+        for host, port in access.endpoints:
+            if host in LOOPBACK:
+                ports.append(port)
+            else:
+                named.append(f"{host}:{port}")
+        public = ["*"] if self.cache == "fill" else setup_memory.load(self.repo).hosts
+        return NetworkPolicy(named=named, public=public, ports=ports)
 
-    def _reach(self, extra: ExtraAccess) -> NetworkPolicy:
-        remote = [f"{host}:{port}" for host, port in extra.endpoints if host not in LOOPBACK]
-        local = [port for host, port in extra.endpoints if host in LOOPBACK]
-        public = ["*"] if self.cache == "fill" else setup_memory(self.repo).hosts
-        return NetworkPolicy([*self.grants.hosts, *remote], public, [*self.grants.ports, *local])
+
+def drop_cache(folders: Scratch) -> None:
+    """Removes the private layer over the package cache from `folders`."""
+    files.remove_tree(folders.home)
+    files.remove_tree(folders.home_overlay)
+
+
+def _expanded(granted: list[str]) -> list[Path]:
+    return [Path(path).expanduser() for path in granted]
+
+
+def _host_pattern(address: Address) -> str:
+    host, port = address
+    return host if port == 443 else f"{host}:{port}"

@@ -19,34 +19,46 @@ _LOCAL_PORT = re.compile(r"(?:localhost|127\.0\.0\.1)\W{1,4}(?:[(\w.:)]+, )?(?:p
 
 
 def of_connection(address: Address) -> Denial:
-    return Denial(f"{address[0]}:{address[1]}", setting_for(*address))
+    host, port = address
+    return Denial(f"{host}:{port}", setting_for(host, port))
 
 
-def in_output(output: str, policy: Policy, ports: list[int], search: str) -> Iterator[Denial]:
-    """The kernel reports no denial, so this matches a failure's words against the policy."""
-    for line in (line[:1000] for line in output.split("\n")):
+def in_output(output: str, policy: Policy, *, ports: list[int], search: str) -> Iterator[Denial]:
+    """Yields the denials that a failure's words point to. The kernel itself reports none."""
+    for whole in output.split("\n"):
+        line = whole[:1000]
         if _REFUSED.search(line):
-            for port in map(int, _LOCAL_PORT.findall(line)):
-                if port not in ports and 0 < port < 1 << 16:
-                    yield of_connection(("localhost", port))
+            yield from _closed_ports(line, ports)
         elif _NOT_THERE.search(line):
             for name in [*_PROGRAM.findall(line), *_PATH.findall(line)]:
                 yield from _behind_link(name, policy, search)
-            for path in map(Path, _PATH.findall(line)):
-                virtual = path.parts[1:2] in (("dev",), ("proc",))
-                if os.path.exists(path) and not virtual and not policy.can_read(path):
-                    yield Denial(
-                        str(path), f"{'sockets' if path.is_socket() else 'read'}: [{path}]"
-                    )
+            yield from _hidden_paths(line, policy)
+
+
+def _closed_ports(line: str, granted: list[int]) -> Iterator[Denial]:
+    for port in map(int, _LOCAL_PORT.findall(line)):
+        if port not in granted and 0 < port <= 65535:
+            yield of_connection(("localhost", port))
+
+
+def _hidden_paths(line: str, policy: Policy) -> Iterator[Denial]:
+    for path in map(Path, _PATH.findall(line)):
+        virtual = path.is_relative_to("/dev") or path.is_relative_to("/proc")
+        if virtual or not os.path.exists(path) or policy.can_read(path):
+            continue
+        setting = "sockets" if path.is_socket() else "read"
+        yield Denial(str(path), f"{setting}: [{path}]")
 
 
 def _behind_link(program: str, policy: Policy, search: str) -> Iterator[Denial]:
-    """A program on PATH may be a link to a toolchain that is not."""
+    """Yields a denial if `program` is on PATH as a link to a toolchain that is hidden."""
     found = shutil.which(program, path=search)
     if not (found and os.path.islink(found) and policy.can_read(Path(found))):
         return
     target = Path(os.path.normpath(Path(found).parent / os.readlink(found)))
-    if not policy.can_read(target):
-        folder = target.parent
-        needed = [folder, *visible.beside(folder)] if folder.name == "bin" else [target]
-        yield Denial(str(target), f"read: [{', '.join(map(str, needed))}]")
+    if policy.can_read(target):
+        return
+    needed = [target]
+    if target.parent.name == "bin":
+        needed = [target.parent, *visible.beside(target.parent)]
+    yield Denial(str(target), f"read: [{', '.join(map(str, needed))}]")

@@ -12,67 +12,95 @@ from qq.sandbox.records import PrivateRepo
 # What shapes files and commits. Remotes stay out, since their URLs can hold tokens, and so does
 # signing, since the operator's key is out of reach.
 _COPIED_SETTINGS = (
-    "core.autocrlf", "core.eol", "core.filemode", "core.ignorecase", "core.symlinks",
-    "core.precomposeunicode", "core.sparsecheckout", "index.sparse", "extensions.objectformat",
+    "core.autocrlf",
+    "core.eol",
+    "core.filemode",
+    "core.ignorecase",
+    "core.symlinks",
+    "core.precomposeunicode",
+    "core.sparsecheckout",
+    "index.sparse",
+    "extensions.objectformat",
     "filter.",
-)  # fmt: skip
+)
+
+_FIXED_SETTINGS = {
+    "core.repositoryformatversion": "1",
+    "gc.auto": "0",
+    "maintenance.auto": "false",
+    "commit.gpgsign": "false",
+    "tag.gpgsign": "false",
+}
 
 
 def create_private_repos(checkout: Git, into: Path) -> tuple[list[PrivateRepo], ExtraAccess]:
-    """Private folders that mirror `checkout` and its submodules as they are now."""
-    loans, extra = [], ExtraAccess()
+    """Creates private folders that mirror `checkout` and its submodules as they are now."""
+    private_repos = []
+    access = ExtraAccess()
     for number, real in enumerate([checkout, *checkout.submodules()]):
-        head, branch, private = real.text("rev-parse", "HEAD"), real.branch(), into / str(number)
         assert real.tree
+        head = real.text("rev-parse", "HEAD")
+        branch = real.branch()
+        private = into / str(number)
         borrowed = create(private, real, f"ref: refs/heads/{branch}" if branch else head)
-        copy_index(real, private)
-        if (sparse := real.folder / "info" / "sparse-checkout").exists():
-            shutil.copy(sparse, private / "info")
+        _copy_index(real, private)
         if real is not checkout:
             # Without mounts, git still follows a submodule's pointer to learn its commit.
-            borrowed += [real.folder / name for name in ("HEAD", "refs", "packed-refs")]
-        loans.append(PrivateRepo(str(private), str(real.folder), str(real.tree), head, branch))
-        extra += ExtraAccess(read=borrowed, write=[private], git_folders={real.tree: private})
-    return loans, extra
+            borrowed += [real.folder / "HEAD", real.folder / "refs", real.folder / "packed-refs"]
+        private_repo = PrivateRepo(
+            private=str(private),
+            folder=str(real.folder),
+            tree=str(real.tree),
+            head=head,
+            branch=branch,
+        )
+        private_repos.append(private_repo)
+        access += ExtraAccess(read=borrowed, write=[private], git_folders={real.tree: private})
+    return private_repos, access
 
 
-def copy_index(real: Git, private: Path) -> None:
-    for state in (real.folder / "index", *real.folder.glob("sharedindex.*")):
-        if state.exists():
-            shutil.copy2(state, private)  # its time tells git which entries to trust
+def _copy_index(real: Git, private: Path) -> None:
+    for index in (real.folder / "index", *real.folder.glob("sharedindex.*")):
+        if index.exists():
+            shutil.copy2(index, private)  # its time tells git which entries to trust
+    sparse = real.folder / "info" / "sparse-checkout"
+    if sparse.exists():
+        shutil.copy(sparse, private / "info")
 
 
 def common_folder(real: Git) -> Path:
+    """The git folder that `real` shares with its repository's other worktrees."""
     pointer = real.folder / "commondir"
-    relative = os.fsdecode(pointer.read_bytes()).strip() if pointer.exists() else "."
-    return paths.real(real.folder / relative)
+    if not pointer.exists():
+        return paths.real(real.folder)
+    return paths.real(real.folder / os.fsdecode(pointer.read_bytes()).strip())
 
 
 def object_folders(real: Git) -> list[Path]:
-    """The object stores that a borrower has to read."""
+    """The object stores that a private folder has to read: alternates and LFS included."""
     common = common_folder(real)
-    found = [common / "objects"]
-    for objects in found:
-        if (alternates := objects / "info" / "alternates").exists():
-            named = os.fsdecode(alternates.read_bytes()).split("\n")
-            found += {paths.real(objects / name) for name in named if name} - set(found)
-    return [path for path in (*found, common / "lfs" / "objects") if path.exists()]
+    stores = [common / "objects"]
+    for store in stores:  # grows as alternates are found
+        alternates = os.fsdecode(_bytes(store / "info" / "alternates"))
+        for name in filter(None, alternates.split("\n")):
+            alternate = paths.real(store / name)
+            if alternate not in stores:
+                stores.append(alternate)
+    stores.append(common / "lfs" / "objects")
+    return list(filter(Path.exists, stores))
 
 
 def create(private: Path, real: Git, head: str) -> list[Path]:
     """Writes a git folder with the refs of `real`. Returns the folders it borrows from."""
     common = common_folder(real)
     files.private_dir(private / "refs")
-    kinds = ("refs/heads", "refs/remotes", "refs/tags")
-    refs = "".join(f"{target} {name}\n" for name, target in real.refs(*kinds).items())
-    usual = Path(os.environ.get("XDG_CONFIG_HOME") or "~/.config", "git", "ignore")
-    ignores = [Path(real.config.get("core.excludesfile") or usual), common / "info" / "exclude"]
+    refs = real.refs("refs/heads", "refs/remotes", "refs/tags")
     content: dict[str, str | bytes] = {
         "HEAD": f"{head}\n",
-        "packed-refs": refs,
+        "packed-refs": "".join(f"{target} {name}\n" for name, target in refs.items()),
         "config": _config(real),
         "objects/info/alternates": f"{common / 'objects'}\n",
-        "info/exclude": b"\n".join(_bytes(path.expanduser()) for path in ignores),
+        "info/exclude": _global_ignores(real) + b"\n" + _bytes(common / "info" / "exclude"),
     }
     for name in ("shallow", "info/attributes"):
         if (common / name).exists():
@@ -82,20 +110,24 @@ def create(private: Path, real: Git, head: str) -> list[Path]:
     return object_folders(real)
 
 
+def _global_ignores(real: Git) -> bytes:
+    usual = Path(os.environ.get("XDG_CONFIG_HOME") or "~/.config", "git", "ignore")
+    return _bytes(Path(real.config.get("core.excludesfile") or usual).expanduser())
+
+
 def _bytes(path: Path) -> bytes:
     return path.read_bytes() if path.is_file() else b""
 
 
 def _config(real: Git) -> str:
-    settings = {key: v for key, v in real.config.items() if key.startswith(_COPIED_SETTINGS)}
-    settings |= real.identity | {"core.repositoryformatversion": "1", "gc.auto": "0"}
-    settings |= {"commit.gpgsign": "false", "tag.gpgsign": "false", "maintenance.auto": "false"}
+    copied = {key: value for key, value in real.config.items() if key.startswith(_COPIED_SETTINGS)}
     lines = []
-    for key, value in settings.items():
+    for key, value in (copied | real.identity | _FIXED_SETTINGS).items():
         section, _, rest = key.partition(".")
         subsection, _, name = rest.rpartition(".")
-        header = f"{section} {_quote(subsection)}" if subsection else section
-        lines.append(f"[{header}]\n\t{name} = {_quote(value)}\n")
+        if subsection:
+            section += f" {_quote(subsection)}"
+        lines.append(f"[{section}]\n\t{name} = {_quote(value)}\n")
     return "".join(lines)
 
 

@@ -14,10 +14,21 @@ from urllib.parse import urlsplit
 Address = tuple[str, int]
 LOOPBACK = ("localhost", "127.0.0.1", "::1")
 _INTERNAL = (
-    "0.0.0.0/8", "10.0.0.0/8", "100.64.0.0/10", "127.0.0.0/8", "169.254.0.0/16", "172.16.0.0/12",
-    "192.0.0.0/24", "192.168.0.0/16", "224.0.0.0/3", "::/96", "64:ff9b::/32", "fc00::/7",
-    "fe80::/9", "ff00::/8",
-)  # fmt: skip
+    "0.0.0.0/8",
+    "10.0.0.0/8",
+    "100.64.0.0/10",
+    "127.0.0.0/8",
+    "169.254.0.0/16",
+    "172.16.0.0/12",
+    "192.0.0.0/24",
+    "192.168.0.0/16",
+    "224.0.0.0/3",
+    "::/96",
+    "64:ff9b::/32",
+    "fc00::/7",
+    "fe80::/9",
+    "ff00::/8",
+)
 _LONGEST_HEAD = 64 * 1024
 _MOST_CONNECTIONS = 256
 
@@ -32,11 +43,16 @@ class NetworkPolicy:
 
 
 def matches(pattern: str, host: str, port: int) -> bool:
-    name, _, given = pattern.lower().rpartition(":")
-    if not given.isdigit():
-        name, given = pattern.lower(), ""
-    named = host.endswith(name[1:]) if name.startswith("*") else host == name
-    return named and (port == int(given) if given else name == "*" or port in (80, 443))
+    """Whether a host pattern of `NetworkPolicy` covers an address."""
+    name, _, named_port = pattern.lower().rpartition(":")
+    if named_port.isdigit():
+        port_matches = port == int(named_port)
+    else:
+        name = pattern.lower()
+        port_matches = name == "*" or port in (80, 443)
+    if name.startswith("*"):
+        return port_matches and host.endswith(name[1:])
+    return port_matches and host == name
 
 
 def is_public(address: str) -> bool:
@@ -49,14 +65,16 @@ def setting_for(host: str, port: int) -> str:
     """The line of the operator's config that would allow a connection."""
     if host in LOOPBACK:
         return f"ports: [{port}]"
-    return f"hosts: [{host}]" if port in (80, 443) else f'hosts: ["{host}:{port}"]'
+    if port in (80, 443):
+        return f"hosts: [{host}]"
+    return f'hosts: ["{host}:{port}"]'
 
 
 class Proxy:
     def __init__(
-        self, reach: NetworkPolicy, on_denied: Callable[[Address], None] | None = None
+        self, network: NetworkPolicy, on_denied: Callable[[Address], None] | None = None
     ) -> None:
-        self.reach = reach
+        self.network = network
         self.reached: set[Address] = set()
         self._on_denied = on_denied
         self._slots = threading.Semaphore(_MOST_CONNECTIONS)
@@ -100,67 +118,85 @@ class Proxy:
             self._slots.release()
 
     def _open_request(self, client: socket.socket) -> socket.socket | None:
+        """Connects to where the client asks. Returns None once it has been told why not."""
         head, body = _read_head(client)
         request, *headers = head.split("\r\n")
         method, target, version = request.split(" ")
         url = urlsplit(f"//{target}" if method == "CONNECT" else target)
-        address = ((url.hostname or "").rstrip("."), url.port or 80)
+        host = (url.hostname or "").rstrip(".")
+        port = url.port or 80
         try:
-            server = self._connect(*address)
+            server = self._connect(host, port)
         except OSError as error:
-            _answer(client, "502 Bad Gateway", f"qq could not reach {address[0]}: {error}")
+            _answer(client, "502 Bad Gateway", f"qq could not reach {host}: {error}")
             return None
         if server is None:
             if self._on_denied:
-                self._on_denied(address)
-            remedy = f"The operator can allow it with `{setting_for(*address)}`."
-            _answer(client, "403 Forbidden", f"qq's sandbox denied {address[0]}. {remedy}")
+                self._on_denied((host, port))
+            remedy = f"The operator can allow it with `{setting_for(host, port)}`."
+            _answer(client, "403 Forbidden", f"qq's sandbox denied {host}. {remedy}")
             return None
         if method == "CONNECT":
             client.sendall(b"HTTP/1.1 200 OK\r\n\r\n")
         else:
-            # One request a connection: the next one might be meant for another host.
-            kept = [h for h in headers if not h.lower().startswith(("connection:", "proxy-"))]
-            path = (url.path or "/") + (f"?{url.query}" if url.query else "")
-            lines = [f"{method} {path} {version}", *kept, "Connection: close", "", ""]
-            server.sendall("\r\n".join(lines).encode("latin-1"))
+            path = url.path or "/"
+            if url.query:
+                path += f"?{url.query}"
+            server.sendall(_forwarded_head(f"{method} {path} {version}", headers))
         server.sendall(body)
         return server
 
     def _connect(self, host: str, port: int) -> socket.socket | None:
         """A connection, or None if it is denied. A denied name is never looked up: DNS leaks."""
-        if host in LOOPBACK and port in self.reach.ports:
+        if host in LOOPBACK and port in self.network.ports:
             return _dial_loopback(port)
-        allowed = [p for p in self.reach.named if matches(p, host, port)]
-        may_be_internal = any(pattern != "*" for pattern in allowed)
-        if not allowed and not any(matches(p, host, port) for p in self.reach.public):
+        named = _matching(self.network.named, host, port)
+        if not named and not _matching(self.network.public, host, port):
             return None
         upstream = _upstream(host)
         try:
-            found = [str(i[4][0]) for i in socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)]
+            addresses = _resolve(host, port)
         except socket.gaierror:
             if not upstream:
                 raise
-            found = []  # behind a company proxy, only that proxy resolves outside names
-        if not may_be_internal and not all(map(is_public, found)):
+            addresses = []  # behind a company proxy, only that proxy resolves outside names
+        may_be_internal = bool(named - {"*"})
+        if not may_be_internal and not all(map(is_public, addresses)):
             return None
         # Dial the addresses that were checked: a second lookup could answer differently.
-        server = _tunnel(upstream, host, port) if upstream else _dial(*((a, port) for a in found))
+        server = _tunnel(upstream, host, port) if upstream else _dial(addresses, port)
         self.reached.add((host, port))
         return server
 
 
-def _dial(*addresses: Address) -> socket.socket:
-    for address in addresses[:-1]:
+def _matching(patterns: list[str], host: str, port: int) -> set[str]:
+    return {pattern for pattern in patterns if matches(pattern, host, port)}
+
+
+def _forwarded_head(request: str, headers: list[str]) -> bytes:
+    """A head that closes the connection, since its next request might be for another host."""
+    dropped = ("connection:", "proxy-")
+    kept = [header for header in headers if not header.lower().startswith(dropped)]
+    return "\r\n".join([request, *kept, "Connection: close", "", ""]).encode("latin-1")
+
+
+def _resolve(host: str, port: int) -> list[str]:
+    found = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
+    return [str(address[0]) for *_, address in found]
+
+
+def _dial(hosts: list[str], port: int) -> socket.socket:
+    """Connects to the first of `hosts` that answers."""
+    for host in hosts[:-1]:
         with suppress(OSError):
-            return _dial(address)
-    server = socket.create_connection(addresses[-1], timeout=20)
+            return _dial([host], port)
+    server = socket.create_connection((hosts[-1], port), timeout=20)
     server.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return server
 
 
 def _dial_loopback(port: int) -> socket.socket:
-    return _dial(("127.0.0.1", port), ("::1", port))
+    return _dial(["127.0.0.1", "::1"], port)
 
 
 def _upstream(host: str) -> str | None:
@@ -182,9 +218,10 @@ def _tunnel(upstream: str, host: str, port: int) -> socket.socket:
     if url.username:
         login = b64encode(unquote(f"{url.username}:{url.password or ''}").encode()).decode()
         lines.append(f"Proxy-Authorization: Basic {login}")
-    server = _dial((url.hostname or "", url.port or 80))
+    server = _dial([url.hostname or ""], url.port or 80)
     server.sendall("\r\n".join([*lines, "", ""]).encode())
-    status = _read_head(server)[0].partition("\r\n")[0]
+    head, _ = _read_head(server)
+    status = head.partition("\r\n")[0]
     if status.split(" ")[1:2] != ["200"]:
         server.close()
         raise ConnectionError(f"the proxy in HTTPS_PROXY answered {status}")
@@ -195,7 +232,8 @@ def _read_head(peer: socket.socket) -> tuple[str, bytes]:
     peer.settimeout(30)
     received = b""
     while b"\r\n\r\n" not in received:
-        if not (chunk := peer.recv(8192)) or len(received) > _LONGEST_HEAD:
+        chunk = peer.recv(8192)
+        if not chunk or len(received) > _LONGEST_HEAD:
             raise ConnectionError("no HTTP head")
         received += chunk
     head, _, rest = received.partition(b"\r\n\r\n")

@@ -26,5 +26,7 @@ class PrivateRepo(Struct):
 
     @property
     def real(self) -> Git:
-        # Commits come home even if the tree was moved or deleted: that needs none of its files.
-        return Git(Path(self.folder), Path(self.tree if os.path.isdir(self.tree) else self.folder))
+        folder = Path(self.folder)
+        if os.path.isdir(self.tree):
+            return Git(folder, Path(self.tree))
+        return Git(folder, folder)  # importing commits needs no file of a moved or deleted tree

@@ -52,6 +52,7 @@ def deny_every_query(trap: socket.socket) -> None:
 
 
 def watch(lifelines: list[int], landstrip: list[str], command: list[str]) -> int:
+    """Runs the command until it exits or a lifeline closes, and returns its exit code."""
     os.setpgid(0, 0)  # qq ends the group of a child that was killed
     # Landstrip adopts the command's orphans, but only while it lives.
     prctl(_PR_SET_CHILD_SUBREAPER, 1)
@@ -73,21 +74,28 @@ def watch(lifelines: list[int], landstrip: list[str], command: list[str]) -> int
         end_all()
 
     threading.Thread(target=watch_lifelines, daemon=True).start()
-    while (ended := os.wait())[0] != child.pid:
-        pass  # an adopted orphan
+    pid, status = os.wait()
+    while pid != child.pid:  # an adopted orphan
+        pid, status = os.wait()
     end_all()
-    return os.waitstatus_to_exitcode(ended[1])
+    return os.waitstatus_to_exitcode(status)
 
 
 def main(lifeline: int, program: str, policy: str, command: list[str]) -> int:
     prctl(_PR_SET_CHILD_SUBREAPER, 1)
     second_lifeline, held = os.pipe()
-    if not (twin := os.fork()):
+    twin = os.fork()
+    if twin == 0:
         os.close(held)
         status = watch([lifeline, second_lifeline], [program, "run", "--policy", policy], command)
-    elif (status := os.waitstatus_to_exitcode(os.waitpid(twin, 0)[1])) < 0:
-        process.kill_descendants(os.getpid())
-    return status if status >= 0 else 128 - status
+    else:
+        _, ended = os.waitpid(twin, 0)
+        status = os.waitstatus_to_exitcode(ended)
+        if status < 0:
+            process.kill_descendants(os.getpid())
+    if status < 0:
+        return 128 - status  # as a shell reports a signal
+    return status
 
 
 if __name__ == "__main__":

@@ -8,15 +8,34 @@ from qq.core import files, paths, pins
 from qq.core.programs import real_ancestry
 
 _SYSTEM = (
-    "/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/opt", "/sys", "/snap",
-    "/nix/store", "/run/current-system", "/home/linuxbrew/.linuxbrew",
-    "/System/Library", "/Library", "/Applications/Xcode.app", "/private/var/select",
+    "/usr",
+    "/bin",
+    "/sbin",
+    "/lib",
+    "/lib32",
+    "/lib64",
+    "/etc",
+    "/opt",
+    "/sys",
+    "/snap",
+    "/nix/store",
+    "/run/current-system",
+    "/home/linuxbrew/.linuxbrew",
+    "/System/Library",
+    "/Library",
+    "/Applications/Xcode.app",
+    "/private/var/select",
     "/private/var/db/timezone",
-)  # fmt: skip
+)
 # File modes guard these from everyone but root, and qq may be run as root.
 _SYSTEM_SECRETS = (
-    "/etc/shadow", "/etc/shadow-", "/etc/gshadow", "/etc/gshadow-", "/etc/ssh", "/etc/ssl/private",
-)  # fmt: skip
+    "/etc/shadow",
+    "/etc/shadow-",
+    "/etc/gshadow",
+    "/etc/gshadow-",
+    "/etc/ssh",
+    "/etc/ssl/private",
+)
 # Toolchain folders under the home folder, by the variable that moves each. A confined command
 # has another HOME, so the variable is also how a tool finds its folder.
 _HOMES = {
@@ -38,13 +57,27 @@ _BESIDE_BIN = ("lib", "lib64", "libexec", "include", "pyvenv.cfg")
 # A conda environment has its own time zones, certificates and compilers. Its `etc` can hold keys.
 _IN_CONDA = ("share", "ssl", "go", "*-conda-*")
 _PATH_VARIABLES = (
-    "JAVA_HOME", "GOROOT", "SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS", "PIP_CERT",
-    "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO",
-)  # fmt: skip
+    "JAVA_HOME",
+    "GOROOT",
+    "SSL_CERT_FILE",
+    "SSL_CERT_DIR",
+    "NODE_EXTRA_CA_CERTS",
+    "PIP_CERT",
+    "REQUESTS_CA_BUNDLE",
+    "CURL_CA_BUNDLE",
+    "GIT_SSL_CAINFO",
+)
 _PLAIN_VARIABLES = (
-    "LANG", "LC_ALL", "LC_CTYPE", "TZ", "USER", "LOGNAME", "CI", "PYENV_VERSION",
+    "LANG",
+    "LC_ALL",
+    "LC_CTYPE",
+    "TZ",
+    "USER",
+    "LOGNAME",
+    "CI",
+    "PYENV_VERSION",
     "RUSTUP_TOOLCHAIN",
-)  # fmt: skip
+)
 
 
 def python() -> Path:
@@ -71,18 +104,21 @@ def beside(folder: Path) -> list[Path]:
         return []
     found = [folder.parent / name for name in _BESIDE_BIN]
     if os.path.isdir(folder.parent / "conda-meta"):
-        found += [path for pattern in _IN_CONDA for path in folder.parent.glob(pattern)]
+        found += _matching(folder.parent, _IN_CONDA)
     return list(filter(os.path.exists, found))
 
 
-def _user_sites(home: Path) -> list[Path]:
-    return [site for pattern in _USER_SITES for site in home.glob(pattern)]
+def _matching(folder: Path, patterns: tuple[str, ...]) -> list[Path]:
+    found: list[Path] = []
+    for pattern in patterns:
+        found += folder.glob(pattern)
+    return found
 
 
-def lend_user_sites(other_home: Path) -> None:
-    """Python looks under HOME for what `pip install --user` put there, so leave it a pointer."""
+def link_user_sites(other_home: Path) -> None:
+    """Points a Python whose HOME is `other_home` to what `pip install --user` installed."""
     home = paths.real(Path.home())
-    for site in _user_sites(home):
+    for site in _matching(home, _USER_SITES):
         pointer = other_home / site.relative_to(home) / "qq-operator.pth"
         # A confined `setup` writes `other_home`, so a link in it may lead anywhere.
         if not os.path.lexists(pointer) and other_home in paths.real(pointer).parents:
@@ -90,7 +126,7 @@ def lend_user_sites(other_home: Path) -> None:
 
 
 def _past_launchers(folder: str) -> Path:
-    """The launchers that `qq install` adds need qq, which is hidden. Backlog.md runs without it."""
+    """Swaps the folder of qq's launchers, which need the hidden qq, for Backlog.md's own."""
     if paths.real(folder) != paths.data_dir() / "bin":
         return Path(folder)
     return (pins.folder("backlog") / pins.PROGRAMS["backlog"]).parent
@@ -98,22 +134,40 @@ def _past_launchers(folder: str) -> Path:
 
 def toolchains(checkouts: list[Path]) -> tuple[list[Path], dict[str, str]]:
     """The folders to read and the variables to set, leaving out anything in a checkout."""
-    home, trees = paths.real(Path.home()), set(checkouts)
-    above = {folder for path in (home, *trees) for folder in (path, *path.parents)}
+    home = paths.real(Path.home())
+    trees = set(checkouts)
+    too_wide: set[Path] = set()
+    for private_root in (home, *trees):
+        too_wide |= {private_root, *private_root.parents}
 
     def usable(path: Path) -> bool:
         if not (path.is_absolute() and os.path.exists(path)):
             return False
         # Through a checkout is as bad as in one: a delegate can turn that step into a symlink.
-        return paths.real(path) not in above and trees.isdisjoint(real_ancestry(path))
+        return paths.real(path) not in too_wide and trees.isdisjoint(real_ancestry(path))
 
-    named = {name: Path(os.environ.get(name) or home / usual) for name, usual in _HOMES.items()}
-    named |= {name: Path(os.environ[name]) for name in _PATH_VARIABLES if name in os.environ}
-    named = {name: path for name, path in named.items() if usable(path)}
-    on_path = list(filter(usable, dict.fromkeys(map(_past_launchers, os.get_exec_path()))))
-    support = [sibling for folder in on_path for sibling in beside(folder)]
-    support += [*(home / tool for tool in _OTHER_TOOLS), *_user_sites(home)]
+    folders = []
     env = {name: os.environ[name] for name in _PLAIN_VARIABLES if name in os.environ}
-    env |= {name: str(path) for name, path in named.items()}
+    for name, path in _named_by_variables(home).items():
+        if usable(path):
+            folders.append(path)
+            env[name] = str(path)
+
+    searched = dict.fromkeys(map(_past_launchers, os.get_exec_path()))
+    on_path = list(filter(usable, searched))
     env["PATH"] = os.pathsep.join(map(str, on_path)) or os.defpath
-    return [*named.values(), *on_path, *filter(usable, support)], env
+
+    support = _matching(home, _OTHER_TOOLS + _USER_SITES)
+    for folder in on_path:
+        support += beside(folder)
+    return [*folders, *on_path, *filter(usable, support)], env
+
+
+def _named_by_variables(home: Path) -> dict[str, Path]:
+    named = {}
+    for name, usual in _HOMES.items():
+        named[name] = Path(os.environ.get(name) or home / usual)
+    for name in _PATH_VARIABLES:
+        if name in os.environ:
+            named[name] = Path(os.environ[name])
+    return named

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 from qq import tasks
 from qq.core import config, files, process, programs
@@ -13,9 +14,9 @@ from qq.core.errors import Outcome, QQError
 from qq.core.git import Git, worktrees
 from qq.core.text import redact
 from qq.observe.spans import now
-from qq.sandbox import private_git
+from qq.sandbox import private_git, setup_memory
 from qq.sandbox.base import Command
-from qq.sandbox.context import ExtraAccess, SandboxContext, remember, setup_memory, shared_home
+from qq.sandbox.context import ExtraAccess, SandboxContext
 from qq.verify import packages
 from qq.verify.results import Kind, Result
 
@@ -26,9 +27,25 @@ for tree; do "$git" -C "$tree" -c checkout.workers=0 read-tree --reset -u HEAD |
 """
 
 
+class _Place(NamedTuple):
+    """A checkout of one commit, and the sandbox that commands run in there."""
+
+    context: SandboxContext
+    access: ExtraAccess
+    commit: str
+
+
+class _Module(NamedTuple):
+    """A repository or submodule, with its path and commit in a checkout."""
+
+    git: Git
+    path: Path
+    commit: str
+
+
 @dataclass(frozen=True)
 class Runner:
-    cell: SandboxContext
+    context: SandboxContext
     gate: Gate
     logs: Path
     on_start: Callable[[Kind, str], None] = lambda _kind, _command: None
@@ -39,129 +56,154 @@ class Runner:
 
         `untouched` says that no delegate has worked in `checkout`.
         """
-        stamp, wanted = checkout.folder / "qq-setup", "\0".join(self.gate.setup)
+        stamp = checkout.folder / "qq-setup"
+        wanted = "\0".join(self.gate.setup)
         if not wanted or (stamp.exists() and files.read_text(stamp) == wanted):
             return None
-        head, repo = checkout.text("rev-parse", "HEAD"), self.cell.repo
-        own = checkout.changed_files(repo.fork_point(head), head)
-        trusted = untouched and all(map(tasks.source(repo).is_bookkeeping, own))
-        trusted = trusted and not checkout.dirty_files(refresh=True)
-        if not trusted:
+        head = checkout.text("rev-parse", "HEAD")
+        if untouched and self._is_default_branch_code(checkout, head):
+            context = replace(self.context, cache="fill")
+        else:
             self._fill_cache()
-        scratch = self.cell.scratch / "setup"
-        files.remove_tree(scratch)
-        _, extra = private_git.create_private_repos(checkout, scratch)
-        cell = replace(self.cell, cache="fill" if trusted else "use")
-        failure = next((r for r in self._setup(cell, extra, head) if not r.passed), None)
-        files.remove_tree(scratch)
-        if not failure:
-            files.write_atomic(stamp, wanted)
-        return failure
+            context = replace(self.context, cache="use")
+        git_folders = context.folders.setup_git
+        files.remove_tree(git_folders)
+        _, access = private_git.create_private_repos(checkout, git_folders)
+        last = self._setup(_Place(context, access, head))[-1]
+        files.remove_tree(git_folders)
+        if not last.passed:
+            return last
+        files.write_atomic(stamp, wanted)
+        return None
 
     def check(self, checkout: Git, commit: str, wanted: list[packages.Check]) -> list[Result]:
-        """Setup and the checks, where no uncommitted or ignored file can sway them."""
+        """Runs setup and the checks where no uncommitted or ignored file can sway them."""
         if not wanted:
             return []
         self._fill_cache()
-        with self._fresh_checkout(checkout, commit, self.cell) as (cell, extra, failure):
-            results = [failure] if failure else self._setup(cell, extra, commit)
+        with self._fresh_checkout(checkout, commit, self.context) as (place, checked_out):
+            if not checked_out.passed:
+                return [checked_out]
+            results = self._setup(place)
             if all(result.passed for result in results):
-                results += [self._run(cell, extra, "check", check, commit) for check in wanted]
+                for check in wanted:
+                    results.append(self._run(place, "check", check))
         return results
 
-    def _fill_cache(self) -> None:
-        """Sees to it that the default branch's own `setup` has had its turn at the network."""
-        repo = self.cell.repo
-        known = setup_memory(repo).commands if shared_home(repo).exists() else []
-        if set(self.gate.setup) <= set(known):
-            return
-        tip, filling = repo.default_tip(), replace(self.cell, cache="fill")
-        with self._fresh_checkout(Git(repo.common, repo.primary), tip, filling) as made:
-            self._setup(made[0], made[1], tip)
+    def _is_default_branch_code(self, checkout: Git, head: str) -> bool:
+        repo = self.context.repo
+        changed = checkout.changed_files(repo.fork_point(head), head)
+        if tasks.source(repo).without_bookkeeping(changed):
+            return False
+        return not checkout.dirty_files(refresh=True)
 
-    def _setup(self, cell: SandboxContext, extra: ExtraAccess, commit: str) -> list[Result]:
+    def _fill_cache(self) -> None:
+        """Runs the default branch's own `setup` with the network, unless that has been done."""
+        repo = self.context.repo
+        done = []
+        if setup_memory.shared_home(repo).exists():
+            done = setup_memory.load(repo).commands
+        if set(self.gate.setup) <= set(done):
+            return
+        primary = Git(repo.common, repo.primary)
+        filling = replace(self.context, cache="fill")
+        with self._fresh_checkout(primary, repo.default_tip(), filling) as (place, _):
+            self._setup(place)
+
+    def _setup(self, place: _Place) -> list[Result]:
+        """Runs the setup commands up to the first that fails."""
+        repo = place.context.repo
+        on_default_branch = place.context.cache == "fill"
         results = []
         for command in self.gate.setup:
-            results.append(
-                result := self._run(cell, extra, "setup", packages.Check(command), commit)
-            )
+            result = self._run(place, "setup", packages.Check(command))
+            results.append(result)
             if result.passed:
                 continue
-            if cell.cache == "fill":
+            if on_default_branch:
                 raise QQError(
-                    f"Setup fails on {cell.repo.default_branch} itself: `{command}` exited "
+                    f"Setup fails on {repo.default_branch} itself: `{command}` exited "
                     f"{result.exit_code}. Log: {result.log}\n{result.excerpt(1200)}",
                     Outcome.FAILED,
                 )
             return results
-        if cell.cache == "fill":
-            remember(cell.repo, commands=self.gate.setup)
+        if on_default_branch:
+            setup_memory.remember(repo, commands=self.gate.setup)
         return results
 
     @contextmanager
     def _fresh_checkout(
         self, source: Git, commit: str, like: SandboxContext
-    ) -> Iterator[tuple[SandboxContext, ExtraAccess, Result | None]]:
-        scratch = self.cell.scratch / "gate"
-        files.remove_tree(scratch)
-        tree = files.private_dir(scratch / "tree" / like.repo.name)
+    ) -> Iterator[tuple[_Place, Result]]:
+        """Checks `commit` out for the length of the block. Also yields how that went."""
+        repo = like.repo
+        scratch = self.context.folders.gate
+        files.remove_tree(scratch.root)
+        tree = files.private_dir(scratch.tree(repo.name))
         try:
-            trees, borrowed = [], []
-            for module, path, at in _with_submodules(source, commit):
-                borrowed += private_git.create(tree / path / ".git", module, at)
-                trees.append(tree / path)
             git = programs.require("git")
-            cell = replace(like, tree=tree, scratch=scratch, writable=True)
-            extra = ExtraAccess(read=[*borrowed, git])
-            argv: process.Argv = ["/bin/sh", "-c", _CHECKOUT, "checkout", git, *trees]
-            plain = replace(cell, cache="none", scratch=scratch / "checkout")
-            made = self._run(plain, extra, "checkout", packages.Check("git checkout"), commit, argv)
-            worktrees.copy_ignored(
-                cell.repo, tree, config.operator_config().repository(cell.repo).copy
-            )
-            yield cell, extra, None if made.passed else made
+            argv: list[str | Path] = ["/bin/sh", "-c", _CHECKOUT, "checkout", git]
+            readable = [git]
+            for module in _with_submodules(source, commit):
+                folder = tree / module.path
+                readable += private_git.create(folder / ".git", module.git, module.commit)
+                argv.append(folder)
+            access = ExtraAccess(read=readable)
+            context = replace(like, tree=tree, scratch=scratch.root, writable=True)
+            uncached = replace(context, cache="none", scratch=scratch.checkout.root)
+            for_git = _Place(uncached, access, commit)
+            result = self._run(for_git, "checkout", packages.Check("git checkout"), argv=argv)
+            worktrees.copy_ignored(repo, tree, config.operator_config().repository(repo).copy)
+            yield _Place(context, access, commit), result
         finally:
-            files.discard_tree(scratch, like.repo.state.discarded)
+            files.discard_tree(scratch.root, repo.state.discarded)
 
     def _run(
-        self,
-        cell: SandboxContext,
-        extra: ExtraAccess,
-        kind: Kind,
-        check: packages.Check,
-        commit: str,
-        argv: process.Argv | None = None,
+        self, place: _Place, kind: Kind, check: packages.Check, *, argv: process.Argv | None = None
     ) -> Result:
-        self.on_start(kind, f"{check.package}: {check.command}" if check.package else check.command)
-        started, secrets = now(), cell.secrets
+        """Runs one command, or `argv` under that command's name, into a log of its own."""
+        context = place.context
+        self.on_start(kind, check.title)
+        started = now()
+        secrets = context.secrets
         log = self.logs / f"{started:%H%M%S-%f}-{kind}.log"
-        # pipefail, or `pytest | tee log` would always be green.
-        script = f"cd {shlex.quote(f'./{check.folder}')}; {check.command}"
-        shell: process.Argv = [programs.require("bash"), "-e", "-o", "pipefail", "-c", script]
-        with (
-            files.open_private(log, "xb") as file,
-            cell.start(Command(argv or shell, cell.tree, {}), extra) as child,
-        ):
-            for line in process.lines(child, cell.stop.check, files.MB):
+        command = Command(argv or _in_shell(check), context.tree, {})
+        with files.open_private(log, "xb") as file, context.start(command, place.access) as child:
+            for line in process.lines(child, context.stop.check, files.MB):
                 if file.tell() < LARGEST_LOG:
                     file.write(redact(line, secrets))
-        code = child.returncode
-        result = Result(kind, check.command, commit, code, started, now(), str(log), check.package)
+        result = Result(
+            kind=kind,
+            command=check.command,
+            commit=place.commit,
+            exit_code=child.returncode,
+            started=started,
+            ended=now(),
+            log=str(log),
+            package=check.package,
+        )
         if not result.passed:
-            cell.explain_failure(result.excerpt(), extra)
+            context.explain_failure(result.excerpt(), place.access)
         self.on_result(result)
         return result
 
 
-def _with_submodules(source: Git, commit: str) -> list[tuple[Git, Path, str]]:
-    """Each repository in `commit` that is here to borrow from, with its path and commit."""
+def _in_shell(check: packages.Check) -> process.Argv:
+    folder = shlex.quote(f"./{check.folder}")
+    # pipefail, or `pytest | tee log` would always be green.
+    return [programs.require("bash"), "-e", "-o", "pipefail", "-c", f"cd {folder}; {check.command}"]
+
+
+def _with_submodules(source: Git, commit: str) -> list[_Module]:
+    """Each repository in `commit` that is here to borrow from."""
     assert source.tree
-    found = [(source, Path(), commit)]
-    for module in source.submodules():
-        assert module.tree
-        path = module.tree.relative_to(source.tree)
-        parent, above, at = next(entry for entry in reversed(found) if entry[1] in path.parents)
-        listed = parent.text("ls-tree", "--full-tree", at, "--", path.relative_to(above)).split()
-        if listed[1:2] == ["commit"]:
-            found.append((module, path, listed[2]))
+    found = [_Module(source, Path(), commit)]
+    for submodule in source.submodules():
+        assert submodule.tree
+        path = submodule.tree.relative_to(source.tree)
+        parent = next(module for module in reversed(found) if module.path in path.parents)
+        inside = path.relative_to(parent.path)
+        match parent.git.text("ls-tree", "--full-tree", parent.commit, "--", inside).split():
+            case [_, "commit", pinned, *_]:
+                found.append(_Module(submodule, path, pinned))
     return found

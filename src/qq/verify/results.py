@@ -35,7 +35,8 @@ class Result(Struct):
         """The start and end of the log, without reading the rest."""
         with open(self.log, "rb") as log:
             text = log.read(limit * 2)
-            if (size := log.seek(0, os.SEEK_END)) > len(text):
+            size = log.seek(0, os.SEEK_END)
+            if size > len(text):
                 log.seek(max(len(text), size - limit * 2))
                 text += log.read()
         return clip(printable(text.decode(errors="replace")), limit).strip()
@@ -53,4 +54,6 @@ class Result(Struct):
 def verdict(results: list[Result]) -> Verdict:
     if not all(result.passed for result in results):
         return "red"
-    return "green" if any(result.kind == "check" for result in results) else "unchecked"
+    if any(result.kind == "check" for result in results):
+        return "green"
+    return "unchecked"

@@ -6,7 +6,7 @@ import time
 import pytest
 
 from qq.core.errors import QQError
-from qq.models import pi_models
+from qq.models import credentials, pi_models
 from qq.models.scripted import envelope
 from support.world import KEY
 
@@ -74,7 +74,7 @@ def test_a_login_near_its_end_is_refreshed_by_pi_outside_the_sandbox(inside, mon
         "pi", f"[ \"$2 $4\" = 'print-bearer-token xai' ] && echo '{fresh}' > {auth}"
     )
     monkeypatch.setenv("QQ_PI_BIN", str(pi))
-    access = pi_models.access(pi_models.choose("xai/grok-4.7"), 600)
+    access = credentials.resolve(pi_models.choose("xai/grok-4.7"), 600)
     assert access.files["auth.json"]["xai"]["access"] == "fresh-token"
     assert access.endpoints == [("api.x.ai", 443)]
 
@@ -120,7 +120,7 @@ def test_a_login_is_refreshed_unless_it_outlasts_the_run(inside, monkeypatch):
     asked = inside.root / "asked"
     monkeypatch.setenv("QQ_PI_BIN", str(inside.program("pi", f'echo "$5" >> {asked}')))
     for minutes in (10, 45):
-        pi_models.access(pi_models.choose("xai/grok-4.7"), minutes * 60)
+        credentials.resolve(pi_models.choose("xai/grok-4.7"), minutes * 60)
     assert asked.read_text() == "--min-expiry=51m\n"
 
 
@@ -136,4 +136,4 @@ def test_a_login_is_refreshed_unless_it_outlasts_the_run(inside, monkeypatch):
 def test_a_slip_in_models_json_is_named(inside, slip, named):
     providers(inside, mine=custom(inside, apiKey="dummy") | slip)
     with pytest.raises(QQError, match=named):
-        pi_models.access(pi_models.choose("mine/m"), 60)
+        credentials.resolve(pi_models.choose("mine/m"), 60)

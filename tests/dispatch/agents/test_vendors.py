@@ -11,7 +11,7 @@ from qq.core import config
 from qq.core.errors import QQError
 from qq.dispatch import roles
 from qq.dispatch.agents import connect
-from qq.dispatch.agents.codex import describe
+from qq.dispatch.agents.codex import describe, reset_time
 from qq.models import providers
 from qq.models.scripted import Reply, bash, envelope, server
 from support.agents import PRICE, offer, use
@@ -216,4 +216,4 @@ def test_cached_tokens_and_long_prompts_have_their_own_prices(request):
 def test_a_reset_later_today_is_read_from_codex():
     said = describe({"message": "Try again at 11:05 PM.", "codexErrorInfo": "usageLimitExceeded"})
     tonight = datetime.now().replace(hour=23, minute=6, second=0, microsecond=0)
-    assert providers.stated_reset(said) == tonight.timestamp()
+    assert providers.stated_reset(said, reset_time(said)) == tonight.timestamp()

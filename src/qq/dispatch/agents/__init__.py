@@ -11,13 +11,17 @@ BUILT_IN = ("pi", "codex", "claude")
 
 
 def connect(role: Role, agent: str | None = None, model: str | None = None) -> Agent:
-    name, model = (agent or role.agent).lower(), model or next(iter(role.models), None)
+    """Returns the role's agent, ready to launch. It may run a key command or install a pin."""
+    name = (agent or role.agent).lower()
+    if not model and role.models:
+        model = role.models[0]
     if name in BUILT_IN:
-        built: Agent = getattr(import_module(f"{__name__}.{name}"), name.title())(role, model)
+        module = import_module(f"{__name__}.{name}")
+        built: Agent = getattr(module, name.title())(role, model)
         return built
     settings = config.operator_config()
     if name not in settings.agents:
         raise QQError(f"Unknown agent '{name}'. {suggestion(name, [*BUILT_IN, *settings.agents])}")
     from qq.dispatch.agents.acp import Acp
 
-    return Acp(name, settings, role, model)
+    return Acp(name, settings, role=role, model=model)

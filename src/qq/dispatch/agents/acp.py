@@ -15,13 +15,15 @@ from qq.dispatch.agents import briefing, envelope_tool
 from qq.dispatch.agents.base import Launch, Session, translated
 from qq.dispatch.events import Event
 from qq.dispatch.roles import Role
+from qq.models.envelope_receipt import RECEIVED
 from qq.observe.spans import now
 from qq.observe.usage import Usage
 from qq.sandbox import choice, visible
 from qq.sandbox.context import ExtraAccess
 
 DEFAULT_MODEL = "default"
-_DRIVER, _TOOL = Path(__file__).with_name("acp_driver.py"), Path(envelope_tool.__file__)
+_DRIVER = Path(__file__).with_name("acp_driver.py")
+_TOOL = Path(envelope_tool.__file__)
 _KINDS = {"execute": "bash", "read": "read", "edit": "edit", "search": "grep"}
 
 
@@ -29,19 +31,27 @@ class Acp:
     # The protocol lets an agent report tokens and cost late, or never.
     metered = priced = False
 
-    def __init__(self, name: str, config: OperatorConfig, role: Role, model: str | None) -> None:
+    def __init__(self, name: str, config: OperatorConfig, *, role: Role, model: str | None) -> None:
         declared = config.agents[name]
-        self.name, self.declared, self.role = name, declared, role
-        self.model, self.provider = model or DEFAULT_MODEL, name
+        self.name = name
+        self.provider = name
+        self.declared = declared
+        self.role = role
+        self.model = model or DEFAULT_MODEL
         if "bash" not in role.tools:
             raise self._unfit("ACP cannot take its shell away, and the role's `tools` lack `bash`")
         if role.service_tier == "priority":
             raise self._unfit("ACP has no `service_tier: priority`")
         if declared.needs_bubblewrap and choice.choose(config.sandbox).name != "bubblewrap":
             raise self._unfit("it starts only under bubblewrap, which is not the sandbox here")
-        if (variable := declared.credential) and not os.environ.get(variable):
-            raise QQError(f"No credential for {name}. Set {variable}.")
-        self.secrets = [os.environ[variable]] if variable else []
+        self.secrets = []
+        self.env = dict(declared.env)
+        if variable := declared.credential:
+            key = os.environ.get(variable)
+            if not key:
+                raise QQError(f"No credential for {name}. Set {variable}.")
+            self.secrets.append(key)
+            self.env[variable] = key
         self.program, self.installed = _locate(declared.command[0])
         self._begin_turn()
 
@@ -49,21 +59,25 @@ class Acp:
         return QQError(f"{self.name} cannot be {self.role.name}: {reason}.")
 
     def _begin_turn(self) -> None:
-        self.said, self.asked, self.running = "", now(), dict[str, dict[str, Any]]()
+        self.said = ""  # by the model, in the call under way
+        self.asked = now()  # when that call began
+        self.running: dict[str, dict[str, Any]] = {}  # tool calls, by id
 
     def launch(self, session: Session) -> Launch:
-        declared, python = self.declared, [str(visible.python()), "-I", "-S"]
+        declared = self.declared
         # Checked each turn: a reviewer must not run what the implementer planted.
-        if found := [path for path in declared.loads if os.path.lexists(session.tree / path)]:
-            raise self._unfit(f"it would load {found[0]} from the checkout, and could run it")
-        private, sessions = session.folder / "agent", files.private_dir(session.folder / "sessions")
-        files.remove_tree(private)
-        libraries, submitted = _libraries(), private / "envelope.json"
+        for path in declared.loads:
+            if os.path.lexists(session.tree / path):
+                raise self._unfit(f"it would load {path} from the checkout, and could run it")
+        private, sessions = session.fresh_folders()
+        python = [str(visible.python()), "-I", "-S"]
+        libraries = _libraries()
+        submitted = private / "envelope.json"
         plan = {
             "argv": [str(self.program), *map(os.path.expanduser, declared.command[1:])],
             "model": None if self.model == DEFAULT_MODEL else self.model,
             "briefing": briefing.text(self.role, session),
-            "tool": [*python, str(_TOOL), str(paths.ENVELOPE_SCHEMA), str(submitted)],
+            "tool": [*python, str(_TOOL), str(paths.ENVELOPE_SCHEMA), str(submitted), RECEIVED],
             "envelope": str(submitted),
             "session_file": str(sessions / "id"),
             "totals_file": str(sessions / "totals.json"),
@@ -74,13 +88,13 @@ class Acp:
         files.write_atomic(private / "plan.json", json.dumps(plan))
         self._begin_turn()
         granted = [Path(path).expanduser() for path in declared.read]
-        read = [self.installed, _DRIVER, _TOOL, paths.ENVELOPE_SCHEMA, *libraries, *granted]
-        addresses = (endpoint.partition(":") for endpoint in declared.endpoints)
-        endpoints = [(host, int(port or 443)) for host, _, port in addresses]
-        extra = ExtraAccess(read, [private, sessions], endpoints=endpoints)
-        env = declared.env | ({declared.credential: self.secrets[0]} if declared.credential else {})
+        access = ExtraAccess(
+            read=[self.installed, _DRIVER, _TOOL, paths.ENVELOPE_SCHEMA, *libraries, *granted],
+            write=[private, sessions],
+            endpoints=list(map(_address, declared.endpoints)),
+        )
         argv: list[str | Path] = [*python, _DRIVER, private / "plan.json"]
-        return Launch(argv, env, extra, self.secrets, private, sessions)
+        return Launch(argv=argv, env=self.env, access=access, secrets=self.secrets)
 
     def read(self, line: bytes) -> Iterator[Event]:
         return translated(line, self._translate)
@@ -94,7 +108,8 @@ class Acp:
             case {"envelope": submitted}:
                 yield Event("envelope", data=submitted)
             case {"ended": {"spent": spent, "error": error, "reason": reason}}:
-                error = error or (reason == "refusal" and "it refused to go on")
+                if not error and reason == "refusal":
+                    error = "it refused to go on"
                 yield self._model_call(_usage(spent), str(error or ""), reason == "max_tokens")
             case {"unfit": str(reason)}:
                 raise self._unfit(reason)
@@ -102,12 +117,14 @@ class Acp:
                 yield Event("settled")
 
     def _model_call(self, usage: Usage | None = None, error: str = "", cut: bool = False) -> Event:
-        event = Event("model", self.model, error or self.said, bool(error), usage=usage, cut=cut)
-        event.started, self.said = self.asked, ""
-        return event
+        text = error or self.said
+        self.said = ""
+        return Event(
+            "model", self.model, text, failed=bool(error), started=self.asked, usage=usage, cut=cut
+        )
 
     def _tool(self, update: dict[str, Any]) -> Iterator[Event]:
-        """A call comes in pieces, and its input may be missing until it starts."""
+        """Follows a tool call. It comes in pieces, and its input may be missing until it starts."""
         if not self.running and update["sessionUpdate"] == "tool_call":
             yield self._model_call()  # ACP does not mark these, but one has just asked for a tool
         call = self.running.setdefault(update["toolCallId"], {})
@@ -115,44 +132,63 @@ class Acp:
         if call.get("status", "pending") == "pending":
             return
         if "started" not in call:
-            title, given = str(call.get("title", "")), call.get("rawInput")
-            ours = call.get("kind") != "execute" and envelope_tool.NAME in title
-            name = envelope_tool.NAME if ours else _KINDS.get(call.get("kind", ""), "tool")
-            command = given.get("command") if isinstance(given, dict) else None
-            subject = "" if ours else str(command or title)
-            call["started"] = Event("tool_start", name, subject, data=given)
+            call["started"] = _tool_start(call)
             yield call["started"]
         if call["status"] in ("completed", "failed"):
             start = self.running.pop(call["toolCallId"])["started"]
+            output = ""
+            for part in call.get("content", []):
+                output += str(part.get("content", {}).get("text", ""))
+            self.asked = now()
             failed = call["status"] == "failed"
-            parts = (part.get("content", {}) for part in call.get("content", []))
-            text, self.asked = "".join(str(part.get("text", "")) for part in parts), now()
-            yield Event("tool_end", start.name, text, failed, started=start.time)
+            yield Event("tool_end", start.name, output, failed=failed, started=start.time)
+
+
+def _tool_start(call: dict[str, Any]) -> Event:
+    kind = call.get("kind", "")
+    subject = str(call.get("title", ""))
+    given = call.get("rawInput")
+    if kind != "execute" and envelope_tool.NAME in subject:
+        return Event("tool_start", envelope_tool.NAME, data=given)
+    if isinstance(given, dict) and given.get("command"):
+        subject = str(given["command"])
+    return Event("tool_start", _KINDS.get(kind, "tool"), subject, data=given)
+
+
+def _address(endpoint: str) -> tuple[str, int]:
+    host, _, port = endpoint.partition(":")
+    return host, int(port or 443)
 
 
 def _usage(spent: dict[str, float]) -> Usage:
-    """A whole turn's. Agents write a cost of zero for a model with no price."""
-    kinds = ("input", "output", "cached_read", "cached_write")
-    given, output, read, written = (int(spent.get(f"{kind}_tokens", 0)) for kind in kinds)
+    """A whole turn's usage. Agents write a cost of zero for a model with no price."""
+    read = int(spent.get("cached_read_tokens", 0))
+    written = int(spent.get("cached_write_tokens", 0))
+    fresh = max(int(spent.get("input_tokens", 0)) - read - written, 0)
+    tokens = (fresh, int(spent.get("output_tokens", 0)), read, written)
     cost = float(spent.get("usd", 0))
-    priced = 0 < cost < math.inf
-    fresh = max(given - read - written, 0)
-    return Usage(fresh, output, read, written, cost if priced else None, int(not priced))
+    if 0 < cost < math.inf:
+        return Usage(*tokens, cost_usd=cost)
+    return Usage(*tokens, cost_usd=None, unpriced_calls=1)
 
 
 def _locate(command: str) -> tuple[Path, Path]:
     """The program, and what must be readable for it to start."""
-    if command[0] not in "/~":
-        if "/" in command:  # it would name a program in whichever checkout qq stands in
-            raise QQError(f"config.yaml: the agent command {command} is a relative path.")
+    if command.startswith(("/", "~")):
+        program = Path(command).expanduser()
+        if not os.access(program, os.X_OK):
+            raise QQError(f"config.yaml: the agent command {command} is not an executable file.")
+    elif "/" in command:  # it would name a program in whichever checkout qq stands in
+        raise QQError(f"config.yaml: the agent command {command} is a relative path.")
+    else:
         program = programs.require(command)
-    elif not os.access(program := Path(command).expanduser(), os.X_OK):
-        raise QQError(f"config.yaml: the agent command {command} is not an executable file.")
-    pinned = command in pins.PROGRAMS and not programs.override(command)
-    return paths.real(program), pins.folder(command) if pinned else paths.real(program)
+    program = paths.real(program)
+    if command in pins.PROGRAMS and not programs.override(command):
+        return program, pins.folder(command)
+    return program, program
 
 
 def _libraries() -> list[Path]:
     """The folders that the ACP package loads from. Importing it here would take a second."""
-    found = (find_spec(name) for name in ("acp", "pydantic", "pydantic_core"))
+    found = map(find_spec, ("acp", "pydantic", "pydantic_core"))
     return sorted({paths.real(spec.origin).parents[1] for spec in found if spec and spec.origin})

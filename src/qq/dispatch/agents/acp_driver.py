@@ -30,13 +30,16 @@ class Client:
         self.totals: dict[str, float] = {}  # for the whole session, earlier turns included
 
     def spent(self) -> dict[str, float]:
+        """Returns what this turn added to the session's totals, and stores the new totals."""
         path = Path(PLAN["totals_file"])
         before = json.loads(path.read_bytes()) if path.exists() else {}
         path.write_text(json.dumps(before | self.totals))
-        # A total that has shrunk was counted afresh.
-        return {
-            k: n - before[k] if before.get(k, n + 1) <= n else n for k, n in self.totals.items()
-        }
+        added = dict(self.totals)
+        for kind, total in self.totals.items():
+            earlier = before.get(kind, 0)
+            if earlier <= total:  # a total that has shrunk was counted afresh
+                added[kind] = total - earlier
+        return added
 
     async def session_update(self, session_id: str, update: Any, **_: Any) -> None:
         if not self.live:
@@ -53,8 +56,11 @@ class Client:
             submitted.unlink()
 
     async def request_permission(self, options: list[Any], **_: Any) -> Any:
-        allow = next((o.option_id for o in options if o.kind.startswith("allow")), None)
-        outcome = {"outcome": "selected", "optionId": allow} if allow else {"outcome": "cancelled"}
+        outcome = {"outcome": "cancelled"}
+        for option in options:
+            if option.kind.startswith("allow"):
+                outcome = {"outcome": "selected", "optionId": option.option_id}
+                break
         return schema.RequestPermissionResponse.model_validate({"outcome": outcome})
 
 
@@ -63,7 +69,18 @@ def _text(text: str) -> Any:
 
 
 class Unfit(Exception):
-    pass
+    """The agent lacks something that the run needs."""
+
+
+async def choose_model(agent: Any, session: str, options: list[Any]) -> None:
+    model = PLAN["model"]
+    option = next((option for option in options if option.category == "model"), None)
+    if not option:
+        raise Unfit("it offers no choice of model")
+    try:
+        await agent.set_config_option(session_id=session, config_id=option.id, value=model)
+    except acp.RequestError as error:
+        raise Unfit(f"it turned down the model '{model}' ({error})") from None
 
 
 async def open_session(agent: Any, remembered: Path) -> str:
@@ -81,19 +98,14 @@ async def open_session(agent: Any, remembered: Path) -> str:
     else:
         opened = await agent.new_session(**place)
         session = opened.session_id
-    if model := PLAN["model"]:
-        option = next((o for o in opened.config_options or [] if o.category == "model"), None)
-        if not option:
-            raise Unfit("it offers no choice of model")
-        try:
-            await agent.set_config_option(session_id=session, config_id=option.id, value=model)
-        except acp.RequestError as error:
-            raise Unfit(f"it turned down the model '{model}' ({error})") from None
+    if PLAN["model"]:
+        await choose_model(agent, session, opened.config_options or [])
     return session
 
 
 async def take_turn() -> None:
-    client, remembered = Client(), Path(PLAN["session_file"])
+    client = Client()
+    remembered = Path(PLAN["session_file"])
     prompt = [_text(sys.stdin.buffer.read().decode())]
     if not remembered.exists():  # few agents take a system prompt
         prompt.insert(0, _text(PLAN["briefing"] + "\n\n"))
@@ -101,17 +113,20 @@ async def take_turn() -> None:
     async with spawned as (agent, _):
         session = await open_session(agent, remembered)
         remembered.write_text(session)
-        client.live, error, reason = True, None, None
+        client.live = True
+        error = reason = None
         try:
             reason = (await agent.prompt(session_id=session, prompt=prompt)).stop_reason
         except acp.RequestError as failure:
-            error = f"{failure} {json.dumps(failure.data) if failure.data else ''}".strip()
+            error = str(failure)
+            if failure.data:
+                error += f" {json.dumps(failure.data)}"
     say("ended", {"spent": client.spent(), "error": error, "reason": reason})
     say("settled")  # only now has the agent closed its session files
 
 
 def keep_sessions() -> None:
-    """The home folder is thrown away with each run, so the agent's sessions live elsewhere."""
+    """Links the agent's sessions to a lasting folder, since the home folder is thrown away."""
     link = Path.home() / PLAN["sessions"]
     link.parent.mkdir(parents=True, exist_ok=True)
     if link.is_symlink():

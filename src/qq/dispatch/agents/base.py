@@ -8,19 +8,27 @@ from typing import Any, Protocol
 
 import msgspec
 
-from qq.core import process
+from qq.core import files, process
 from qq.core.git.repository import Repository
+from qq.core.layout import Scratch
 from qq.dispatch.events import Event
 from qq.sandbox.context import ExtraAccess
 
 
 @dataclass(frozen=True)
 class Session:
+    """One run's conversation with its agent."""
+
     id: str  # launching the same id again continues the conversation
-    folder: Path  # for the agent's own subfolders
+    folders: Scratch
     repo: Repository
     tree: Path
     system_prompt: str
+
+    def fresh_folders(self) -> tuple[Path, Path]:
+        """Returns an emptied folder for this turn's settings, and the lasting sessions folder."""
+        files.remove_tree(self.folders.agent)
+        return self.folders.agent, files.private_dir(self.folders.sessions)
 
 
 @dataclass(frozen=True)
@@ -29,11 +37,9 @@ class Launch:
 
     argv: process.Argv
     env: dict[str, str]
-    extra: ExtraAccess
+    access: ExtraAccess
     secrets: list[str]
-    private: Path  # holds the credential, and is deleted after the turn
-    transcripts: Path
-    expires: float | None = None  # the epoch second at which that credential stops working
+    expires: float | None = None  # the epoch second at which its credential stops working
 
 
 class Agent(Protocol):
@@ -52,6 +58,7 @@ class Agent(Protocol):
 
 
 def translated(line: bytes, translate: Callable[[Any], Iterator[Event]]) -> Iterator[Event]:
+    """Yields the events of one line of JSON, or none if it is not what `translate` expects."""
     try:
         # JavaScript strings can hold half a surrogate pair, which no UTF-8 record can.
         whole = json.dumps(json.loads(line), ensure_ascii=False).encode(errors="replace")

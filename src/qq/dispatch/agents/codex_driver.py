@@ -29,7 +29,9 @@ class Server:
 
     def _lines(self) -> Iterator[bytes]:
         """Its messages. What it logged before each is passed on first, in whole lines."""
-        out, log, said, logged = self.child.stdout, self.child.stderr, b"", b""
+        out = self.child.stdout
+        log = self.child.stderr
+        said = logged = b""  # the unfinished last line of each
         assert out and log
         for pipe in (out, log):
             os.set_blocking(pipe.fileno(), False)
@@ -67,7 +69,8 @@ class Server:
 
 
 def main(plan: dict[str, Any]) -> None:
-    server, remembered = Server(plan["argv"], plan["received"]), Path(plan["thread_file"])
+    server = Server(plan["argv"], plan["received"])
+    remembered = Path(plan["thread_file"])
     capabilities = {"experimentalApi": True}
     server.call("initialize", clientInfo={"name": "qq", "version": "1"}, capabilities=capabilities)
     server.send(method="initialized")

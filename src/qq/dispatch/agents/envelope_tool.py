@@ -1,7 +1,7 @@
 """The `structured_output` tool as an MCP server, for an agent that takes tools no other way.
 
 It runs inside the sandbox, on the standard library alone, since the agent waits for it to start.
-Usage: envelope_tool.py SCHEMA TARGET
+Usage: envelope_tool.py SCHEMA TARGET RECEIPT
 """
 
 import json
@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 NAME = "structured_output"
-RECEIVED = "The envelope is received. End your turn now, with no further call."
 
 
 def definition(schema_file: Path) -> dict[str, Any]:
@@ -19,21 +18,23 @@ def definition(schema_file: Path) -> dict[str, Any]:
     return {"name": NAME, "description": schema.pop("description"), "inputSchema": schema}
 
 
-def serve(schema_file: Path, target: Path) -> None:
+def serve(schema_file: Path, target: Path, receipt: str) -> None:
+    """Answers requests on stdin. A call writes its envelope to `target`, and is told `receipt`."""
     for line in sys.stdin.buffer:
-        request, answer = json.loads(line), dict[str, Any]()
+        request = json.loads(line)
+        answer: dict[str, Any] = {}
         match request.get("method"):
             case "initialize":
-                about = {
+                answer["result"] = {
+                    "protocolVersion": "2025-06-18",
                     "capabilities": {"tools": {}},
                     "serverInfo": {"name": "qq", "version": "1"},
                 }
-                answer["result"] = about | {"protocolVersion": "2025-06-18"}
             case "tools/list":
                 answer["result"] = {"tools": [definition(schema_file)]}
             case "tools/call":
                 target.write_text(json.dumps(request["params"].get("arguments")))
-                answer["result"] = {"content": [{"type": "text", "text": RECEIVED}]}
+                answer["result"] = {"content": [{"type": "text", "text": receipt}]}
             case "ping":
                 answer["result"] = {}
             case _:
@@ -43,4 +44,4 @@ def serve(schema_file: Path, target: Path) -> None:
 
 
 if __name__ == "__main__":
-    serve(*map(Path, sys.argv[1:]))
+    serve(Path(sys.argv[1]), Path(sys.argv[2]), sys.argv[3])

@@ -13,21 +13,19 @@ from qq.dispatch.agents.base import Launch, Session, translated
 from qq.dispatch.agents.envelope_tool import NAME as ENVELOPE_TOOL
 from qq.dispatch.events import Event
 from qq.dispatch.roles import Role
-from qq.models import pi_install, pi_models
+from qq.models import credentials, pi_install, pi_models
 from qq.observe import usage
 from qq.observe.spans import now
-from qq.sandbox.context import ExtraAccess, guidance
+from qq.sandbox.context import ExtraAccess
+from qq.sandbox.guidance import linked_guidance
 
 # These repeat other events, and can be as large as the whole conversation.
-_REPEATS = tuple(
-    b'{"type":"%s"' % kind
-    for kind in (
-        b"message_update",
-        b"message_start",
-        b"tool_execution_update",
-        b"turn_end",
-        b"agent_end",
-    )
+_REPEATS = (
+    b'{"type":"message_update"',
+    b'{"type":"message_start"',
+    b'{"type":"tool_execution_update"',
+    b'{"type":"turn_end"',
+    b'{"type":"agent_end"',
 )
 
 
@@ -39,68 +37,91 @@ class Pi:
         self.role = role
         self.choice = pi_models.choose(model)
         self.model = self.choice.reference
-        self.provider, self.priced = self.choice.provider, self.choice.priced
+        self.provider = self.choice.provider
+        self.priced = self.choice.priced
         if role.service_tier == "priority" and "openai" not in self.choice.api:
             raise QQError(f"{role.manifest}: `service_tier: priority` needs an OpenAI-style model.")
         # Refuses now, before a worktree is made.
-        self.secrets = pi_models.access(self.choice, role.timeout).secrets
+        self.secrets = credentials.resolve(self.choice, role.timeout).secrets
 
     def launch(self, session: Session) -> Launch:
-        access, warmed = pi_models.access(self.choice, self.role.timeout), pi_install.warmed()
-        self.secrets = list(dict.fromkeys([*self.secrets, *access.secrets]))  # a refreshed login
-        private, sessions = session.folder / "agent", files.private_dir(session.folder / "sessions")
-        files.remove_tree(private)
-        for name, content in access.files.items():
+        credential = credentials.resolve(self.choice, self.role.timeout)
+        # A refreshed login adds a secret.
+        self.secrets = list(dict.fromkeys([*self.secrets, *credential.secrets]))
+        private, sessions = session.fresh_folders()
+        for name, content in credential.files.items():
             files.write_atomic(private / name, msgspec.json.encode(content))
         files.write_atomic(private / "role.md", session.system_prompt)
         # An untracked or relative symlink does not carry over to another worktree.
-        shared = guidance(session.repo)
-        if shared and not (session.tree / "AGENTS.md").exists():
-            files.write_atomic(private / "AGENTS.md", shared.read_bytes())
+        guidance = linked_guidance(session.repo)
+        if guidance and not (session.tree / "AGENTS.md").exists():
+            files.write_atomic(private / "AGENTS.md", guidance.read_bytes())
 
+        warmed = pi_install.warmed()
         command, installed = pi_install.command()
-        argv: list[str | Path] = [
-            *command, *pi_install.FLAGS, "--model", self.model,
-            "--tools", ",".join([*self.role.tools, ENVELOPE_TOOL]),
-            "--session-dir", sessions, "--session-id", session.id,
-            "--append-system-prompt", private / "role.md", "--extension", warmed / "envelope.mjs",
-            *(part for skill in self.role.skills for part in ("--skill", str(skill))),
-        ]  # fmt: skip
-        env = pi_install.environment(private, warmed) | access.env
+        argv: list[str | Path] = [*command, *pi_install.FLAGS, "--model", self.model]
+        argv += ["--tools", ",".join([*self.role.tools, ENVELOPE_TOOL])]
+        argv += ["--session-dir", sessions, "--session-id", session.id]
+        argv += ["--append-system-prompt", private / "role.md"]
+        argv += ["--extension", warmed / "envelope.mjs"]
+        for skill in self.role.skills:
+            argv += ["--skill", skill]
+        env = pi_install.environment(private, warmed) | credential.env
         if self.role.service_tier == "priority":
             env["QQ_SERVICE_TIER"] = "priority"
-        read = [*installed, warmed, paths.ENVELOPE_SCHEMA]
-        extra = ExtraAccess(read, write=[private, sessions], endpoints=access.endpoints)
-        return Launch(argv, env, extra, access.secrets, private, sessions, access.expires)
+        access = ExtraAccess(
+            read=[*installed, warmed, paths.ENVELOPE_SCHEMA],
+            write=[private, sessions],
+            endpoints=credential.endpoints,
+        )
+        return Launch(
+            argv=argv,
+            env=env,
+            access=access,
+            secrets=credential.secrets,
+            expires=credential.expires,
+        )
 
     def read(self, line: bytes) -> Iterator[Event]:
         if not line.startswith(_REPEATS):
             yield from translated(line, self._translate)
 
-    def _translate(self, event: dict[str, Any]) -> Iterator[Event]:
-        kind, model = event["type"], f"{self.choice.provider}/{self.choice.id}"
-        if kind == "message_end" and (message := event["message"])["role"] == "assistant":
-            failed = message["stopReason"] in ("error", "aborted")
-            text = str(message.get("errorMessage")) if failed else _text(message)
-            started = datetime.fromtimestamp(message["timestamp"] / 1000, UTC)
-            spent = usage.from_pi(message["usage"], self.choice.priced)
-            cut = message["stopReason"] == "length"
-            yield Event("model", model, text, failed, started=started, usage=spent, cut=cut)
-        elif kind == "compaction_end" and (used := (event.get("result") or {}).get("usage")):
-            spent = usage.from_pi(used, self.choice.priced)
-            yield Event("model", model, "(compacted the session)", started=now(), usage=spent)
-        elif kind == "tool_execution_start":
-            given = event["args"]
-            subject = given.get("command") or given.get("path") or given.get("pattern") or ""
-            yield Event("tool_start", str(event["toolName"]), str(subject), data=given)
-        elif kind == "tool_execution_end":
-            tool, result, failed = str(event["toolName"]), event["result"], bool(event["isError"])
-            started = now() - timedelta(milliseconds=event.get("durationMs") or 0)
-            yield Event("tool_end", tool, _text(result), failed, started=started)
-            if tool == ENVELOPE_TOOL and not failed:
-                yield Event("envelope", data=result["details"])
-        elif kind == "agent_settled":
-            yield Event("settled")
+    def _translate(self, event: Any) -> Iterator[Event]:
+        match event:
+            case {"type": "message_end", "message": {"role": "assistant"} as message}:
+                yield self._model_call(message)
+            case {"type": "compaction_end", "result": {"usage": used}} if used:
+                spent = usage.from_pi(used, self.priced)
+                text = "(compacted the session)"
+                yield Event("model", self._model_name, text, started=now(), usage=spent)
+            case {"type": "tool_execution_start", "toolName": tool, "args": given}:
+                subject = given.get("command") or given.get("path") or given.get("pattern") or ""
+                yield Event("tool_start", str(tool), str(subject), data=given)
+            case {"type": "tool_execution_end", "toolName": tool, "result": result}:
+                failed = bool(event["isError"])
+                started = now() - timedelta(milliseconds=event.get("durationMs") or 0)
+                yield Event("tool_end", str(tool), _text(result), failed=failed, started=started)
+                if tool == ENVELOPE_TOOL and not failed:
+                    yield Event("envelope", data=result["details"])
+            case {"type": "agent_settled"}:
+                yield Event("settled")
+
+    @property
+    def _model_name(self) -> str:
+        return f"{self.provider}/{self.choice.id}"
+
+    def _model_call(self, message: dict[str, Any]) -> Event:
+        failed = message["stopReason"] in ("error", "aborted")
+        return Event(
+            "model",
+            name=self._model_name,
+            text=str(message.get("errorMessage")) if failed else _text(message),
+            failed=failed,
+            started=datetime.fromtimestamp(message["timestamp"] / 1000, UTC),
+            usage=usage.from_pi(message["usage"], self.priced),
+            cut=message["stopReason"] == "length",
+            retry_at=float(message.get("retryAt", 0)) or None,  # added by qq's extension
+        )
 
 
 def _text(message: dict[str, Any]) -> str:

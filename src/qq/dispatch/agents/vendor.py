@@ -10,7 +10,8 @@ from qq.dispatch.agents import briefing
 from qq.dispatch.agents.base import Session, translated
 from qq.dispatch.events import Event
 from qq.dispatch.roles import Role
-from qq.models import pi_models
+from qq.models import credentials, pi_models
+from qq.models.credentials import Credential
 from qq.observe.spans import now
 from qq.observe.usage import Usage
 
@@ -23,12 +24,14 @@ class Vendor:
     example: str
 
     def __init__(self, role: Role, model: str | None) -> None:
-        self.role, self.secrets = role, list[str]()
+        self.role = role
+        self.secrets: list[str] = []
         try:
             self.choice = pi_models.choose(model or pi_models.default(self.apis, self.example))
         except QQError as error:
             raise QQError(f"{error} {self.name} needs a model such as {self.example}.") from None
-        self.model, self.provider = self.choice.reference, self.choice.provider
+        self.model = self.choice.reference
+        self.provider = self.choice.provider
         self.priced = self.choice.priced
         if self.choice.api not in self.apis:
             raise QQError(
@@ -36,7 +39,7 @@ class Vendor:
                 f"Give it a model that speaks {self.apis[0]}, such as {self.example}."
             )
         self.refuse_unfit_role()
-        self.access()
+        self.credential()
         # Installs it, before the run's clock starts.
         self.program = programs.require(self.name)
         self.installed = self.program if programs.override(self.name) else pins.folder(self.name)
@@ -49,19 +52,20 @@ class Vendor:
         raise NotImplementedError
 
     def begin_turn(self) -> None:
-        self.said, self.asked, self.running = "", now(), dict[str, Event]()
+        self.said = ""  # by the model, in the call under way
+        self.asked = now()  # when that call began
+        self.running: dict[str, Event] = {}  # tool calls, by id
 
-    def access(self) -> pi_models.Access:
-        access = pi_models.access(self.choice, self.role.timeout)
-        if access.login and self.provider != self.subscription:
+    def credential(self) -> Credential:
+        credential = credentials.resolve(self.choice, self.role.timeout)
+        if credential.login and self.provider != self.subscription:
             raise QQError(f"{self.name} cannot use the {self.provider} login. Use the pi agent.")
-        self.secrets = list(dict.fromkeys([*self.secrets, *access.secrets]))
-        return access
+        self.secrets = list(dict.fromkeys([*self.secrets, *credential.secrets]))
+        return credential
 
     def folders(self, session: Session, link: str) -> tuple[Path, Path]:
         """A config folder for this turn alone, in which `link` leads to the lasting sessions."""
-        private, sessions = session.folder / "agent", files.private_dir(session.folder / "sessions")
-        files.remove_tree(private)
+        private, sessions = session.fresh_folders()
         files.write_atomic(private / "role.md", briefing.text(self.role, session))
         (private / link).symlink_to(sessions)
         self.begin_turn()
@@ -70,22 +74,45 @@ class Vendor:
     def read(self, line: bytes) -> Iterator[Event]:
         return translated(line, self.translate)
 
-    def called(self, usage: Usage | None, error: str = "", cut: bool = False) -> Event:
+    def model_call(
+        self,
+        usage: Usage | None = None,
+        *,
+        error: str = "",
+        cut: bool = False,
+        retry_at: float | None = None,
+    ) -> Event:
         """The event for a model call that has just ended."""
-        name, text, started = f"{self.provider}/{self.choice.id}", error or self.said, self.asked
-        self.said, self.asked = "", now()
-        return Event("model", name, text, bool(error), started=started, usage=usage, cut=cut)
+        event = Event(
+            "model",
+            name=f"{self.provider}/{self.choice.id}",
+            text=error or self.said,
+            failed=bool(error),
+            started=self.asked,
+            usage=usage,
+            cut=cut,
+            retry_at=retry_at,
+        )
+        self.said = ""
+        self.asked = now()
+        return event
 
-    def spent(self, fresh: int, output: int, read: int, written: int, kept_long: int = 0) -> Usage:
-        """`kept_long` of the written tokens are cached for an hour, at twice the input price."""
+    def spent(
+        self, *, fresh: int, output: int, read: int, written: int, kept_long: int = 0
+    ) -> Usage:
+        """Prices a call. `kept_long` of the written tokens cost twice the input price."""
+        tokens = (fresh, output, read, written)
         if not self.priced:
-            return Usage(fresh, output, read, written, None, 1)
-        rates, size = self.choice.price, fresh + read + written
+            return Usage(*tokens, cost_usd=None, unpriced_calls=1)
+        rates = self.choice.price
         for tier in sorted(rates.get("tiers", []), key=lambda tier: tier["inputTokensAbove"]):
-            rates = tier if size > tier["inputTokensAbove"] else rates
+            if fresh + read + written > tier["inputTokensAbove"]:
+                rates = tier
         counts = {
-            "input": fresh + 2 * kept_long, "output": output,
-            "cacheRead": read, "cacheWrite": written - kept_long,
-        }  # fmt: skip
+            "input": fresh + 2 * kept_long,
+            "output": output,
+            "cacheRead": read,
+            "cacheWrite": written - kept_long,
+        }
         cost = sum(rates.get(kind, 0) * count for kind, count in counts.items()) / 1e6
-        return Usage(fresh, output, read, written, cost)
+        return Usage(*tokens, cost_usd=cost)

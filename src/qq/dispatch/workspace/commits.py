@@ -1,4 +1,4 @@
-"""Bringing a delegate's commits home. Its git folder is only ever opened inside the sandbox."""
+"""Importing a delegate's commits. Its git folder is only ever opened inside the sandbox."""
 
 import hashlib
 import os
@@ -6,6 +6,7 @@ import re
 import shutil
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from qq.core import files, process, programs
 from qq.core.config import Grants
@@ -19,7 +20,7 @@ from qq.sandbox.context import ExtraAccess, SandboxContext
 from qq.sandbox.records import PrivateRepo
 
 # Prints one line of tips, then a pack of the objects that the private folder added. HEAD and the
-# lent branch come first; where one of them names no commit, the other stands in.
+# run's branch come first; where one of them names no commit, the other stands in.
 _EXPORT = """
 export GIT_DIR="$1" GIT_NO_REPLACE_OBJECTS=1
 ask() { git "$@"; code=$?; [ $code -le 128 ] || return $code; }  # fails only if git is killed
@@ -37,35 +38,56 @@ _ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 _FULL = re.compile(r"No space left on device|Out of diskspace|Disk quota exceeded")
 
 
+class _Tips(NamedTuple):
+    """Where a private git folder's refs point."""
+
+    head: str
+    branch: str  # the tip of the run's branch
+    new: set[str]  # every tip that no real ref leads to
+
+
 def import_commits(
-    cell: SandboxContext, loan: PrivateRepo, floor: str | None, keep_under: str
+    context: SandboxContext,
+    private_repo: PrivateRepo,
+    *,
+    protected_commit: str | None,
+    keep_under: str,
 ) -> str | None:
     """Moves the real branch to the delegate's HEAD, or returns why it could not.
 
     Stashes, side branches, tags and a HEAD that is turned down are kept as refs under `keep_under`.
-    History at and below `floor` may not be rewritten. If this raises, it can be called again.
+    History up to `protected_commit` may not be rewritten. If this raises, it can be called again.
     """
-    real = loan.real
+    real = private_repo.real
     try:
-        head, own, new = _import_objects(cell, loan)
+        tips = _import_objects(context, private_repo)
     except QQError as error:
         if _FULL.search(str(error)):
-            raise  # the loan stays open, so they come home once there is room
-        return f"The commits could not be read from {loan.private}: {one_line(str(error), 400)}"
-    _import_lfs(Path(loan.private), private_git.common_folder(real))
-    # A new branch on top of its own is still its work. A look at other commits is not.
-    strayed = bool(floor) and head != own and not (head in new and real.is_ancestor(own, head))
-    tip = own if strayed else head
-    problem = None if tip == loan.head else _advance(loan, tip, floor, keep_under)
-    if kept := _unreachable(real, new):
+            raise  # the run keeps its private folder, so they are imported once there is room
+        why = one_line(str(error), 400)
+        return f"The commits could not be read from {private_repo.private}: {why}"
+    _import_lfs(Path(private_repo.private), private_git.common_folder(real))
+    strayed = bool(protected_commit) and _has_strayed(real, tips)
+    tip = tips.branch if strayed else tips.head
+    problem = None
+    if tip != private_repo.head:
+        problem = _advance(private_repo, tip, protected_commit=protected_commit, kept=keep_under)
+    if kept := _unreachable(real, tips.new):
         updates = "".join(f"update {keep_under}/{commit[:12]} {commit}\n" for commit in kept)
         real.run("update-ref", "--stdin", stdin=updates.encode())
     if strayed and not problem:
         return (
-            f"The turn ended away from its branch, on {head[:12]}. The branch is at {own[:12]} "
-            "and checked out again, but the files are as they were left."
+            f"The turn ended away from its branch, on {tips.head[:12]}. The branch is at "
+            f"{tips.branch[:12]} and checked out again, but the files are as they were left."
         )
     return problem
+
+
+def _has_strayed(real: Git, tips: _Tips) -> bool:
+    """Whether HEAD is on other commits. A new branch on top of the run's is still its work."""
+    if tips.head == tips.branch:
+        return False
+    return not (tips.head in tips.new and real.is_ancestor(tips.branch, tips.head))
 
 
 def _unreachable(real: Git, tips: set[str]) -> set[str]:
@@ -77,66 +99,83 @@ def _unreachable(real: Git, tips: set[str]) -> set[str]:
     return tips & set(real.text(*walk, stdin=asked).split())
 
 
-def _import_objects(cell: SandboxContext, loan: PrivateRepo) -> tuple[str, str, set[str]]:
-    """The delegate's HEAD, the tip of its branch, and every tip of its that is new here."""
-    real, private = loan.real, Path(loan.private)
-    known = {loan.head, *real.refs("refs/heads", "refs/tags").values()}
+def _import_objects(context: SandboxContext, private_repo: PrivateRepo) -> _Tips:
+    """Copies a private folder's new objects into the real repository, which checks them."""
+    real = private_repo.real
+    known = {private_repo.head, *real.refs("refs/heads", "refs/tags").values()}
+    pack = Path(f"{private_repo.private}.pack")
+    exit_code, said = _export(context, private_repo, known=known, pack=pack)
+    process.refuse_if_killed("The export of the commits", exit_code)
+    with pack.open("rb", buffering=0) as exported:
+        tips = exported.readline(16 * files.MB).decode(errors="replace").split()
+        if exit_code or len(tips) < 2 or not all(map(_ID.fullmatch, tips)):
+            raise QQError(said or "no HEAD", Outcome.FAILED)
+        object_count = int.from_bytes(os.pread(exported.fileno(), 4, exported.tell() + 8))
+        if object_count:
+            real.run("index-pack", "--strict", "--stdin", stdin=exported)
+    new = _unreachable(real, set(tips) - known)
+    pack.unlink()
+    return _Tips(head=tips[0], branch=tips[1], new=new)
+
+
+def _export(
+    context: SandboxContext, private_repo: PrivateRepo, *, known: set[str], pack: Path
+) -> tuple[int, str]:
+    """Writes the tips and new objects to `pack`, confined. Returns git's exit code and errors."""
+    private = Path(private_repo.private)
     # A run that was canceled or timed out still gets its commits back.
     patient = Stop(600, signals=False)
-    cell = replace(cell, writable=False, cache="none", grants=Grants(), stop=patient)
-    extra = ExtraAccess(read=private_git.object_folders(real), write=[private])
-    pack = private.with_name(f"{private.name}.pack")
+    context = replace(context, writable=False, cache="none", grants=Grants(), stop=patient)
+    access = ExtraAccess(read=private_git.object_folders(private_repo.real), write=[private])
+    branch = f"refs/heads/{private_repo.branch}" if private_repo.branch else "HEAD"
     with (
         files.open_private(pack, "w+b") as output,
         files.open_private(pack.with_suffix(".in"), "w+b") as given,
     ):
         given.write("".join(f"{tip}\n" for tip in known).encode())
         given.seek(0)
-        own = f"refs/heads/{loan.branch}" if loan.branch else "HEAD"
-        argv: process.Argv = [programs.require("bash"), "-c", _EXPORT, "export", private, own]
+        argv: process.Argv = [programs.require("bash"), "-c", _EXPORT, "export", private, branch]
         command = Command(argv, private, {}, stdin=given, stdout=output, stderr=process.PIPE)
-        with cell.start(command, extra) as child:
-            child.stdout = child.stderr
-            said = b"".join(process.lines(child, cell.stop.check))
-    process.refuse_if_killed("The export of the commits", child.returncode)
-    with pack.open("rb", buffering=0) as exported:
-        tips = exported.readline(16 * files.MB).decode(errors="replace").split()
-        if child.returncode or len(tips) < 2 or not all(map(_ID.fullmatch, tips)):
-            raise QQError(said.decode(errors="replace") or "no HEAD", Outcome.FAILED)
-        if any(os.pread(exported.fileno(), 4, exported.tell() + 8)):  # the number of objects
-            real.run("index-pack", "--strict", "--stdin", stdin=exported)
-    new = _unreachable(real, set(tips) - known)
-    pack.unlink()
-    return tips[0], tips[1], new
+        with context.start(command, access) as child:
+            child.stdout = child.stderr  # the stream that `lines` reads
+            said = b"".join(process.lines(child, context.stop.check))
+    return child.returncode, said.decode(errors="replace")
 
 
-def _advance(loan: PrivateRepo, head: str, floor: str | None, kept: str) -> str | None:
-    real = loan.real
-    if floor and not real.is_ancestor(floor, head):
+def _advance(
+    private_repo: PrivateRepo, head: str, *, protected_commit: str | None, kept: str
+) -> str | None:
+    """Moves the real branch to `head`, or returns why it may not be moved."""
+    real = private_repo.real
+    if protected_commit and not real.is_ancestor(protected_commit, head):
         return (
-            f"HEAD no longer builds on {floor[:12]}, which may not be rewritten, so the branch "
-            f"stayed where it was. The edits are in the worktree, and the commits under {kept}."
+            f"HEAD no longer builds on {protected_commit[:12]}, which may not be rewritten, so "
+            "the branch stayed where it was. The edits are in the worktree, and the commits under "
+            f"{kept}."
         )
     current = real.resolve("HEAD")
-    if current not in (loan.head, head) or real.branch() != loan.branch:
+    if current not in (private_repo.head, head) or real.branch() != private_repo.branch:
         return (
             "Someone else moved the branch during the run. The edits are in the worktree, and "
             f"the commits under {kept}."
         )
     real.run("update-ref", "-m", "qq: a delegate's commits", "HEAD", head, current or "")
-    _update_index(real, loan.head, head)
+    _update_index(real, private_repo.head, head)
     return None
 
 
 def _update_index(real: Git, old: str, new: str) -> None:
-    """Touches only the changed entries, so whatever else the operator staged stays staged."""
-    raw = real.fields("diff-tree", "-r", "-z", "--no-renames", old, new, "--")
-    changes = [(meta.split(" "), path) for meta, path in zip(raw[::2], raw[1::2], strict=True)]
-    entries = "".join(f"{meta[1]} {meta[3]}\t{path}\0" for meta, path in changes)
-    real.run("update-index", "-z", "--index-info", stdin=os.fsencode(entries))
+    """Updates only the changed entries, so whatever else the operator staged stays staged."""
+    fields = real.fields("diff-tree", "-r", "-z", "--no-renames", old, new, "--")
+    entries = []
+    for change, path in zip(fields[::2], fields[1::2], strict=True):
+        _, new_mode, _, new_object, _ = change.split(" ")
+        entries.append(f"{new_mode} {new_object}\t{path}\0")
+    real.run("update-index", "-z", "--index-info", stdin=os.fsencode("".join(entries)))
 
 
 def _import_lfs(private: Path, common: Path) -> None:
+    """Copies each new LFS object whose content matches its name."""
     for source in private.glob("lfs/objects/??/??/*"):
         target = common / source.relative_to(private)
         if target.exists() or not files.is_plain(source):
@@ -145,4 +184,6 @@ def _import_lfs(private: Path, common: Path) -> None:
             if hashlib.file_digest(file, "sha256").hexdigest() != source.name:
                 continue
         target.parent.mkdir(parents=True, exist_ok=True)
-        Path(shutil.copyfile(source, target.with_suffix(".part"))).replace(target)
+        partial = target.with_suffix(".part")
+        shutil.copyfile(source, partial)
+        partial.replace(target)

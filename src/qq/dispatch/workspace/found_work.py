@@ -5,6 +5,7 @@ import os
 import shutil
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from qq.core import files
 from qq.core.git import Git
@@ -16,27 +17,36 @@ _REBUILT_MARKS = ("CACHEDIR.TAG", "pyvenv.cfg")
 
 
 def shown(path: str) -> str:
-    # A file name need not be UTF-8, but a record must be.
+    """`path` as a record can hold it: a file name need not be UTF-8."""
     return os.fsencode(path).decode(errors="replace")
 
 
-def is_dropping(path: str) -> bool:
-    """What running the tests leaves behind in a repository that has no ignore file."""
+def is_rebuilt(path: str) -> bool:
+    """Whether tools make `path` again, like what tests leave where there is no ignore file."""
     return any(part.endswith(_REBUILT) for part in Path(path).parts)
 
 
-def dirty(checkout: Git) -> list[tuple[Git, str, list[str]]]:
-    """The checkout and each submodule, with its place in the checkout and its dirty paths."""
-    assert checkout.tree
-    return [
-        (git, os.path.relpath(git.tree, checkout.tree), git.dirty_files(refresh=True))
-        for git in (checkout, *checkout.submodules())
-        if git.tree
-    ]
+class Dirty(NamedTuple):
+    """The uncommitted paths of a checkout, or of one of its submodules."""
+
+    git: Git
+    place: str  # in the checkout
+    paths: list[str]
+
+    def name(self, path: str) -> str:
+        """One of `paths`, as seen from the top of the checkout."""
+        if self.place == ".":
+            return shown(path)
+        return shown(f"{self.place}/{path}")
 
 
-def joined(place: str, path: str) -> str:
-    return shown(path if place == "." else f"{place}/{path}")
+def dirty(checkout: Git) -> list[Dirty]:
+    found = []
+    for git in (checkout, *checkout.submodules()):
+        assert git.tree and checkout.tree
+        if paths := git.dirty_files(refresh=True):
+            found.append(Dirty(git, os.path.relpath(git.tree, checkout.tree), paths))
+    return found
 
 
 def fingerprint(path: Path) -> str:
@@ -47,25 +57,24 @@ def fingerprint(path: Path) -> str:
 
 
 def save_edits(checkout: Git, run: Run) -> None:
-    """As commits, which even the delegate's `git reset --hard` cannot take."""
-    for git, place, paths in dirty(checkout):
-        if not paths:
-            continue
-        saved = git.snapshot(paths, f"Uncommitted edits found by run {run.run_id}")
-        git.run("update-ref", f"refs/qq/runs/{run.run_id}/found-{run.progress.turns}", saved)
-        for name in (joined(place, path) for path in paths):
+    """Saves uncommitted edits as commits, which the delegate's `git reset --hard` cannot take."""
+    ref = f"refs/qq/runs/{run.run_id}/found-{run.progress.turns}"
+    for found in dirty(checkout):
+        saved = found.git.snapshot(found.paths, f"Uncommitted edits found by run {run.run_id}")
+        found.git.run("update-ref", ref, saved)
+        for name in map(found.name, found.paths):
             if name not in run.measured.uncommitted:  # else it is what the delegate left last time
                 run.measured.found_dirty[name] = fingerprint(Path(run.asked.worktree, name))
 
 
 def left_by_delegate(run: Run) -> list[str]:
-    tree = Path(run.asked.worktree)
-    return [
-        path
-        for path in run.measured.uncommitted
-        if path not in run.measured.found_dirty
-        or run.measured.found_dirty[path] != fingerprint(tree / path)
-    ]
+    """The uncommitted paths, less those that are still as the delegate found them."""
+    left = []
+    for path in run.measured.uncommitted:
+        as_found = run.measured.found_dirty.get(path)
+        if as_found is None or as_found != fingerprint(Path(run.asked.worktree, path)):
+            left.append(path)
+    return left
 
 
 def save_untracked(checkout: Git, into: Path) -> None:
@@ -79,7 +88,7 @@ def save_untracked(checkout: Git, into: Path) -> None:
 
 def _keep(source: Path, target: Path) -> None:
     with suppress(OSError):  # unreadable or gone: no reason to refuse the run
-        if source.is_symlink() or is_dropping(source.name) or target.is_file():
+        if source.is_symlink() or is_rebuilt(source.name) or target.is_file():
             return
         if source.is_dir() and not any((source / mark).exists() for mark in _REBUILT_MARKS):
             for child in source.iterdir():

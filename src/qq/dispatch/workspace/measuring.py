@@ -12,89 +12,113 @@ from qq.sandbox.base import Command
 from qq.sandbox.context import SandboxContext
 
 
-def collect(cell: SandboxContext, run: Run) -> None:
-    """Brings the delegate's commits home and measures them."""
-    kept, problems = f"refs/qq/runs/{run.run_id}", []
-    for loan in reversed(run.progress.private_repos):
-        floor = run.progress.protected_commit if loan.tree == run.asked.worktree else None
-        problems.append(commits.import_commits(cell, loan, floor, kept))
-    # Before the loans close, or a failure here would make these commits someone else's.
-    _move_head(run, run.progress.private_repos[0].real.head())
-    run.progress.private_repos = []
-    checkout = cell.repo.checkout_at(cell.tree)
-    run.measured.warnings = [problem for problem in problems if problem]
-    measure(cell, checkout, run)
+def collect(context: SandboxContext, run: Run) -> None:
+    """Imports the delegate's commits and measures them."""
+    progress = run.progress
+    warnings = []
+    for private_repo in reversed(progress.private_repos):  # submodules first
+        is_checkout = private_repo.tree == run.asked.worktree
+        problem = commits.import_commits(
+            context,
+            private_repo,
+            protected_commit=progress.protected_commit if is_checkout else None,
+            keep_under=f"refs/qq/runs/{run.run_id}",
+        )
+        if problem:
+            warnings.append(problem)
+    # Before they are forgotten, or a failure here would make these commits someone else's.
+    _move_head(run, progress.private_repos[0].real.head())
+    progress.private_repos = []
+    checkout = context.repo.checkout_at(context.tree)
+    run.measured.warnings = warnings
+    measure(context, checkout, run)
 
 
 def _move_head(run: Run, tip: str) -> None:
-    if tip != run.measured.head:
-        run.measured.head, run.measured.checks, run.measured.gate, run.measured.red_on_base = (
-            tip,
-            [],
-            "unchecked",
-            None,
-        )
+    """Records the branch's tip, and forgets the checks of an earlier one."""
+    measured = run.measured
+    if tip == measured.head:
+        return
+    measured.head = tip
+    measured.checks = []
+    measured.gate = "unchecked"
+    measured.red_on_base = None
 
 
 def record_external_commits(checkout: Git, run: Run) -> None:
-    """What reached the branch between turns is not the delegate's, to claim or to rewrite."""
-    if (tip := checkout.head()) != run.measured.head:
-        if checkout.is_ancestor(
-            run.measured.head, tip
-        ):  # after a rebase its own work has new ids too
-            run.measured.external_commits += checkout.text(
-                "rev-list", tip, f"^{run.measured.head}", "--"
-            ).split()
-        else:
-            run.measured.rewritten = True
-        run.progress.protected_commit = tip
-        _move_head(run, tip)
+    """Records what reached the branch between turns: not the delegate's to claim or rewrite."""
+    measured = run.measured
+    tip = checkout.head()
+    if tip == measured.head:
+        return
+    if checkout.is_ancestor(measured.head, tip):
+        added = checkout.text("rev-list", tip, f"^{measured.head}", "--")
+        measured.external_commits += added.split()
+    else:
+        measured.rewritten = True  # after a rebase its own work has new ids too
+    run.progress.protected_commit = tip
+    _move_head(run, tip)
 
 
-def measure(cell: SandboxContext, checkout: Git, run: Run) -> None:
-    """The delegate's own commits, the files they leave changed, and what is uncommitted."""
-    merged_in = f"^{cell.repo.fork_point(run.measured.head)}"
-    own = set(
-        checkout.text("rev-list", run.measured.head, f"^{run.asked.base}", merged_in, "--").split()
-    )
-    own -= set(run.measured.external_commits)
-    run.measured.commits = [
-        commit for commit in checkout.commits(run.asked.base, run.measured.head) if commit.id in own
-    ]
-    each = (
-        "diff-tree",
-        "--stdin",
-        "-r",
-        "-c",
-        "-z",
-        "--name-only",
-        "--no-renames",
-        "--no-commit-id",
-    )
-    touched = set(split_nul(checkout.run(*each, stdin="\n".join([*own, ""]).encode()).stdout))
-    changed = checkout.changed_files(run.asked.base, run.measured.head)
-    run.measured.files_changed = [found_work.shown(path) for path in changed if path in touched]
-    run.measured.uncommitted = [
-        found_work.joined(place, path)
-        for git, place, paths in found_work.dirty(checkout)
-        for path in (_still_dirty_when_filtered(cell, git, paths) if git is checkout else paths)
-        if not found_work.is_dropping(path)
-    ]
+def measure(context: SandboxContext, checkout: Git, run: Run) -> None:
+    """Records the delegate's own commits, the files they leave changed, and what is uncommitted."""
+    measured = run.measured
+    base = run.asked.base
+    head = measured.head
+    merged_in = context.repo.fork_point(head)
+    on_branch = checkout.text("rev-list", head, f"^{base}", f"^{merged_in}", "--").split()
+    own = set(on_branch) - set(measured.external_commits)
+    measured.commits = [commit for commit in checkout.commits(base, head) if commit.id in own]
+    touched = _touched_files(checkout, own)
+    changed = checkout.changed_files(base, head)
+    measured.files_changed = [found_work.shown(path) for path in changed if path in touched]
+    measured.uncommitted = _uncommitted(context, checkout)
 
 
-def _still_dirty_when_filtered(cell: SandboxContext, checkout: Git, paths: list[str]) -> list[str]:
-    """On the host the operator's filters are off, so a file that one cleans looks modified."""
-    filters = {key for key in checkout.config if key.startswith("filter.")}
-    if not (paths and any(not key.startswith("filter.lfs.") for key in filters)):
-        return paths
-    files.remove_tree(scratch := cell.scratch / "status")
-    _, extra = private_git.create_private_repos(checkout, scratch)
-    cell = replace(cell, writable=False, cache="none", stop=Stop(600, signals=False))
+def _touched_files(checkout: Git, commit_ids: set[str]) -> set[str]:
+    names_only = ("-z", "--name-only", "--no-renames", "--no-commit-id")
+    asked = "\n".join([*commit_ids, ""]).encode()
+    listed = checkout.run("diff-tree", "--stdin", "-r", "-c", *names_only, stdin=asked)
+    return set(split_nul(listed.stdout))
+
+
+def _uncommitted(context: SandboxContext, checkout: Git) -> list[str]:
+    names = []
+    for found in found_work.dirty(checkout):
+        paths = found.paths
+        if found.git is checkout and has_filters(checkout):
+            paths = _still_dirty_when_filtered(context, checkout, paths)
+        for path in paths:
+            if not found_work.is_rebuilt(path):
+                names.append(found.name(path))
+    return names
+
+
+def has_filters(checkout: Git) -> bool:
+    """Whether a filter other than LFS is set up."""
+    keys = checkout.config
+    return any(key.startswith("filter.") and not key.startswith("filter.lfs.") for key in keys)
+
+
+def _still_dirty_when_filtered(
+    context: SandboxContext, checkout: Git, paths: list[str]
+) -> list[str]:
+    """Those of `paths` that git finds dirty inside the sandbox, with the operator's filters on.
+
+    On the host they are off, so a file that one cleans looks modified.
+    """
+    git_folders = context.folders.status_git
+    files.remove_tree(git_folders)
+    _, access = private_git.create_private_repos(checkout, git_folders)
+    context = replace(context, writable=False, cache="none", stop=Stop(600, signals=False))
     status = "git status --porcelain -z --no-renames --untracked-files=all"
-    command = Command(["/bin/sh", "-c", status], cell.tree, {}, stderr=process.DEVNULL)
-    with cell.start(command, extra) as child:
-        listed = {entry[3:] for entry in split_nul(b"".join(process.lines(child, cell.stop.check)))}
-    return paths if child.returncode else [path for path in paths if path in listed]
+    command = Command(["/bin/sh", "-c", status], context.tree, {}, stderr=process.DEVNULL)
+    with context.start(command, access) as child:
+        output = b"".join(process.lines(child, context.stop.check))
+    if child.returncode:
+        return paths
+    listed = {entry[3:] for entry in split_nul(output)}
+    return [path for path in paths if path in listed]
 
 
 def leaks(checkout: Git, run: Run, secrets: list[str]) -> bool:
@@ -105,5 +129,5 @@ def leaks(checkout: Git, run: Run, secrets: list[str]) -> bool:
         return False
     show = ("log", "--patch", "--text", "--no-ext-diff", "--no-textconv", "--cc", "--unified=0")
     history = checkout.run(*show, f"{run.asked.base}..{run.measured.head}", "--").stdout
-    added = [line for line in history.split(b"\n") if not line.startswith((b"-", b"@@"))]
-    return any(secret in line for secret in real for line in added)
+    added = b"\0".join(line for line in history.split(b"\n") if not line.startswith((b"-", b"@@")))
+    return any(secret in added for secret in real)

@@ -4,5 +4,12 @@ from qq.models.scripted.script import Reply, Request, Script, bash, conversation
 from qq.models.scripted.server import MODEL, ScriptedModel
 
 __all__ = [
-    "MODEL", "Reply", "Request", "Script", "ScriptedModel", "bash", "conversation", "envelope",
-]  # fmt: skip
+    "MODEL",
+    "Reply",
+    "Request",
+    "Script",
+    "ScriptedModel",
+    "bash",
+    "conversation",
+    "envelope",
+]

@@ -4,50 +4,56 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from qq.models.scripted.script import Call, Message, Reply, text_of
+from qq.models.scripted.script import Call, Message, Reply, named_event, text_of
 
 
 def messages(body: dict[str, Any]) -> list[Message]:
     found = [("system", body.get("instructions") or "")]
     for item in body["input"]:
-        kind, role, text = item.get("type", ""), item.get("role"), text_of(item.get("content"))
+        kind = item.get("type", "")
+        role = item.get("role")
+        text = text_of(item.get("content"))
         if kind.endswith("call_output"):
             found.append(("tool", text_of(item["output"])))
         elif kind.endswith("call") or role == "assistant":
             if found[-1][0] != "assistant":  # one reply is several items
                 found.append(("assistant", text))
-        elif role:  # Codex's own notes travel as the user's words, inside a tag
-            found.append(("user" if role == "user" and text[:1] != "<" else "system", text))
+        elif role == "user" and not text.startswith("<"):  # Codex's own notes come inside a tag
+            found.append(("user", text))
+        elif role:
+            found.append(("system", text))
     return found
 
 
-def stream(body: dict[str, Any], reply: Reply, number: int, tokens: int) -> Iterator[str]:
-    def event(kind: str, **fields: Any) -> str:
-        return f"event: {kind}\ndata: {json.dumps({'type': kind, **fields})}"
-
+def stream(body: dict[str, Any], reply: Reply, *, number: int, tokens: int) -> Iterator[str]:
     direct = any(tool.get("name") == "exec_command" for tool in body.get("tools") or [])
-    items = [
-        _call(call, direct) | {"call_id": f"call_{number}_{i}"}
-        for i, call in enumerate([] if reply.cut else reply.calls)
-    ]
+    items: list[dict[str, Any]] = []
     if reply.text:
         content = [{"type": "output_text", "text": reply.text}]
         words = {"type": "message", "id": f"msg_{number}", "role": "assistant", "content": content}
-        items.insert(0, words)
+        items.append(words)
+    if not reply.cut:
+        for index, call in enumerate(reply.calls):
+            items.append(_call(call, direct) | {"call_id": f"call_{number}_{index}"})
+    yield named_event("response.created", response={"id": f"resp_{number}"})
+    for item in items:
+        yield named_event("response.output_item.done", item=item)
     output = len(json.dumps(items)) // 4
     usage = {"input_tokens": tokens, "output_tokens": output, "total_tokens": tokens + output}
-    yield event("response.created", response={"id": f"resp_{number}"})
-    yield from (event("response.output_item.done", item=item) for item in items)
-    cut = {"incomplete_details": {"reason": "max_output_tokens"}} if reply.cut else {}
-    ending = "response.incomplete" if cut else "response.completed"
-    yield event(ending, response={"id": f"resp_{number}", "usage": usage} | cut)
+    response: dict[str, Any] = {"id": f"resp_{number}", "usage": usage}
+    if reply.cut:
+        response["incomplete_details"] = {"reason": "max_output_tokens"}
+        yield named_event("response.incomplete", response=response)
+    else:
+        yield named_event("response.completed", response=response)
 
 
 def _call(call: Call, direct: bool) -> dict[str, Any]:
-    """Codex gives its newer models one tool, which runs JavaScript that calls the others."""
+    """A tool call, made directly or through the JavaScript tool that Codex gives newer models."""
     name, given = call
     if name == "bash":
-        name, given = "exec_command", {"cmd": given["command"], "yield_time_ms": 30_000}
+        name = "exec_command"
+        given = {"cmd": given["command"], "yield_time_ms": 30_000}
     if direct:
         return {"type": "function_call", "name": name, "arguments": json.dumps(given)}
     code = f"text(await tools.{name}({json.dumps(given)}))"

@@ -19,7 +19,16 @@ class Reply:
     error: dict[str, Any] = field(default_factory=dict)  # more fields for an error's body
     cut: bool = False  # by the output limit, halfway through each call's arguments
 
+    def stop_reason(self, *, cut: str, calls: str, text: str) -> str:
+        """Picks a protocol's word for why this reply ends."""
+        if self.cut:
+            return cut
+        if self.calls:
+            return calls
+        return text
+
     def written(self, arguments: dict[str, Any]) -> str:
+        """A call's arguments as JSON, as far as the model got with them."""
         whole = json.dumps(arguments)
         return whole[: len(whole) // 2] if self.cut else whole
 
@@ -62,7 +71,12 @@ def conversation(*steps: Reply | Script) -> Script:
 
 
 def text_of(content: Any) -> str:
-    """Each protocol gives a message's content as a string or as a list of parts."""
-    return (
-        content if isinstance(content, str) else "".join(p.get("text", "") for p in content or [])
-    )
+    """The text of a message's content, which is a string or a list of parts."""
+    if isinstance(content, str):
+        return content
+    return "".join(part.get("text", "") for part in content or [])
+
+
+def named_event(kind: str, **fields: Any) -> str:
+    """A server-sent event that has its type both as its name and in its data."""
+    return f"event: {kind}\ndata: {json.dumps({'type': kind, **fields})}"

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from qq.core import files
-from qq.dispatch.agents.envelope_tool import RECEIVED
+from qq.models.envelope_receipt import RECEIVED
 from qq.models.scripted import anthropic, chat, responses
 from qq.models.scripted.script import Message, Reply, Request, Script
 
@@ -56,16 +56,21 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self) -> None:
         arrived = time.monotonic()
         raw = self.rfile.read(int(self.headers["Content-Length"]))
-        wire = _WIRES.get(self.path.partition("?")[0].rpartition("/")[2], chat)
+        path = self.path.partition("?")[0]
+        wire = _WIRES.get(path.rpartition("/")[2], chat)
         body = json.loads(raw)
         reply = self._ask(body, wire.messages(body), arrived)
         time.sleep(reply.delay)
         if reply.status == 200:
-            events = wire.stream(body, reply, len(self.server.requests), len(raw) // 4)
-            kind, answer = "text/event-stream", "".join(f"{event}\n\n" for event in events)
+            events = wire.stream(
+                body, reply, number=len(self.server.requests), tokens=len(raw) // 4
+            )
+            kind = "text/event-stream"
+            answer = "".join(f"{event}\n\n" for event in events)
         else:
             error = {"error": {"message": reply.text, **reply.error}}
-            kind, answer = "application/json", json.dumps(error)
+            kind = "application/json"
+            answer = json.dumps(error)
         with suppress(ConnectionError):
             self.send_response(reply.status)
             for name, value in ({"Content-Type": kind} | reply.headers).items():
@@ -74,13 +79,23 @@ class _Handler(BaseHTTPRequestHandler):
             self.wfile.write(answer.encode())
 
     def _ask(self, body: dict[str, Any], messages: list[Message], arrived: float) -> Reply:
-        role, text = next((m for m in reversed(messages) if m[0] != "system"), ("", ""))
-        if role == "tool" and RECEIVED in text:
+        if _follows_an_envelope(messages):
             return Reply(_SIGN_OFF)
-        headers = {name.lower(): value for name, value in self.headers.items()}
-        seen = [message for message in messages if message != ("assistant", _SIGN_OFF)]
-        self.server.requests.append(request := Request(body, headers, arrived, seen))
+        request = Request(
+            body=body,
+            headers={name.lower(): value for name, value in self.headers.items()},
+            arrived=arrived,
+            messages=[message for message in messages if message != ("assistant", _SIGN_OFF)],
+        )
+        self.server.requests.append(request)
         return self.server.script(request)
 
     def log_message(self, format: str, *args: Any) -> None:
         pass
+
+
+def _follows_an_envelope(messages: list[Message]) -> bool:
+    for role, text in reversed(messages):
+        if role != "system":
+            return role == "tool" and RECEIVED in text
+    return False

@@ -1,0 +1,45 @@
+"""A run's new worktree, and finishing one whose checkout was cut short."""
+
+from qq.core import config, files
+from qq.core.git import Git, worktrees
+from qq.core.git.repository import Repository
+from qq.dispatch.workspace.measuring import has_filters
+
+_FORMAT_1_MARK = "qq-no-files"  # in the worktree's git folder
+
+
+def create(repo: Repository, branch: str, commit: str) -> Git:
+    """Checks `branch` out in a worktree that counts as unfinished until this returns."""
+    mark = repo.state.unfinished_mark(worktrees.path_for(repo, branch))
+    files.write_atomic(mark, "")
+    checkout = worktrees.create(
+        repo, branch, commit, config.operator_config().repository(repo).copy
+    )
+    (checkout.folder / _FORMAT_1_MARK).unlink(missing_ok=True)
+    mark.unlink()
+    return checkout
+
+
+def is_unfinished(repo: Repository, checkout: Git) -> bool:
+    branch = checkout.branch()
+    if not branch or checkout.tree != worktrees.path_for(repo, branch):
+        return False
+    mark = repo.state.unfinished_mark(worktrees.path_for(repo, branch))
+    return mark.exists() or (checkout.folder / _FORMAT_1_MARK).exists()
+
+
+def finish(repo: Repository, checkout: Git) -> None:
+    """Gives an unfinished worktree the rest of its files, and leaves any other as it is."""
+    branch = checkout.branch()
+    if branch and is_unfinished(repo, checkout):
+        create(repo, branch, checkout.head())
+
+
+def may_download(checkout: Git) -> bool:
+    """Whether a checkout could fetch files: in a partial clone, or through a filter such as LFS."""
+    is_partial = any(key.endswith((".promisor", ".partialclone")) for key in checkout.config)
+    if is_partial or has_filters(checkout):
+        return True
+    # Installing LFS sets its filter up for every repository, so the attributes decide.
+    search = ("grep", "--quiet", "filter=lfs", "HEAD", "--")
+    return checkout.run(*search, ":(glob)**/.gitattributes", check=False).returncode != 1
