@@ -106,6 +106,13 @@ def test_a_checkout_that_could_download_waits_for_a_command_that_starts_work(wor
     assert world.git("status", "--porcelain", cwd=the_tree(world)) == ""
 
 
+def test_a_look_checks_out_no_repository_that_uses_lfs(world):
+    world.commit({"art/.gitattributes": "*.png filter=lfs\n"})
+    kill_at_checkout(world)
+    assert "may lack files" in world.qq("runs", "show", "--json").result["warnings"][0]
+    assert not (the_tree(world) / "README.md").exists()
+
+
 def test_submodules_that_only_the_primary_checkout_has_work_too(bubblewrapped):
     add_submodule(world := bubblewrapped)
     world.git("switch", "-qc", "other")

@@ -7,6 +7,8 @@ from qq.dispatch.workspace.measuring import has_filters
 
 _FORMAT_1_MARK = "qq-no-files"  # in the worktree's git folder
 
+_NO_MATCH = 1  # git grep's exit code
+
 
 def create(repo: Repository, branch: str, commit: str) -> Git:
     """Checks `branch` out in a worktree that counts as unfinished until this returns."""
@@ -41,5 +43,6 @@ def may_download(checkout: Git) -> bool:
     if is_partial or has_filters(checkout):
         return True
     # Installing LFS sets its filter up for every repository, so the attributes decide.
-    search = ("grep", "--quiet", "filter=lfs", "HEAD", "--")
-    return checkout.run(*search, ":(glob)**/.gitattributes", check=False).returncode != 1
+    search = ("grep", "--quiet", "filter=lfs", "HEAD", "--", "*.gitattributes")
+    found = checkout.run(*search, env={"GIT_LITERAL_PATHSPECS": "0"}, check=False)
+    return found.returncode != _NO_MATCH
