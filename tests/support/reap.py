@@ -1,7 +1,7 @@
 """Finished work for reap to find, and shorthands for calling it in this process."""
 
 from qq.core.git import repository
-from qq.delivery import trash
+from qq.delivery.trash import storage
 from qq.upkeep.reap import apply, report, undo
 from qq.upkeep.reap.scan import scan
 
@@ -49,7 +49,7 @@ def verdicts():
 
 
 def write_report():
-    return report.write_scan(repo(), scan(repo()), trash.size(repo()))
+    return report.write_scan(repo(), scan(repo()), storage.size(repo()))
 
 
 def apply_report(path=None):

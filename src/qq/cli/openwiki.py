@@ -8,7 +8,8 @@ from qq.cli import output
 from qq.core.errors import QQError
 from qq.core.git import repository
 from qq.core.text import count, one_line
-from qq.upkeep import openwiki
+from qq.upkeep.openwiki import runner
+from qq.upkeep.openwiki.preconditions import Mode
 
 app = output.new_app()
 
@@ -32,8 +33,9 @@ def main(
     """
     if init == update:
         raise QQError("Give either --init, for the first wiki, or --update.")
-    mode: openwiki.Mode = "init" if init else "update"
-    result = openwiki.run(*repository.locate(), mode, extra or [], output.note)
+    mode: Mode = "init" if init else "update"
+    repo, checkout = repository.locate()
+    result = runner.run(repo, checkout, mode=mode, extra=extra or [], note=output.note)
     if as_json:
         output.json_line(result)
     else:

@@ -20,12 +20,14 @@ Names = Annotated[
 
 
 def _chosen(names: list[str] | None) -> list[str]:
-    wanted = [name.lower() for name in names or []]
-    if unknown := [name for name in wanted if name not in pins.PROGRAMS]:
-        raise QQError(f"Unknown pin '{unknown[0]}'. {suggestion(unknown[0], pins.PROGRAMS)}")
-    return wanted or [
-        name for name in pins.PROGRAMS if name in pins.ESSENTIAL or pins.installed(name)
-    ]
+    """Returns the pins that were named, or else the essential ones and any installed."""
+    if not names:
+        return [name for name in pins.PROGRAMS if name in pins.ESSENTIAL or pins.installed(name)]
+    wanted = [name.lower() for name in names]
+    for name in wanted:
+        if name not in pins.PROGRAMS:
+            raise QQError(f"Unknown pin '{name}'. {suggestion(name, pins.PROGRAMS)}")
+    return wanted
 
 
 @app.command()
@@ -34,7 +36,8 @@ def install(names: Names = None, as_json: output.Json = False) -> None:
 
     Example: qq pins install codex
     """
-    for name in (chosen := _chosen(names)):
+    chosen = _chosen(names)
+    for name in chosen:
         pins.repair(name)
     if "pi" in chosen:
         pi_install.warmed()
@@ -48,10 +51,15 @@ def verify(names: Names = None, as_json: output.Json = False) -> None:
     Example: qq pins verify
     """
     verdicts = [pins.verify(name) for name in _chosen(names)]
-    broken = " ".join(v.name for v in verdicts if v.problems)
-    outcome = Outcome.FAILED if broken else Outcome.SUCCEEDED
-    reason = f"Run `qq pins install {broken}` to put this right." if broken else "Every pin holds."
+    broken = " ".join(verdict.name for verdict in verdicts if verdict.problems)
+    if broken:
+        outcome = Outcome.FAILED
+        reason = f"Run `qq pins install {broken}` to put this right."
+    else:
+        outcome = Outcome.SUCCEEDED
+        reason = "Every pin holds."
     if not as_json:
-        output.table([(v.name, v.version, listing(v.problems, 3) or "ok") for v in verdicts])
+        rows = [(each.name, each.version, listing(each.problems, 3) or "ok") for each in verdicts]
+        output.table(rows)
     output.conclude(outcome, reason, as_json, pins=verdicts)
     output.finish(outcome)

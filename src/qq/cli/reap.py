@@ -1,6 +1,5 @@
 """`qq reap`"""
 
-from collections import Counter
 from typing import Annotated
 
 import msgspec
@@ -10,7 +9,7 @@ from qq.cli import output
 from qq.core.errors import Outcome
 from qq.core.git import repository
 from qq.core.text import count
-from qq.delivery import trash
+from qq.delivery.trash import storage
 from qq.upkeep.reap import apply, report, scan, undo
 from qq.upkeep.reap.findings import Remark
 
@@ -18,9 +17,11 @@ app = output.new_app("Clean up finished work, with a veto and an undo.\n\nExampl
 MOST_ROWS = 30
 
 
-def _rows(word: str, remarks: list[Remark]) -> None:
-    if remarks:
-        output.table([(f"{word} {r.kind}", r.name, r.reason) for r in remarks[:MOST_ROWS]])
+def _print_rows(word: str, remarks: list[Remark]) -> None:
+    """Prints the first remarks as a table, each after `word`."""
+    rows = [(f"{word} {each.kind}", each.name, each.reason) for each in remarks[:MOST_ROWS]]
+    if rows:
+        output.table(rows)
     if len(remarks) > MOST_ROWS:
         output.say(f"and {len(remarks) - MOST_ROWS:,} more")
 
@@ -32,28 +33,38 @@ def scan_command(as_json: output.Json = False) -> None:
     Example: qq reap scan
     """
     repo, _ = repository.locate()
-    found, size = scan.scan(repo), trash.size(repo)
+    found = scan.scan(repo)
+    size = storage.size(repo)
     path = report.write_scan(repo, found, size)
     outcome = Outcome.FAILED if found.errors else Outcome.SUCCEEDED
-    kinds = Counter(nomination.kind for nomination in found.nominations)
-    reason = f"{count(kinds.total(), 'nomination')}, {len(found.held):,} held back."
-    problems = [*found.errors, *found.warnings]
-    for problem in problems:
+    reason = f"{count(len(found.nominations), 'nomination')}, {len(found.held):,} held back."
+    for problem in found.problems:
         output.note(f"qq: {problem}")
     if as_json:
         listed = [
-            {"kind": n.kind, "name": n.name, "evidence": n.evidence} for n in found.nominations
+            {"kind": each.kind, "name": each.name, "evidence": each.evidence}
+            for each in found.nominations
         ]
-        output.json_line({
-            "outcome": outcome, "reason": reason, "report": path, "nominations": listed,
-            "held": found.held, "problems": problems, "trash_bytes": size,
-        })  # fmt: skip
+        result = {
+            "outcome": outcome,
+            "reason": reason,
+            "report": path,
+            "nominations": listed,
+            "held": found.held,
+            "problems": found.problems,
+            "trash_bytes": size,
+        }
+        output.json_line(result)
     else:
-        _rows("nominated", [Remark(n.kind, n.name, n.evidence) for n in found.nominations])
+        remarks = [Remark(each.kind, each.name, each.evidence) for each in found.nominations]
+        _print_rows("nominated", remarks)
         output.headline(outcome, f"{reason} {report.trash_line(size)}")
-        # By name: after another scan, `latest` would be a report without the vetoes.
-        step = f"Delete the lines of what you want to keep, then run: qq reap apply {path.stem}"
-        output.fields([("report", str(path)), ("next", step if kinds else "")])
+        fields = [("report", str(path))]
+        if found.nominations:
+            # By name: after another scan, `latest` would be a report without the vetoes.
+            step = f"Delete the lines of what you want to keep, then run: qq reap apply {path.stem}"
+            fields.append(("next", step))
+        output.fields(fields)
     output.finish(outcome)
 
 
@@ -72,23 +83,23 @@ def apply_command(
     done, found = apply.apply(repo, reference)
     outcome = Outcome.FAILED if done.failed or found.errors else Outcome.SUCCEEDED
     reason = f"{len(done.removed):,} removed, {len(done.kept):,} kept, {len(done.failed):,} failed."
-    size = trash.size(repo)
+    size = storage.size(repo)
     for problem in done.problems:
         output.note(f"qq: {problem}")
     if as_json:
         result = msgspec.to_builtins(done, enc_hook=str)
         output.json_line({"outcome": outcome, "reason": reason, **result, "trash_bytes": size})
     else:
-        _rows("removed", done.removed)
-        _rows("kept", done.kept)
-        _rows("failed", done.failed)
+        _print_rows("removed", done.removed)
+        _print_rows("kept", done.kept)
+        _print_rows("failed", done.failed)
         output.headline(outcome, f"{reason} {report.trash_line(size)}")
-        edited = any(remark.kind == "document" for remark in done.removed)
-        output.fields([
-            ("report", str(done.report)),
-            ("undo", f"qq reap undo {done.undo}" if done.undo else ""),
-            ("review", "The removal of documents is uncommitted." if edited else ""),
-        ])  # fmt: skip
+        fields = [("report", str(done.report))]
+        if done.undo:
+            fields.append(("undo", f"qq reap undo {done.undo}"))
+        if any(remark.kind == "document" for remark in done.removed):
+            fields.append(("review", "The removal of documents is uncommitted."))
+        output.fields(fields)
     output.finish(outcome)
 
 
@@ -107,13 +118,14 @@ def undo_command(
     Example: qq reap undo
     """
     repo, _ = repository.locate()
-    done, size = undo.undo(repo, reference), trash.size(repo)
+    done = undo.undo(repo, reference)
+    size = storage.size(repo)
     outcome = Outcome.BLOCKED if done.left else Outcome.SUCCEEDED
     reason = f"{len(done.restored):,} restored, {len(done.left):,} left in the trash."
     if as_json:
         output.json_line({"outcome": outcome, "reason": reason, **vars(done), "trash_bytes": size})
     else:
-        _rows("restored", done.restored)
+        _print_rows("restored", done.restored)
         for remark in done.left:  # in full: each says where the old one is
             output.say(f"left {remark.kind} {remark.name}: {remark.reason}")
         output.headline(outcome, f"{reason} {report.trash_line(size)}")

@@ -240,11 +240,7 @@ class RepositoryState:
 
     @property
     def reap(self) -> ReapFolder:
-        return ReapFolder(self.reap_reports)
-
-    @property
-    def reap_reports(self) -> Path:
-        return self.root / "reap"
+        return ReapFolder(self.root / "reap")
 
     @property
     def check_logs(self) -> Path:
@@ -304,6 +300,11 @@ def run_locks() -> list[Path]:
 
 def spans(name: str) -> Path:
     return paths.state_dir() / "spans" / name / "spans.jsonl"
+
+
+def span_import_lock(store: Path) -> Path:
+    """The lock beside a span store, given the store's real path."""
+    return store.with_suffix(".lock")
 
 
 def lock(name: str) -> Path:

@@ -143,7 +143,7 @@ def test_state_that_names_only_a_path_opens_and_then_follows_a_move(inside):
     own = inside.state / "repos" / f"shop-{repository.digest(common)}"
     inside.write(own / "repository.json", f'{{"version":1,"common":"{common}"}}\n')
     (own / "runs").mkdir()
-    assert repository.locate()[0].state == own
+    assert repository.locate()[0].state.root == own
     move(inside)
     assert state(inside.repo) == own
 

@@ -5,6 +5,7 @@ import pytest
 
 from qq.core.errors import QQError
 from qq.delivery import trash
+from qq.delivery.trash import removal, storage
 from support.reap import branches, finished_tree, repo, undo_last
 
 
@@ -17,7 +18,7 @@ def test_a_retired_branch_and_worktree_come_back(inside):
     tree = finished_tree(inside)
     batch = retire(inside, tree)
     assert not tree.exists() and branches(inside) == {"main"} and not repo().linked()
-    assert trash.size(repo()) > 0
+    assert storage.size(repo()) > 0
     assert len(undo_last(batch).restored) == 2
     assert (tree / ".env").read_text() == "SECRET=done"
     assert inside.git("status", "-sb", cwd=tree) == "## done"
@@ -32,7 +33,7 @@ def test_retire_refuses_a_moved_branch_a_dirty_tree_and_a_branch_checked_out(ins
     inside.write(tree / "draft", "x")
     with pytest.raises(QQError, match="draft"):
         retire(inside, tree)
-    assert tree.exists() and not trash.batches(repo())
+    assert tree.exists() and not storage.batches(repo())
 
 
 def test_a_worktree_comes_straight_back_when_its_branch_cannot_go(inside):
@@ -59,6 +60,6 @@ def test_a_tree_on_another_drive_is_kept_on_that_drive(inside, monkeypatch):
     assert list(inside.root.glob(".qq-trash/*/*/.env")) and not tree.exists()
     assert not undo_last().left and (tree / ".env").exists()
     retire(inside, tree)
-    for batch in trash.batches(repo()):
-        trash.purge(repo(), batch)
+    for batch in storage.batches(repo()):
+        removal.purge(repo(), batch)
     assert not list(inside.root.glob("**/*qq-trash")) and not repo().git.refs("refs/qq")

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from qq.core.errors import QQError
-from qq.delivery import trash
+from qq.delivery.trash import storage
 from qq.upkeep.reap import latest
 from support.reap import (
     apply_report,  # fmt: skip
@@ -106,12 +106,12 @@ def test_trash_goes_for_good_only_after_its_retention(inside):
     finished_tree(inside)
     apply_report()
     assert not verdicts()[0]
-    (batch,) = trash.batches(repo())
-    batch.time -= trash.RETENTION + timedelta(hours=1)
-    trash.save(repo(), batch)
+    (batch,) = storage.batches(repo())
+    batch.time -= storage.RETENTION + timedelta(hours=1)
+    storage.save(repo(), batch)
     assert verdicts()[0] == {batch.id} and "for good: done, " in write_report().read_text()
     apply_report()
-    assert trash.size(repo()) == 0 and not repo().git.refs("refs/qq")
+    assert storage.size(repo()) == 0 and not repo().git.refs("refs/qq")
 
 
 def test_the_command_that_a_scan_prints_keeps_its_vetoes_after_another_scan(inside):

@@ -49,7 +49,7 @@ def test_an_empty_or_failed_scan_still_writes_a_report(inside):
     inside.configure(repositorys={})
     done = inside.qq("reap", "scan", "--json")
     assert done.code == 1 and not done.result["nominations"]
-    assert "repositorys" in (latest.folder(repo()) / "latest").read_text()
+    assert "repositorys" in repo().state.reap.latest.read_text()
 
 
 def test_a_scan_fetches_and_says_so_when_it_cannot(inside):

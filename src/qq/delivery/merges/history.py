@@ -6,18 +6,40 @@ import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property, partial
 from pathlib import Path
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from qq.core.git import Git
 
-Step: TypeAlias = tuple[str, str]  # from one commit to another
+
+class Step(NamedTuple):
+    """The move from one commit to another."""
+
+    old: str
+    new: str
+
+
+class Trial(NamedTuple):
+    """A question: is `copy` the same change as `step`, made somewhere else?"""
+
+    step: Step
+    copy: Step
+
+
 # Each changed path, with git's raw line for it: ":MODE MODE BLOB BLOB STATUS".
-Change: TypeAlias = dict[bytes, bytes]
+Diff: TypeAlias = dict[bytes, bytes]
 _STEPS_AT_ONCE = 4000
 _DIFF = ("diff-tree", "--stdin", "-r", "--no-renames", "--ignore-submodules=none")
+_STAND_IN = """\
+tree {tree}
+parent {parent}
+author qq <qq@localhost> 4000000000 +0000
+committer qq <qq@localhost> 4000000000 +0000
+
+"""
 
 
 def lines(items: Iterable[str]) -> bytes:
+    """Returns `items` as the input of a git command that reads one to a line."""
     return os.fsencode("".join(f"{item}\n" for item in items))
 
 
@@ -25,10 +47,14 @@ class History:
     """Everything that `tips` and the default branch hold."""
 
     def __init__(self, git: Git, tips: Iterable[str], default_tip: str) -> None:
-        self.git, self.default_tip = git, default_tip
+        self.git = git
+        self.default_tip = default_tip
         query = ("rev-list", "--parents", "--date-order", "--reverse", "--stdin")
         listed = git.text(*query, stdin=lines({default_tip, *tips})).split("\n")
-        self.parents = {ids[0]: ids[1:] for ids in map(str.split, listed)}
+        self.parents: dict[str, list[str]] = {}  # parents come before their children
+        for row in listed:
+            commit, *parents = row.split()
+            self.parents[commit] = parents
         reached = {default_tip}
         for commit in reversed(self.parents):
             if commit in reached:
@@ -52,45 +78,61 @@ class History:
         """For each commit outside the default branch, its latest ancestor inside."""
         found: dict[str, str] = {}
         for commit, parents in self.parents.items():
-            if commit not in self.position:
-                inside = [b for p in parents if (b := found.get(p, p)) in self.position]
-                if inside:
-                    found[commit] = max(inside, key=self.position.__getitem__)
+            if commit in self.position:
+                continue
+            inside = []
+            for parent in parents:
+                base = found.get(parent, parent)
+                if base in self.position:
+                    inside.append(base)
+            if inside:
+                found[commit] = max(inside, key=self.position.__getitem__)
         return found
 
     def own(self, tip: str) -> list[str]:
-        """The commits of `tip` that the default branch lacks."""
-        found, seen = [tip], {tip}
+        """Returns the commits of `tip` that the default branch lacks, starting with `tip`."""
+        found = [tip]
+        seen = {tip}
         for commit in found:
-            new = [p for p in self.parents[commit] if p not in self.position and p not in seen]
-            seen.update(new)
-            found += new
+            for parent in self.parents[commit]:
+                if parent not in self.position and parent not in seen:
+                    seen.add(parent)
+                    found.append(parent)
         return found
 
-    def step(self, commit: str) -> Step:
-        return self.parents[commit][0], commit
+    def steps(self, commits: Iterable[str]) -> list[Step]:
+        """Returns the step that made each commit, leaving out merges and root commits."""
+        found = []
+        for commit in commits:
+            parents = self.parents[commit]
+            if len(parents) == 1:
+                found.append(Step(parents[0], commit))
+        return found
 
 
 def _steps(steps: Iterable[Step]) -> bytes:
-    return lines(f"{new} {old}" for old, new in steps)
+    return lines(f"{step.new} {step.old}" for step in steps)
 
 
-def changes(git: Git, steps: Sequence[Step]) -> dict[Step, Change]:
-    """What each step changes. A long history is shared out among the processor's cores."""
+def changes(git: Git, steps: Sequence[Step]) -> dict[Step, Diff]:
+    """Returns what each step changes. A long history is shared out among the processor's cores."""
+    if not steps:
+        return {}
     if len(steps) <= _STEPS_AT_ONCE:
-        return _changes(git, steps) if steps else {}
+        return _changes(git, steps)
     from concurrent.futures import ThreadPoolExecutor
 
-    parts = (steps[at : at + _STEPS_AT_ONCE] for at in range(0, len(steps), _STEPS_AT_ONCE))
+    parts = [steps[at : at + _STEPS_AT_ONCE] for at in range(0, len(steps), _STEPS_AT_ONCE)]
+    found: dict[Step, Diff] = {}
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        return dict(
-            pair for part in pool.map(partial(_changes, git), parts) for pair in part.items()
-        )
+        for diffs in pool.map(partial(_changes, git), parts):
+            found |= diffs
+    return found
 
 
-def _changes(git: Git, steps: Sequence[Step]) -> dict[Step, Change]:
+def _changes(git: Git, steps: Sequence[Step]) -> dict[Step, Diff]:
     fields = iter(git.run(*_DIFF, "-z", "--always", stdin=_steps(steps)).stdout.split(b"\0")[:-1])
-    found: list[Change] = []
+    found: list[Diff] = []
     for field in fields:
         if field.startswith(b":"):
             found[-1][next(fields)] = field
@@ -100,41 +142,54 @@ def _changes(git: Git, steps: Sequence[Step]) -> dict[Step, Change]:
 
 
 def fingerprints(git: Git, steps: Iterable[Step]) -> dict[Step, str]:
-    """Equal for steps that add and remove the same lines, wherever and however indented."""
+    """Returns a patch id for each step that changes anything.
+
+    It is equal for steps that add and remove the same lines, wherever and however indented.
+    """
     found: dict[Step, str] = {}
     left = set(steps)
     while left:
         # Git labels a patch by its newer commit alone.
-        batch = {new: (old, new) for old, new in left}
+        batch = {step.new: step for step in left}
         left -= set(batch.values())
         patches = git.run(*_DIFF, "-U0", "--full-index", stdin=_steps(batch.values())).stdout
-        listed = git.text("patch-id", "--stable", stdin=patches).split()
-        pairs = zip(listed[::2], listed[1::2], strict=True)
-        found |= {batch[new]: mark for mark, new in pairs if new in batch}
+        for row in git.text("patch-id", "--stable", stdin=patches).splitlines():
+            fingerprint, commit = row.split()
+            if commit in batch:
+                found[batch[commit]] = fingerprint
     return found
 
 
-def replays(git: Git, trials: Sequence[tuple[Step, Step]]) -> list[bool]:
-    """For each pair: whether the first step, made where the second starts, ends where it ends."""
+def replays(git: Git, trials: Sequence[Trial]) -> list[bool]:
+    """Returns, for each trial, whether its step, made where the copy starts, ends where it ends."""
     if not trials:
         return []
-    wanted = lines(f"{commit}^{{tree}}" for _, onto in trials for commit in onto)
-    trees = git.text("cat-file", "--batch-check=%(objectname)", stdin=wanted).split()
+    start_trees = _trees(git, [trial.copy.old for trial in trials])
+    end_trees = _trees(git, [trial.copy.new for trial in trials])
     with tempfile.TemporaryDirectory() as scratch:
         # Merging writes objects, and judging must leave the repository as it is.
         objects = str(git.folder / "objects").replace("\\", "\\\\").replace('"', '\\"')
         env = {"GIT_OBJECT_DIRECTORY": scratch, "GIT_ALTERNATE_OBJECT_DIRECTORIES": f'"{objects}"'}
         # A stand-in commit fixes the merge base, and spares git a walk through all history.
-        drafts = [Path(scratch, f"draft-{number}") for number in range(len(trials))]
-        for draft, ((old, _), _), tree in zip(drafts, trials, trees[::2], strict=True):
-            who = "qq <qq@localhost> 4000000000 +0000"
-            draft.write_text(f"tree {tree}\nparent {old}\nauthor {who}\ncommitter {who}\n\n")
+        drafts: list[str] = []
+        for trial, tree in zip(trials, start_trees, strict=True):
+            draft = Path(scratch, f"draft-{len(drafts)}")
+            draft.write_text(_STAND_IN.format(tree=tree, parent=trial.step.old))
+            drafts.append(str(draft))
         write = ("hash-object", "-w", "-t", "commit", "--no-filters", "--stdin-paths")
-        starts = git.run(*write, stdin=lines(map(str, drafts)), env=env).stdout.decode().split()
-        pairs = lines(f"{a} {new}" for a, ((_, new), _) in zip(starts, trials, strict=True))
+        stand_ins = git.run(*write, stdin=lines(drafts), env=env).stdout.decode().split()
+        pairs = []
+        for stand_in, trial in zip(stand_ins, trials, strict=True):
+            pairs.append(f"{stand_in} {trial.step.new}")
         merge = ("merge-tree", "--stdin", "--name-only", "--no-messages")
-        merged = git.run(*merge, stdin=pairs, env=env, check=False).stdout
+        merged = git.run(*merge, stdin=lines(pairs), env=env, check=False).stdout
+    # Of each merge: 1 if it was clean, its tree, and any paths in conflict.
     results = re.findall(rb"([01])\0(\w+)\0(?:[^\0]+\0)*\0", merged)
     if len(results) != len(trials):  # git before 2.39; unproven is not finished
         return [False] * len(trials)
-    return [got == (b"1", tree.encode()) for got, tree in zip(results, trees[1::2], strict=True)]
+    return [got == (b"1", tree.encode()) for got, tree in zip(results, end_trees, strict=True)]
+
+
+def _trees(git: Git, commits: list[str]) -> list[str]:
+    wanted = lines(f"{commit}^{{tree}}" for commit in commits)
+    return git.text("cat-file", "--batch-check=%(objectname)", stdin=wanted).split()

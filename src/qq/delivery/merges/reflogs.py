@@ -9,6 +9,7 @@ from qq.core.git import Git
 from qq.delivery.merges.history import lines
 
 _AT_ONCE = 400  # git's time grows with the square of their number
+_ENTRY = re.compile(r"^refs/heads/([^ ]+)@\{(\d+)\} (\w+) (.*)", re.M)
 # Entries that move a branch without adding work to it. "qq: Add" brings only a Task's file.
 _IDLE = re.compile(
     r"(?i)(branch|reset|clone): |merge |commit \(merge\)|pull.*: (fast-forward|merge made)"
@@ -23,20 +24,24 @@ class Move(NamedTuple):
 
 
 def read(git: Git, branches: Iterable[str]) -> dict[str, list[Move]]:
-    """Newest first. A branch whose reflog has expired, or was never kept, is left out."""
+    """Returns each branch's moves, newest first. A branch with no reflog is left out."""
     query = ("log", "--walk-reflogs", "--date=unix", "--format=%gD %H %gs", "--stdin")
     refs = [f"refs/heads/{name}" for name in branches]
-    batches = (refs[at : at + _AT_ONCE] for at in range(0, len(refs), _AT_ONCE))
-    listed = "\n".join(git.text(*query, stdin=lines(batch)) for batch in batches)
     logs = defaultdict(list)
-    for name, when, *rest in re.findall(r"^refs/heads/([^ ]+)@\{(\d+)\} (\w+) (.*)", listed, re.M):
-        logs[name].append(Move(int(when), *rest))
+    for at in range(0, len(refs), _AT_ONCE):
+        listed = git.text(*query, stdin=lines(refs[at : at + _AT_ONCE]))
+        for name, time, commit, message in _ENTRY.findall(listed):
+            logs[name].append(Move(int(time), commit, message))
     return dict(logs)
 
 
 def work(log: list[Move]) -> set[str]:
-    """The commits that were made on the branch itself."""
+    """Returns the commits that were made on the branch itself."""
     made = {move.commit for move in log if not _IDLE.match(move.message)}
-    # A rebase that leaves no commit ends at the one it names as "onto".
-    rebased = {m.commit for m in log if "(finish): " in m.message and m.commit not in m.message}
-    return made and made | rebased
+    if not made:
+        return made
+    for move in log:
+        # A rebase that leaves no commit ends at the one it names as "onto".
+        if "(finish): " in move.message and move.commit not in move.message:
+            made.add(move.commit)
+    return made

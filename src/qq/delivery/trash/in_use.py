@@ -10,8 +10,13 @@ from qq.core.git.repository import Repository
 from qq.core.text import listing
 
 _UNFINISHED = (
-    "MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "BISECT_START", "rebase-merge", "rebase-apply",
-)  # fmt: skip
+    "MERGE_HEAD",
+    "CHERRY_PICK_HEAD",
+    "REVERT_HEAD",
+    "BISECT_START",
+    "rebase-merge",
+    "rebase-apply",
+)
 _LASTING_REFS = ("refs/heads", "refs/remotes", "refs/tags")
 _DRIVES = ("/Volumes", "/media", "/mnt", "/net")
 
@@ -24,6 +29,7 @@ class Inspection:
 
     @cached_property
     def _users(self) -> dict[Path, str]:
+        """For each folder in which a process runs or has a file open, one such process."""
         import psutil
 
         found: dict[Path, str] = {}
@@ -36,11 +42,18 @@ class Inspection:
         return found
 
     @cached_property
-    def _inner(self) -> dict[Path, Path]:
-        return {above: root for root in self.repo.checkout_roots() for above in root.parents}
+    def _checkout_inside(self) -> dict[Path, Path]:
+        """For each folder that has a checkout somewhere below it, one such checkout."""
+        found: dict[Path, Path] = {}
+        for root in self.repo.checkout_roots():
+            found |= dict.fromkeys(root.parents, root)
+        return found
 
     def user(self, checkout: Git) -> str | None:
-        """A terminal pane is seen through its shell, and a read-only run through its agent."""
+        """Returns who is using a worktree, if anyone.
+
+        A terminal pane is seen through its shell, and a read-only run through its agent.
+        """
         assert checkout.tree
         if worktrees.has_writer(checkout):
             return "a live run"
@@ -48,7 +61,8 @@ class Inspection:
 
     def obstacle(self, checkout: Git) -> str | None:
         """What forbids removing a linked worktree (or its record, if the folder is gone)."""
-        repo, tree = self.repo, checkout.tree
+        repo = self.repo
+        tree = checkout.tree
         assert tree
         if checkout.folder == repo.common:
             return "it is the primary checkout"
@@ -61,20 +75,23 @@ class Inspection:
         holders = ("for-each-ref", "--count=1", "--contains=HEAD", *_LASTING_REFS)
         if not branches_of(checkout) and not Git(checkout.folder).text(*holders):
             return "only its detached HEAD holds its commit"
-        if unshared := _unshared_submodule(repo, checkout):
+        if unshared := _submodule_with_own_commits(repo, checkout):
             return f"its submodule {unshared} has commits that are nowhere else"
         if not os.path.lexists(tree):
-            return _only_away(repo, checkout)
-        if tree in self._inner:
-            return f"it contains the checkout {self._inner[tree]}"
-        return _unsaved(checkout)
+            return _why_record_stays(repo, checkout)
+        if tree in self._checkout_inside:
+            return f"it contains the checkout {self._checkout_inside[tree]}"
+        return _unsaved_work(checkout)
 
 
 def branches_of(checkout: Git) -> set[str]:
     """The branch that is checked out, and one that a rebase or bisection will return to."""
     notes = ("HEAD", "rebase-merge/head-name", "rebase-apply/head-name", "BISECT_START")
     names: set[str | None] = set()
-    for path in filter(Path.is_file, (checkout.folder / note for note in notes)):
+    for note in notes:
+        path = checkout.folder / note
+        if not path.is_file():
+            continue
         text = os.fsdecode(path.read_bytes()).removesuffix("\n").removeprefix("ref: ")
         if text == "refs/heads/.invalid":  # the refs are in a reftable, which only git can read
             names.add(Git(checkout.folder).branch())
@@ -83,10 +100,11 @@ def branches_of(checkout: Git) -> set[str]:
     return set(filter(None, names))
 
 
-def _only_away(repo: Repository, checkout: Git) -> str | None:
+def _why_record_stays(repo: Repository, checkout: Git) -> str | None:
+    """Returns why the record of a worktree whose folder is missing must stay, if it must."""
     assert checkout.tree
     parent = checkout.tree.parent
-    ours = any(parent.is_relative_to(root) for root in (repo.state.root, repo.primary))
+    ours = parent.is_relative_to(repo.state.root) or parent.is_relative_to(repo.primary)
     # An unmounted drive leaves an empty mount point, or nothing.
     if not ours and (str(parent) in _DRIVES or not parent.is_dir() or not os.listdir(parent)):
         return "it may be on a drive that is not mounted (if not, run `git worktree prune`)"
@@ -95,22 +113,22 @@ def _only_away(repo: Repository, checkout: Git) -> str | None:
     return None
 
 
-def _unsaved(checkout: Git) -> str | None:
-    tree = checkout.tree
-    assert tree
-    pointer = tree / ".git"
-    named = os.fsdecode(pointer.read_bytes()) if pointer.is_file() else ""
-    if paths.real(tree / named.removeprefix("gitdir: ").removesuffix("\n")) != checkout.folder:
+def _unsaved_work(checkout: Git) -> str | None:
+    """Returns what a worktree's folder holds that git does not, if anything."""
+    assert checkout.tree
+    if not _points_back(checkout):
         return "its folder no longer belongs to this repository"
     modules = checkout.submodules()
     known = {module.tree for module in modules}
     for part in (checkout, *modules):
         assert part.tree
-        within = part.tree.relative_to(tree)
+        within = part.tree.relative_to(checkout.tree)
         if dirty := part.dirty_files():
-            return f"it has uncommitted changes: {listing((str(within / p) for p in dirty), 3)}"
+            names = [str(within / path) for path in dirty]
+            return f"it has uncommitted changes: {listing(names, 3)}"
         for entry in part.fields("ls-files", "-z", "-v", "--stage"):
-            tag, mode, name = entry[0], entry[2:8], entry.partition("\t")[2]
+            details, _, name = entry.partition("\t")
+            tag, mode, *_ = details.split()
             if tag != "H" and os.path.lexists(part.tree / name):
                 return f"git is told to overlook changes to {within / name}"
             nested = mode == "160000" and (part.tree / name / ".git").exists()
@@ -119,17 +137,29 @@ def _unsaved(checkout: Git) -> str | None:
     return None
 
 
-def _unshared_submodule(repo: Repository, checkout: Git) -> Path | None:
-    """A worktree's submodules keep their objects in its record, and would go with it."""
-    for parent, folders, names in os.walk(checkout.folder / "modules"):
-        if "HEAD" not in names:
+def _points_back(checkout: Git) -> bool:
+    """True if the worktree's `.git` file names the record that names the worktree."""
+    assert checkout.tree
+    pointer = checkout.tree / ".git"
+    if not pointer.is_file():
+        return False
+    named = os.fsdecode(pointer.read_bytes()).removeprefix("gitdir: ").removesuffix("\n")
+    return paths.real(checkout.tree / named) == checkout.folder
+
+
+def _submodule_with_own_commits(repo: Repository, checkout: Git) -> Path | None:
+    """Returns a submodule with commits that neither its remote nor the primary checkout has.
+
+    A worktree's submodules keep their objects in its record, and would go with it.
+    """
+    for folder in checkout.module_folders():
+        module = Git(folder, folder)  # the work tree that its config names may be gone
+        unpushed = module.text("rev-list", "--all", "--not", "--remotes", "--tags")
+        if not unpushed:
             continue
-        folders[:] = {"modules"} & set(folders)
-        # The work tree that its config names may be gone.
-        module, name = Git(Path(parent), Path(parent)), Path(parent).relative_to(checkout.folder)
-        if unpushed := module.text("rev-list", "--all", "--not", "--remotes", "--tags"):
-            twin = Git(repo.common / name, repo.common)
-            query = ("rev-list", "--no-walk", "--quiet", "--stdin")
-            if twin.run(*query, stdin=unpushed.encode(), check=False).returncode:
-                return name.relative_to("modules")
+        name = folder.relative_to(checkout.folder)
+        twin = Git(repo.common / name, repo.common)
+        query = ("rev-list", "--no-walk", "--quiet", "--stdin")
+        if twin.run(*query, stdin=unpushed.encode(), check=False).returncode:
+            return name.relative_to("modules")
     return None

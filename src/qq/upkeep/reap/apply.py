@@ -6,9 +6,9 @@ from pathlib import Path
 
 from qq.core.errors import QQError
 from qq.core.git.repository import Repository
-from qq.delivery import trash
+from qq.delivery.trash import removal, storage
 from qq.upkeep.reap import latest, report
-from qq.upkeep.reap.findings import Findings, Nomination, Remark
+from qq.upkeep.reap.findings import Findings, Nomination, Remark, Unexamined
 from qq.upkeep.reap.report import Line, Report
 from qq.upkeep.reap.scan import scan
 
@@ -24,27 +24,35 @@ class Applied:
 
 
 def apply(repo: Repository, reference: str) -> tuple[Applied, Findings]:
+    """Applies the report `reference`. Returns what was done, and what a fresh scan found."""
     given = report.read(repo, reference)
     if given.of_apply:
         raise QQError(f"{reference} says what an apply did. Give a report of `qq reap scan`.")
-    with trash.lock(repo):
+    with removal.lock(repo):
         found = scan(repo)
-        done = Applied([*found.errors, *found.warnings])
-        chosen = _choose(repo, _without_stray_vetoes(repo, given), found, done)
-        _discard(repo, [n for n in chosen if n.item], given.id, done)
-        _purge(repo, [n for n in chosen if not n.item], done)
+        done = Applied(found.problems)
+        listed = _lines_not_vetoed(repo, given)
+        current = {report.line(repo, nomination): nomination for nomination in found.nominations}
+        chosen = _choose(current, listed, done)
+        _explain_missing(listed - current.keys(), found, done)
+        _discard(repo, chosen, source=given.id, done=done)
+        _purge(repo, chosen, done)
     tables = {"Failed": done.failed, "Removed": done.removed, "Kept": done.kept}
-    done.report = report.write_apply(repo, given.id, found, done.undo, tables)
+    done.report = report.write_apply(repo, found, scan=given.id, batch=done.undo, tables=tables)
     with suppress(QQError):
-        if (summary := latest.summary(repo)) and Path(summary.report).stem == given.id:
+        summary = latest.summary(repo)
+        if summary and Path(summary.report).stem == given.id:
             summary.applied = True
             latest.save(repo, summary)
     return done, found
 
 
-def _without_stray_vetoes(repo: Repository, given: Report) -> set[Line]:
-    """`sed -i` and some editors replace the `latest` link, and leave its target unedited."""
-    link = latest.folder(repo) / "latest"
+def _lines_not_vetoed(repo: Repository, given: Report) -> set[Line]:
+    """Returns the report's lines, less any deleted in an edited copy of it at `latest`.
+
+    `sed -i` and some editors replace that link, and leave its target unedited.
+    """
+    link = repo.state.reap.latest
     if link.is_file() and not link.is_symlink():
         edited = report.read(repo, str(link))
         if edited.id in (given.id, link.name):
@@ -52,43 +60,64 @@ def _without_stray_vetoes(repo: Repository, given: Report) -> set[Line]:
     return given.lines
 
 
-def _choose(
-    repo: Repository, listed: set[Line], found: Findings, done: Applied
-) -> list[Nomination]:
-    current = {report.line(repo, nomination): nomination for nomination in found.nominations}
-    vetoed = {n.branch for entry, n in current.items() if entry not in listed and n.branch}
+def _choose(current: dict[Line, Nomination], listed: set[Line], done: Applied) -> list[Nomination]:
+    """Returns the nominations that are listed, less those whose branch or worktree is not."""
+    vetoed_branches = {current[line].branch for line in current.keys() - listed}
     chosen = []
-    for entry, nomination in current.items():
-        if entry in listed and nomination.branch in vetoed:
-            other = "worktree" if nomination.kind == "branch" else "branch"
-            done.kept.append(Remark(entry.kind, nomination.name, f"its {other} stays"))
-        elif entry in listed:
+    for line, nomination in current.items():
+        if line not in listed:
+            continue
+        if nomination.branch and nomination.branch in vetoed_branches:
+            partner = "worktree" if nomination.kind == "branch" else "branch"
+            done.kept.append(Remark(line.kind, nomination.name, f"its {partner} stays"))
+        else:
             chosen.append(nomination)
-    held = {(remark.kind, report.shown(remark.name)): remark.reason for remark in found.held}
-    for kind, name, mark in sorted(listed - current.keys()):
-        usual = "it changed or went after the scan" if mark else "its line was cut or wrapped"
-        reason = held.get((kind, name), usual)
-        # What could not be looked at, perhaps because git was killed, is still to be done.
-        unknown = reason.startswith(("it cannot be examined", "it cannot be read"))
-        (done.failed if unknown else done.kept).append(Remark(kind, name, reason))
     return chosen
 
 
-def _discard(repo: Repository, chosen: list[Nomination], source: str, done: Applied) -> None:
-    if not chosen:
+def _explain_missing(missing: set[Line], found: Findings, done: Applied) -> None:
+    """Notes why each of the report's lines that the fresh scan does not repeat was not applied."""
+    held = {(remark.kind, report.shown(remark.name)): remark for remark in found.held}
+    for kind, name, mark in sorted(missing):
+        remark = held.get((kind, name))
+        if isinstance(remark, Unexamined):  # perhaps git was killed, so it is still to be done
+            done.failed.append(Remark(kind, name, remark.reason))
+        elif remark:
+            done.kept.append(Remark(kind, name, remark.reason))
+        elif mark:
+            done.kept.append(Remark(kind, name, "it changed or went after the scan"))
+        else:
+            done.kept.append(Remark(kind, name, "its line was cut or wrapped"))
+
+
+def _discard(repo: Repository, chosen: list[Nomination], *, source: str, done: Applied) -> None:
+    """Moves what was chosen to the trash, as one batch."""
+    nominations = []
+    items = []
+    for nomination in chosen:
+        if nomination.item:
+            nominations.append(nomination)
+            items.append(nomination.item())
+    if not items:
         return
-    batch, failures = trash.discard(repo, [n.item() for n in chosen if n.item], source)
-    for number, n in enumerate(chosen):
-        outcome = done.failed if number in failures else done.removed
-        outcome.append(Remark(n.kind, n.name, failures.get(number, n.evidence)))
+    batch, failures = removal.discard(repo, items, source)
+    for number, nomination in enumerate(nominations):
+        if number in failures:
+            done.failed.append(Remark(nomination.kind, nomination.name, failures[number]))
+        else:
+            done.removed.append(Remark(nomination.kind, nomination.name, nomination.evidence))
     done.undo = batch.id
 
 
 def _purge(repo: Repository, chosen: list[Nomination], done: Applied) -> None:
-    batches = {batch.id: batch for batch in trash.batches(repo)} if chosen else {}
-    for nomination in chosen:
+    """Deletes for good the batches of the trash that were chosen."""
+    expired = [nomination for nomination in chosen if not nomination.item]
+    if not expired:
+        return
+    batches = {batch.id: batch for batch in storage.batches(repo)}
+    for nomination in expired:
         try:
-            trash.purge(repo, batches[nomination.name])
+            removal.purge(repo, batches[nomination.name])
             done.removed.append(Remark("trash", nomination.name, nomination.evidence))
         except (QQError, OSError) as error:
             done.failed.append(Remark("trash", nomination.name, str(error)))

@@ -3,11 +3,13 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from qq.delivery.trash import Item
+from qq.delivery.trash.storage import Item
 
 
-@dataclass
+@dataclass(kw_only=True)
 class Nomination:
+    """Something that could go."""
+
     kind: str
     name: str
     evidence: str
@@ -25,6 +27,10 @@ class Remark:
     reason: str = ""
 
 
+class Unexamined(Remark):
+    """Something that is held back only because looking at it failed."""
+
+
 @dataclass
 class Findings:
     nominations: list[Nomination] = field(default_factory=list)
@@ -33,10 +39,16 @@ class Findings:
     errors: list[str] = field(default_factory=list)  # a part of the scan did not happen
     judged_by: str = ""
 
+    @property
+    def problems(self) -> list[str]:
+        return [*self.errors, *self.warnings]
+
     def hold(self, kind: str, name: str, reason: str) -> None:
         self.held.append(Remark(kind, name, reason))
 
 
 def unrecordable(name: str) -> str | None:
-    """A file or branch name need not be UTF-8, but the trash's record of it must be."""
-    return "its name is not UTF-8" if name.encode(errors="replace").decode() != name else None
+    """Returns why the trash cannot record `name`: git and files allow more than UTF-8."""
+    if name.encode(errors="replace").decode() != name:
+        return "its name is not UTF-8"
+    return None

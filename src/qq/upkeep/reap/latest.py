@@ -1,7 +1,6 @@
 """The latest scan of a repository, for commands that only mention it."""
 
 from datetime import datetime
-from pathlib import Path
 
 from qq.core import files
 from qq.core.git.repository import Repository
@@ -15,14 +14,12 @@ class Summary(files.Record, kw_only=True):
     applied: bool = False
 
 
-def folder(repo: Repository) -> Path:
-    return repo.state.reap_reports
-
-
 def summary(repo: Repository) -> Summary | None:
-    path = folder(repo) / "summary.json"
-    return files.load(path, Summary) if path.exists() else None
+    path = repo.state.reap.summary
+    if not path.exists():
+        return None
+    return files.load(path, Summary)
 
 
 def save(repo: Repository, latest: Summary) -> None:
-    files.save(folder(repo) / "summary.json", latest, spare=True)
+    files.save(repo.state.reap.summary, latest, spare=True)

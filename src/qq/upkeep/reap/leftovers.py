@@ -1,20 +1,23 @@
 """Nominating qq's own leftovers: old run folders, check logs and expired trash."""
 
 import time
+from collections import defaultdict
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 
 from qq.core.errors import Outcome, QQError
 from qq.core.git.repository import Repository
+from qq.core.layout import RunFolder
 from qq.core.text import count, listing
-from qq.delivery import trash
+from qq.delivery.trash import storage
+from qq.dispatch.workspace import last_writer
 from qq.upkeep.reap.findings import Findings, Nomination
 
 OLD_AFTER_DAYS = 30
 
 
-def _age(path: Path) -> int:
+def _days_old(path: Path) -> int:
     return int((time.time() - path.stat().st_mtime) // 86400)
 
 
@@ -26,70 +29,112 @@ class Runs:
         self.needed: dict[str, str] = {}  # why a run must stay, by its id
         self.claimed: dict[str, str] = {}  # why a worktree must stay, by its path
         self.places: dict[str, set[str | None]] = {}  # each writer's branch and worktree
-        self.folders = sorted(filter(Path.is_dir, repo.state.runs.glob("*")))
+        self.folders = repo.state.every_run()
         for folder in self.folders:
-            self._read(folder)
+            self._read(folder.root.name)
 
-    def _read(self, folder: Path) -> None:
+    def _read(self, run_id: str) -> None:
         from qq.dispatch import runs
 
-        run_id, trees = folder.name, []
-        reason = f"run {run_id} is live" if runs.is_alive(self.repo, run_id) else None
+        alive = runs.is_alive(self.repo, run_id)
+        live = f"run {run_id} is live"
         try:
             run = runs.load(self.repo, run_id)
-            trees = [run.asked.worktree]
-            self.places[run_id] = (
-                {run.asked.branch, run.asked.worktree} if run.asked.writes else set()
-            )
-            if not reason and (
-                run.progress.private_repos or run.progress.outcome is Outcome.RUNNING
-            ):
-                reason = f"run {run_id} was killed; `qq runs show {run_id}` saves its commits"
-        except FileNotFoundError:
-            pass  # it never started
+        except FileNotFoundError:  # it has not started, or never did
+            if alive:
+                self._need(run_id, live, trees=[])
+            return
         except (QQError, OSError) as error:
             reason = f"the record of run {run_id} cannot be read: {error}"
-            marks = ((c.tree, c.folder / "qq-last-run") for c in self.repo.linked())
-            trees = [str(t) for t, mark in marks if mark.exists() and mark.read_text() == run_id]
-        if reason:
-            self.needed[run_id] = reason
-            self.claimed |= dict.fromkeys(trees, reason)
+            self._need(run_id, reason, trees=self._last_written_by(run_id))
+            return
+        if run.asked.writes:
+            self.places[run_id] = {run.asked.branch, run.asked.worktree}
+        if alive:
+            self._need(run_id, live, trees=[run.asked.worktree])
+        elif run.progress.private_repos or run.progress.outcome is Outcome.RUNNING:
+            reason = f"run {run_id} was killed; `qq runs show {run_id}` saves its commits"
+            self._need(run_id, reason, trees=[run.asked.worktree])
+
+    def _need(self, run_id: str, reason: str, trees: list[str]) -> None:
+        self.needed[run_id] = reason
+        self.claimed |= dict.fromkeys(trees, reason)
+
+    def _last_written_by(self, run_id: str) -> list[str]:
+        """Returns the worktrees in which the run was the last to write."""
+        trees = []
+        for checkout in self.repo.linked():
+            if last_writer.read(checkout) == run_id:
+                trees.append(str(checkout.tree))
+        return trees
 
     def nominate(self, found: Findings) -> None:
-        """Call it after the branches are judged: a run can be resumed while its branch lives."""
+        """Nominates old runs. Branches are judged first: a run stays while its branch does."""
+        if not self.folders:
+            return
         staying = {remark.name for remark in found.held if remark.kind in ("branch", "worktree")}
-        kept: dict[str, dict[str, str]] = {}
-        for ref, commit in self.repo.git.refs("refs/qq/runs").items() if self.folders else ():
-            kept.setdefault(ref.split("/")[3], {})[ref] = commit
+        refs_by_run: dict[str, dict[str, str]] = defaultdict(dict)
+        for ref, commit in self.repo.git.refs("refs/qq/runs").items():
+            refs_by_run[ref.split("/")[3]][ref] = commit
         for folder in self.folders:
-            name, record = folder.name, folder / "run.json"
-            last = record if record.exists() else folder
-            if name in self.needed:
-                found.hold("run", name, self.needed[name])
-            elif (days := _age(last)) < OLD_AFTER_DAYS:
+            run_id = folder.root.name
+            if run_id in self.needed:
+                found.hold("run", run_id, self.needed[run_id])
+            elif _days_old(_last_written(folder)) < OLD_AFTER_DAYS:
                 continue
-            elif self.places.get(name, set()) & staying:
-                found.hold("run", name, "its branch or worktree stays")
+            elif self.places.get(run_id, set()) & staying:
+                found.hold("run", run_id, "its branch or worktree stays")
             else:
-                refs = kept.get(name, {})
-                extra = f", with {count(len(refs), 'saved stash or side commit')}" if refs else ""
-                item = partial(trash.Item, "run", name, [str(folder)], refs)
-                why, state = f"last active {days} days ago{extra}", f"{last.stat().st_mtime} {refs}"
-                found.nominations.append(Nomination("run", name, why, state, item))
+                found.nominations.append(_old_run(folder, refs_by_run[run_id]))
+
+
+def _last_written(folder: RunFolder) -> Path:
+    """Returns the path whose time says when a run was last active."""
+    return folder.record if folder.record.exists() else folder.root
+
+
+def _old_run(folder: RunFolder, refs: dict[str, str]) -> Nomination:
+    run_id = folder.root.name
+    last = _last_written(folder)
+    evidence = f"last active {_days_old(last)} days ago"
+    if refs:
+        evidence += f", with {count(len(refs), 'saved stash or side commit')}"
+    return Nomination(
+        kind="run",
+        name=run_id,
+        evidence=evidence,
+        state=f"{last.stat().st_mtime} {refs}",
+        item=partial(storage.Item, "run", run_id, paths=[str(folder.root)], refs=refs),
+    )
 
 
 def nominate_check_logs(repo: Repository, found: Findings) -> None:
     for folder in sorted(repo.state.check_logs.glob("*")):
-        if (days := _age(folder)) >= OLD_AFTER_DAYS:
-            item = partial(trash.Item, "check", folder.name, [str(folder)])
-            why = f"logs of `qq check` from {days} days ago"
-            found.nominations.append(Nomination("check", folder.name, why, "", item))
+        days = _days_old(folder)
+        if days < OLD_AFTER_DAYS:
+            continue
+        nomination = Nomination(
+            kind="check",
+            name=folder.name,
+            evidence=f"logs of `qq check` from {days} days ago",
+            state="",
+            item=partial(storage.Item, "check", folder.name, [str(folder)]),
+        )
+        found.nominations.append(nomination)
 
 
 def nominate_trash(repo: Repository, found: Findings) -> None:
-    for batch in trash.batches(repo):
-        if (age := datetime.now(UTC) - batch.time) >= trash.RETENTION:
-            left = [batch.items[number].name for number in batch.waiting]
-            what = f"{count(len(left), 'item')} removed {age.days} days ago"
-            why = f"{what}; deleted for good: {listing(left, 4) or 'only their record'}"
-            found.nominations.append(Nomination("trash", batch.id, why, str(left), None))
+    for batch in storage.batches(repo):
+        age = datetime.now(UTC) - batch.time
+        if age < storage.RETENTION:
+            continue
+        left = [batch.items[number].name for number in batch.waiting]
+        what = f"{count(len(left), 'item')} removed {age.days} days ago"
+        nomination = Nomination(
+            kind="trash",
+            name=batch.id,
+            evidence=f"{what}; deleted for good: {listing(left, 4) or 'only their record'}",
+            state=str(left),
+            item=None,
+        )
+        found.nominations.append(nomination)
