@@ -17,6 +17,6 @@ def test_starting_a_stopped_change_again_does_not_advise_a_merge(inside):
     write_task(inside, "T-7", "Add a feature")
     made = inside.qq("change", "start", "T-7", "--json").result
     place = {key: made[key] for key in ("branch", "worktree")}
-    store_change(repository(inside.repo), "T-7", "ready", "paused", **place)
+    store_change(repository(inside.repo), "T-7", "reviewing", "paused", **place)
     again = inside.qq("change", "start", "T-7", "--json").result
     assert (again["outcome"], again["next"]) == ("succeeded", "qq deliver T-7")

@@ -73,7 +73,7 @@ def test_it_leads_a_real_delivery_from_its_question_to_its_merge(world):
     branch = deliver(world)["branch"]
     assert states(world, "--refresh")[0][0] == "ready"
     world.git("merge", "-q", branch)
-    assert states(world)[0][0] == "ready"
+    assert states(world) == [("merged", "qq change land T-1")]
     assert states(world, "--refresh") == [("merged", "qq change land T-1")]
 
 

@@ -1,6 +1,6 @@
 from qq.core.git import repository
 from qq.delivery.batch import conflicts
-from qq.delivery.changes import Change
+from qq.delivery.change import Change
 from qq.observe.spans import now
 
 LINES = "".join(f"{n}\n" for n in range(20))

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from qq.delivery.delivery import reviewer_model
+from qq.delivery.opening import reviewer_model
 from qq.models.scripted import bash, envelope
 from support.backlog import write_task
 from support.delivery import APPROVE, agents, deliver, prepare, prompts, review_orders

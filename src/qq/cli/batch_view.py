@@ -10,7 +10,7 @@ from typing import Any
 from qq.cli import change_view, output, run_view
 from qq.core.errors import Outcome
 from qq.core.text import elapsed, listing, one_line
-from qq.delivery.batch import Batch, Entry
+from qq.delivery.batch.runner import Batch, Entry
 from qq.dispatch.events import Event
 from qq.dispatch.journal import Watcher
 from qq.dispatch.record import Run
@@ -119,12 +119,12 @@ def _unfinished_rows(batch: Batch) -> list[tuple[str, str]]:
 
 
 def _summary_row(entry: Entry) -> tuple[str, ...]:
-    change = entry.change if entry.change and entry.change.runs else None
+    change = entry.status if entry.status and entry.status.runs else None
     details = (change.gate, change.usage.cost, change.where) if change else ("", "", "")
     return entry.task.id, entry.state, *details, one_line(entry.task.title, 40)
 
 
 def _result(entry: Entry) -> dict[str, Any]:
-    known = change_view.result(entry.change) if entry.change else {"pull_request": None}
+    known = change_view.result(entry.status) if entry.status else {"pull_request": None}
     own = {"task": entry.task.id, "title": entry.task.title, "waiting_on": entry.waiting_on}
     return known | own | {"outcome": entry.state, "reason": entry.reason}

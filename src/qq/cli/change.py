@@ -4,22 +4,20 @@ from typing import Annotated
 
 import typer
 
-from qq import forges
+from qq import forges, tasks
 from qq.cli import change_view, output
-from qq.core.errors import QQError
 from qq.core.git import repository
 from qq.core.git.repository import Repository
 from qq.core.text import one_line
-from qq.delivery import changes, lifecycle
-from qq.delivery.changes import Change
-from qq.tasks.backlog import tasks
+from qq.delivery import changes, landing, starting, survey
+from qq.delivery.change import Change
 
 app = output.new_app("Start, inspect, land or retire a Task's branch.\n\nExample: qq change status")
 
 
 def _named(repo: Repository, task: str) -> Change:
     """By its exact id first, since a Change can outlive its Task's file."""
-    return changes.find(repo, task) or changes.get(repo, tasks.load(repo).get(task).id)
+    return changes.find(repo, task) or changes.get(repo, tasks.source(repo).load().get(task).id)
 
 
 @app.command()
@@ -29,12 +27,16 @@ def start(task: output.TaskId, as_json: output.Json = False) -> None:
     Example: qq change start T-12
     """
     repo, _ = repository.locate()
-    repo.fetch(lifecycle.branch_prefix(task))
-    backlog = tasks.load(repo)
-    found = backlog.get(task)
+    repo.fetch(starting.branch_prefix(task))
+    listed = tasks.source(repo).load()
+    found = listed.get(task)
     with changes.lock(repo, found.id):
-        change, _ = lifecycle.start(repo, backlog, found, forges.connect(repo))
-    change_view.verdict(change, as_json, f"{change.task} has its branch and worktree.")
+        change, _ = starting.start(repo, found, listed=listed, forge=forges.connect(repo))
+    _show(repo, change.task, as_json, f"{change.task} has its branch and worktree.")
+
+
+def _show(repo: Repository, task_id: str, as_json: bool, done: str) -> None:
+    change_view.verdict(survey.of(repo, changes.get(repo, task_id)), as_json, done)
 
 
 @app.command()
@@ -48,27 +50,24 @@ def status(
     """
     repo, _ = repository.locate()
     if task:
-        changes.notice_new_commits(repo, [change := _named(repo, task)])
-        change_view.verdict(change, as_json)
+        change_view.verdict(survey.of(repo, _named(repo, task)), as_json)
         return
-    found = []
-    for task_id in changes.task_ids(repo):
-        try:
-            found.append(changes.get(repo, task_id))
-        except QQError as error:
-            output.note(f"qq: {error}")
-    found = sorted((c for c in found if c.stage != "retired"), key=lambda change: change.started)
-    changes.notice_new_commits(repo, found)
+    problems: list[str] = []
+    found = [standing for _, standing in survey.of_open(repo, problems) if standing]
+    for problem in problems:
+        output.note(f"qq: {problem}")
     if as_json:
         output.json_line({"changes": list(map(change_view.result, found))})
     elif not found:
         output.say("No Changes. Start one with `qq deliver`.")
     else:
-        rows = [
-            (c.task, c.stage, c.outcome, c.gate, c.usage.cost, c.where, one_line(c.title, 40))
-            for c in found
-        ]
-        output.table([("TASK", "STAGE", "OUTCOME", "CHECKS", "COST", "WHERE", "TITLE"), *rows])
+        rows = [("TASK", "STAGE", "OUTCOME", "CHECKS", "COST", "WHERE", "TITLE")]
+        for one in found:
+            title = one_line(one.title, 40)
+            rows.append(
+                (one.task, one.stage, one.outcome, one.gate, one.usage.cost, one.where, title)
+            )
+        output.table(rows)
 
 
 @app.command()
@@ -79,13 +78,14 @@ def land(task: output.TaskId, as_json: output.Json = False) -> None:
     """
     repo, _ = repository.locate()
     repo.fetch()
-    found = tasks.load(repo).get(task)
+    found = tasks.source(repo).load().get(task)
     with changes.lock(repo, found.id):
         change = changes.get(repo, found.id)
-        tip = lifecycle.land(repo, change, found, forges.connect(repo))
-        kept = lifecycle.drop_stashed_copies(repo, change)
-    edits = "".join(f" Your own edits stay stashed: `git stash show -p -u {s}`." for s in kept)
-    change_view.verdict(change, as_json, f"{repo.default_branch} is at {tip[:12]}.{edits}")
+        tip = landing.land(repo, change, found, forge=forges.connect(repo))
+        kept = landing.drop_stashed_copies(repo, change)
+    said = [f"{repo.default_branch} is at {tip[:12]}."]
+    said += [f"Your own edits stay stashed: `git stash show -p -u {stash}`." for stash in kept]
+    _show(repo, change.task, as_json, " ".join(said))
 
 
 @app.command()
@@ -101,8 +101,9 @@ def retire(
     repo, _ = repository.locate()
     if not unmerged:
         repo.fetch()
-    with changes.lock(repo, task := _named(repo, task).task):
-        change = changes.get(repo, task)
-        undo = lifecycle.retire(repo, change, None if unmerged else forges.connect(repo), unmerged)
+    task_id = _named(repo, task).task
+    with changes.lock(repo, task_id):
+        forge = None if unmerged else forges.connect(repo)
+        undo = landing.retire(repo, changes.get(repo, task_id), forge=forge, unmerged=unmerged)
     restore = f"Restore it with `qq reap undo {undo}`." if undo else "Nothing was left to remove."
-    change_view.verdict(change, as_json, f"Retired. {restore}")
+    _show(repo, task_id, as_json, f"Retired. {restore}")

@@ -4,11 +4,31 @@ from collections.abc import Callable
 from datetime import datetime
 from typing import Any
 
+from msgspec.structs import replace
+
 from qq.cli import output
 from qq.core.errors import Outcome
 from qq.core.text import elapsed, one_line
-from qq.delivery import changes
-from qq.delivery.changes import Change
+from qq.delivery.status import Status
+
+_KEYS = (
+    "outcome",
+    "reason",
+    "task",
+    "title",
+    "stage",
+    "branch",
+    "worktree",
+    "commit",
+    "gate",
+    "pull_request",
+    "ci",
+    "attempts",
+    "runs",
+    "usage",
+    "trace_id",
+    "next",
+)
 
 
 def teller(as_json: bool, started: datetime) -> Callable[[str, str], None]:
@@ -21,30 +41,26 @@ def teller(as_json: bool, started: datetime) -> Callable[[str, str], None]:
     return tell
 
 
-def result(change: Change) -> dict[str, Any]:
-    shown = (
-        "outcome", "reason", "task", "title", "stage", "branch", "worktree", "pull_request", "gate",
-        "ci", "attempts", "runs", "usage",
-    )  # fmt: skip
-    trace_id = change.trace.trace_id if change.trace else None
-    more = {"trace_id": trace_id, "commit": change.checked, "next": changes.next_command(change)}
-    return {key: getattr(change, key) for key in shown} | more
+def result(found: Status) -> dict[str, Any]:
+    return {key: getattr(found, key) for key in _KEYS}
 
 
-def verdict(change: Change, as_json: bool, done: str = "") -> None:
-    """`done` is what a command has just done to it, and replaces the last delivery's ending."""
-    outcome, reason = (Outcome.SUCCEEDED, done) if done else (change.outcome, change.reason)
+def verdict(found: Status, as_json: bool, done: str = "") -> None:
+    """`done` is what a command has just done to the Change, and replaces its outcome."""
+    if done:
+        found = replace(found, outcome=Outcome.SUCCEEDED, reason=done)
     if as_json:
-        output.json_line(result(change) | {"outcome": outcome, "reason": reason})
+        output.json_line(result(found))
         return
-    output.headline(outcome, reason)
-    output.fields([
-        ("task", f"{change.task} {change.title} ({change.stage})"),
-        ("pull request", change.pull_request.url if change.pull_request else ""),
-        ("checks", change.gate if change.runs else ""),
-        ("branch", change.branch),
-        ("worktree", change.worktree if change.stage != "retired" else ""),
-        ("runs", ", ".join(change.runs)),
-        ("spent", str(change.usage) if change.runs else ""),
-        ("next", changes.next_command(change)),
-    ])  # fmt: skip
+    output.headline(found.outcome, found.reason)
+    rows = [
+        ("task", f"{found.task} {found.title} ({found.stage})"),
+        ("pull request", found.pull_request.url if found.pull_request else ""),
+        ("checks", found.gate if found.runs else ""),
+        ("branch", found.branch),
+        ("worktree", found.worktree if found.stage != "retired" else ""),
+        ("runs", ", ".join(found.runs)),
+        ("spent", str(found.usage) if found.runs else ""),
+        ("next", found.next),
+    ]
+    output.fields(rows)

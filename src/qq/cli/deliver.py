@@ -6,20 +6,20 @@ from typing import Annotated
 
 import typer
 
+from qq import tasks
 from qq.cli import change_view, output, run_view
 from qq.cli.dispatch import Dollars, Timeout, Tokens, dollars, read_order, seconds
 from qq.core import stop
 from qq.core.errors import QQError
 from qq.core.git import repository
 from qq.core.git.repository import Repository
-from qq.delivery import deliver, delivery
-from qq.delivery.changes import Change
+from qq.delivery import loop, opening
 from qq.delivery.slots import Slot
+from qq.delivery.status import Status
 from qq.dispatch import admission
 from qq.dispatch.budget import Budget
 from qq.forges.base import Forge
 from qq.observe.spans import now
-from qq.tasks.backlog import writing
 
 app = output.new_app()
 Tasks = Annotated[
@@ -54,7 +54,7 @@ TaskTime = Annotated[
 
 @app.command()
 def main(
-    tasks: Tasks = None,
+    task_ids: Tasks = None,
     new: New = None,
     ready: Annotated[bool, typer.Option("--ready", help="Every ready Task, by priority.")] = False,
     model: Model = None,
@@ -74,7 +74,7 @@ def main(
 
     Example: qq deliver --ready --jobs 4 --budget 20
     """
-    named = tasks or []
+    named = task_ids or []
     if [bool(named), new is not None, ready].count(True) != 1:
         raise QQError("Name Tasks, describe one with --new TEXT, or take all with --ready.")
     many = ready or len(named) > 1
@@ -84,9 +84,9 @@ def main(
     repo = repository.locate()[0]
     if many:
         from qq.cli import batch_view
-        from qq.delivery.batch import JOBS, Batch
+        from qq.delivery.batch.runner import JOBS, Batch
 
-        batch = Batch(repo, named, options, each, jobs or JOBS)
+        batch = Batch(repo, named, options, task_budget=each, jobs=jobs or JOBS)
         progress = batch_view.Progress(batch, as_json)
         with stop.deferred_signals(), progress.shown():
             batch.run(progress.tell, progress.watcher)
@@ -94,15 +94,15 @@ def main(
         output.finish(batch.outcome)
     options = replace(options, budgets=(whole, each()))
     task = named[0] if named else _create(repo, read_order(new or ""), options)
-    change = carry_out(repo, task, options, as_json, jobs=jobs)
-    change_view.verdict(change, as_json)
-    output.finish(change.outcome)
+    found = carry_out(repo, task, options, as_json=as_json, jobs=jobs)
+    change_view.verdict(found, as_json)
+    output.finish(found.outcome)
 
 
 def _create(repo: Repository, text: str, options: admission.Options) -> str:
     repo.fetch()  # or its id might be one that someone has just pushed
-    delivery.refuse_early(repo, options)
-    task = writing.create(repo, text).id
+    opening.refuse_early(repo, options)
+    task = tasks.source(repo).create(text).id
     output.note(f"Created {task}. To continue after a stop, run `qq deliver {task}`.")
     return task
 
@@ -111,13 +111,15 @@ def carry_out(
     repo: Repository,
     task: str,
     options: admission.Options,
+    *,
     as_json: bool,
     forge: Forge | None = None,
     jobs: int | None = None,
-) -> Change:
-    tell = change_view.teller(as_json, started := now())
-    opened = delivery.begin(repo, task, options, tell, forge, Slot(jobs))
+) -> Status:
+    """Delivers one Task, and shows its progress."""
+    started = now()
+    tell = change_view.teller(as_json, started)
+    opened = opening.begin(repo, task, options, tell=tell, forge=forge, slot=Slot(jobs))
     with opened as work, stop.deferred_signals():
         work.watch = run_view.progress(as_json, started, indent="  ")
-        deliver.deliver(work)
-    return work.change
+        return loop.deliver(work)

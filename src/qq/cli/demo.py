@@ -11,15 +11,14 @@ from typing import Annotated
 
 import typer
 
+from qq import tasks
 from qq.cli import change_view, output
 from qq.cli.deliver import carry_out
-from qq.core import files, paths, pins
+from qq.core import files, layout, paths, pins
 from qq.core.errors import Outcome, QQError
 from qq.demo import project
 from qq.dispatch import admission
 from qq.models import pi_install, scripted
-from qq.studio import records
-from qq.tasks.backlog import writing
 
 app = output.new_app()
 
@@ -42,7 +41,7 @@ def main(
         raise QQError("Give either --keep or --remove.")
     if remove:
         with _kept_folder_lock():
-            found = project.remove(records.demo_folder())
+            found = project.remove(layout.demo())
         reason = "The demo's data is removed." if found else "No demo was kept."
         output.conclude(Outcome.SUCCEEDED, reason, as_json)
         return
@@ -55,8 +54,9 @@ def main(
         project.use_scratch_settings(scratch, keep_state=keep)
         model.configure(scratch / "pi")
         repo = project.create_project(scratch)
-        task, forge = writing.create(repo, project.TASK), project.ScriptedForge(repo)
-        change = carry_out(repo, task.id, admission.Options(), as_json, forge)
+        task = tasks.source(repo).create(project.TASK)
+        forge = project.ScriptedForge(repo)
+        change = carry_out(repo, task.id, admission.Options(), as_json=as_json, forge=forge)
     if as_json:
         output.json_line(change_view.result(change))
     else:
@@ -72,15 +72,15 @@ def main(
 
 
 def _kept_folder_lock() -> AbstractContextManager[None]:
-    return files.lock(records.demo_folder().with_suffix(".lock"), "A kept demo is still running.")
+    return files.lock(layout.demo().with_suffix(".lock"), "A kept demo is still running.")
 
 
 @contextmanager
 def _scratch(keep: bool) -> Iterator[Path]:
     if keep:
         with _kept_folder_lock():
-            project.remove(records.demo_folder())
-            yield files.private_dir(records.demo_folder())
+            project.remove(layout.demo())
+            yield files.private_dir(layout.demo())
     else:
         with tempfile.TemporaryDirectory(prefix="qq-demo-") as name:
             yield paths.real(name)

@@ -50,9 +50,8 @@ def progress(as_json: bool, since: datetime | None = None, indent: str = "") -> 
         if not (line := describe(event)):
             return
         spent = f"  [{run.progress.usage}]" if event.kind == "tool_start" else ""
-        output.note(
-            f"{elapsed(since or run.progress.resumed or run.progress.started):>7}  {indent}{line}{spent}"
-        )
+        clock = elapsed(since or run.progress.resumed or run.progress.started)
+        output.note(f"{clock:>7}  {indent}{line}{spent}")
         if as_json:
             step = {"event": event.kind, "run_id": run.run_id, "text": line.strip()}
             output.json_line(step | {"usage": run.progress.usage})
@@ -96,16 +95,14 @@ def verdict(run: Run, as_json: bool) -> None:
             ("decisions", "\n".join(said.contestable_decisions)),
             ("risks", "\n".join(said.unresolved_risks)),
         ]
+    measured = run.measured
     if run.asked.writes:
-        changed = f"{count(len(run.measured.commits), 'commit')}: {listing(run.measured.files_changed) or 'no files'}"
+        names = listing(measured.files_changed) or "no files"
+        left = f"{listing(measured.uncommitted)} (not delivered)" if measured.uncommitted else ""
         rows += [
-            ("changed", changed),
-            (
-                "uncommitted",
-                listing(run.measured.uncommitted)
-                + " (not delivered)" * bool(run.measured.uncommitted),
-            ),
-            ("checks", check_lines(run.measured.checks) or "unchecked"),
+            ("changed", f"{count(len(measured.commits), 'commit')}: {names}"),
+            ("uncommitted", left),
+            ("checks", check_lines(measured.checks) or "unchecked"),
             ("branch", run.asked.branch or ""),
             ("worktree", run.asked.worktree),
         ]

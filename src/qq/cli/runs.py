@@ -23,9 +23,11 @@ from qq.core.errors import Outcome, QQError
 from qq.core.git import repository
 from qq.core.git.repository import Repository
 from qq.core.text import elapsed, one_line
+from qq.delivery import changes, survey
 from qq.dispatch import admission, recovery, runs
 from qq.dispatch.admission import Job
 from qq.dispatch.events import Event
+from qq.dispatch.record import Run
 
 app = output.new_app("List, show, follow, cancel or resume runs.\n\nExample: qq runs log -f")
 RunId = Annotated[str, typer.Argument(metavar="RUN", help="A run's id, or the end of it.")]
@@ -70,12 +72,20 @@ def list_runs(
     elif not found:
         output.say("No runs yet. Start one with `qq dispatch`.")
     else:
-        rows = [
-            (run.run_id, run.asked.role, run.progress.outcome, run.measured.gate, elapsed(run.progress.started, run.progress.ended),
-             run.progress.usage.cost, one_line(run.asked.title, 50))
-            for run in found
-        ]  # fmt: skip
-        output.table([("RUN", "ROLE", "OUTCOME", "CHECKS", "TIME", "COST", "TITLE"), *rows])
+        header = ("RUN", "ROLE", "OUTCOME", "CHECKS", "TIME", "COST", "TITLE")
+        output.table([header, *map(_row, found)])
+
+
+def _row(run: Run) -> tuple[str, ...]:
+    return (
+        run.run_id,
+        run.asked.role,
+        run.progress.outcome,
+        run.measured.gate,
+        elapsed(run.progress.started, run.progress.ended),
+        run.progress.usage.cost,
+        one_line(run.asked.title, 50),
+    )
 
 
 @app.command()
@@ -156,29 +166,37 @@ def resume(
     """
     options = run_options(model, None, timeout, budget, max_tokens)
     message = read_order(text) if text else None
-    found = _find(run)
+    repo, run_id = _find(run)
+    stored = recovery.current(repo, run_id)
+    if stored.progress.outcome is Outcome.SUCCEEDED and not message:
+        raise QQError(f"Run {run_id} has succeeded. Give a message to ask for more.")
+    if why := survey.why_not_resume(repo, stored):
+        raise QQError(why)
     if deliver:
-        carry_out(_then_deliver(*found, message, options, as_json), detach, as_json)
+        admitted = _then_deliver(repo, stored, message=message, options=options, as_json=as_json)
     else:
-        carry_out(admission.resume_run(*found, message, options), detach, as_json)
+        admitted = admission.resume_run(repo, run_id, message, options)
+    carry_out(admitted, detach, as_json)
 
 
 @contextmanager
 def _then_deliver(
-    repo: Repository, run_id: str, message: str | None, options: admission.Options, as_json: bool
+    repo: Repository, run: Run, *, message: str | None, options: admission.Options, as_json: bool
 ) -> Iterator[Job]:
-    """Detached, only the copy that did the work sees the run succeed."""
+    """Resumes a run and then its delivery. Detached, only the copy that did the work goes on."""
     from qq.cli import change_view, deliver
-    from qq.delivery import changes, delivery
+    from qq.delivery import opening
 
-    run = runs.load(repo, run_id)
     change = changes.find(repo, run.asked.task) if run.asked.task else None
-    whole = delivery.repeating(change, options) if change else options
+    whole = opening.repeating(change, options) if change else options
     # Unless it is given another, the run stays on its own model.
-    with admission.resume_run(repo, run_id, message, replace(whole, model=options.model)) as job:
+    own = replace(whole, model=options.model)
+    with admission.resume_run(repo, run.run_id, message, own) as job:
         yield job
-    change = change and changes.find(repo, change.task)  # it may have been merged meanwhile
-    if job.run.progress.outcome is Outcome.SUCCEEDED and change and change.relies_on(run_id):
-        change = deliver.carry_out(repo, change.task, whole, as_json)
-        change_view.verdict(change, as_json)
-        output.finish(change.outcome)
+    if not change or job.run.progress.outcome is not Outcome.SUCCEEDED:
+        return
+    change = changes.get(repo, change.task)  # it may have been merged meanwhile
+    if run.run_id in survey.of(repo, change).relies_on:
+        found = deliver.carry_out(repo, change.task, whole, as_json=as_json)
+        change_view.verdict(found, as_json)
+        output.finish(found.outcome)

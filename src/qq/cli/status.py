@@ -9,7 +9,7 @@ import typer
 from qq.cli import output
 from qq.core.git import repository
 from qq.core.text import one_line
-from qq.studio import overview
+from qq.studio import overview, records
 from qq.studio.overview import Item, Overview
 
 app = output.new_app()
@@ -29,12 +29,14 @@ def main(
 
     Example: qq status --all
     """
-    here, problems = repository.here(), []
+    here = repository.here()
+    problems: list[str] = []
     repos = [here] if here and not everywhere else repository.known()
     if refresh:
-        from qq.studio import refresh as remote
+        from qq.delivery import refresh as remote
 
-        problems = [problem for repo in repos for problem in remote.refresh(repo)]
+        for repo in repos:
+            problems += [] if records.is_demo(repo) else remote.refresh(repo)
     found = overview.gather(repos)
     found.problems += problems
     for problem in found.problems:
@@ -99,10 +101,11 @@ def _running(item: Item, named: bool, width: int) -> list[str]:
 
 def _waiting(item: Item, named: bool, width: int) -> list[str]:
     # A question, a path or a command is of no use with its end cut off.
-    whole = item.state in ("blocked", "report")
+    whole = item.state in ("blocked", "report", "ready")
     where = f"   (in {item.repository.path})" if named and not item.repository.demo else ""
     lines = [
-        one_line(item.detail, 400 if whole else max(20, width - 13)) * (item.state != "ready"),
+        one_line(item.detail, 400 if whole else max(20, width - 13))
+        * (item.state != "ready" or item.target_moved),
         one_line(f"next: {item.next}", 4000) + where * (item.kind != "run"),
     ]
     return [_headline(item, item.state, named, width), *(" " * 13 + x for x in lines if x)]

@@ -4,7 +4,7 @@ import fcntl
 import io
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any, ClassVar, TypeVar
@@ -30,6 +30,7 @@ class Record(msgspec.Struct, kw_only=True):
 
 
 R = TypeVar("R", bound=Record)
+Migration = Callable[[dict[str, Any]], Any]
 
 
 def private_dir(path: Path) -> Path:
@@ -123,19 +124,23 @@ def save(path: Path, record: Record, spare: bool = False, durable: bool = False)
     write_atomic(path, content, durable=durable)
 
 
-def load(path: Path, kind: type[R]) -> R:
-    """Reads a record of today's format or an older one. The file is left as it is."""
-    content = path.read_bytes()
+def load(path: Path | str, kind: type[R], migrate: Migration | None = None) -> R:
+    """Reads a record of today's format or an older one. The file is left as it is.
+
+    `migrate` replaces the kind's own, where that needs more than the file holds.
+    """
+    with open(path, "rb", buffering=0) as file:
+        content = file.readall()
     try:
-        return decode_record(content, kind, path)
+        return _decode(content, kind, path, migrate or kind.migrate)
     except (msgspec.DecodeError, LookupError, TypeError) as error:
         if not content.endswith(b"\n"):  # cut short
             with suppress(FileNotFoundError, QQError):
-                return load(spare_of(path), kind)
+                return load(spare_of(Path(path)), kind, migrate)
         raise QQError(f"{path} is damaged ({error}). Move it away to go on without it.") from None
 
 
-def decode_record(content: bytes, kind: type[R], source: object) -> R:
+def _decode(content: bytes, kind: type[R], source: object, migrate: Migration) -> R:
     with suppress(msgspec.ValidationError):
         record = msgspec.json.decode(content, type=kind)
         if record.version == kind.FORMAT:
@@ -144,7 +149,27 @@ def decode_record(content: bytes, kind: type[R], source: object) -> R:
     version = stored.get("version", 1)
     if version > kind.FORMAT:
         raise QQError(f"{source} was written by a newer qq. Upgrade qq to read it.")
-    return msgspec.convert(kind.migrate(stored) if version < kind.FORMAT else stored, kind)
+    return msgspec.convert(migrate(stored) if version < kind.FORMAT else stored, kind)
+
+
+def load_each(
+    parent: Path,
+    name: str,
+    kind: type[R],
+    *,
+    problems: list[str],
+    migrate: Migration | None = None,
+) -> list[R]:
+    """Reads the record `name` in each folder of `parent`. The unreadable go to `problems`."""
+    found = []
+    for entry in os.listdir(parent) if parent.is_dir() else ():
+        try:
+            found.append(load(f"{parent}/{entry}/{name}", kind, migrate))
+        except (FileNotFoundError, NotADirectoryError):
+            continue  # just begun, or just reaped
+        except (QQError, OSError) as error:
+            problems.append(str(error))
+    return found
 
 
 def remove_tree(path: Path) -> None:

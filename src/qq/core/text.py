@@ -1,5 +1,6 @@
 """Making other people's text safe to show, and small formats for humans."""
 
+import hashlib
 import json
 import re
 from collections.abc import Iterable
@@ -98,6 +99,11 @@ def format_milliseconds(milliseconds: float) -> str:
 
 def elapsed(since: datetime, until: datetime | None = None) -> str:
     return format_duration(max(0, ((until or datetime.now(UTC)) - since).total_seconds()))
+
+
+def digest_of(*values: object) -> str:
+    """Returns a short digest that differs whenever the `repr` of a value does."""
+    return hashlib.sha256(ascii(values).encode()).hexdigest()[:16]
 
 
 def id_key(id: str) -> str:

@@ -6,8 +6,10 @@ from collections.abc import Iterable
 
 from qq.core.config import GATE_FILE
 from qq.core.text import clip, count, format_duration, listing, printable
-from qq.delivery.delivery import Delivery
-from qq.delivery.steps import review
+from qq.delivery import next_step, status
+from qq.delivery.change import Change
+from qq.delivery.context import Delivery
+from qq.delivery.observed import Observed
 from qq.dispatch.record import Run
 from qq.observe.spans import now
 
@@ -35,29 +37,33 @@ def inert(text: str, limit: int = 1500) -> str:
     return re.sub(r"[@#]|(?i:\bGH(?=-\d))|:(?=//)", "\\g<0>&#8203;", escaped).replace("\n", "<br>")
 
 
-def body(work: Delivery) -> str:
-    change, implemented = work.change, work.run(work.change.implementer)
+def body(work: Delivery, observed: Observed) -> str:
+    change = work.change
+    implemented = next_step.implementer(change, observed)
     assert implemented and implemented.progress.envelope
-    reviews = [
-        run for run in map(work.run, change.reviews.values()) if run and run.progress.envelope
-    ]
     said = implemented.progress.envelope
-    everyone = [run.progress.envelope for run in (implemented, *reviews) if run.progress.envelope]
-    took = format_duration((now() - change.started).total_seconds())
+    reviews = list(next_step.reviews(change, observed).values())
+    risks = []
+    questions = []
+    for run in (implemented, *reviews):
+        questions += run.questions
+        risks += run.progress.envelope.unresolved_risks if run.progress.envelope else []
     sections = {
         "Look closely": _bullets(_flags(work, implemented.measured.head)),
-        "Checks that qq ran": _checks(work, implemented),
-        "Acceptance criteria": _bullets(inert(c.text) for c in work.task.criteria),
+        "Checks that qq ran": f"{_checks(implemented, observed)}\n\n{_ci(change, observed)}",
+        "Acceptance criteria": _bullets(inert(criterion.text) for criterion in work.task.criteria),
         "What the implementer says": inert(said.summary, 8000),
         "Review": _review(reviews),
-        "Risks": _bullets(inert(text) for e in everyone for text in e.unresolved_risks),
-        "Open questions": _bullets(inert(text) for e in everyone for text in e.open_questions),
+        "Risks": _bullets(map(inert, risks)),
+        "Open questions": _bullets(map(inert, questions)),
         "Decisions you might contest": _bullets(map(inert, said.contestable_decisions)),
     }
     parts = [f"## {title}\n\n{text}" for title, text in sections.items() if text]
     lead = f"Delivers {inert(change.task)}: {inert(work.task.title)}"
+    took = format_duration((now() - change.started).total_seconds())
+    tries = count(max(1, change.attempts), "attempt")
     footer = (
-        f"qq: {took}, {count(change.attempts, 'attempt')}, {change.usage}, "
+        f"qq: {took}, {tries}, {status.usage(change, observed)}, "
         f"{inert(implemented.asked.model)}. Trace `{work.trace.trace_id}`."
     )
     return "\n\n".join([lead, "\n\n".join(parts)[:_LONGEST_BODY], "---", footer])
@@ -68,7 +74,8 @@ def _bullets(lines: Iterable[str]) -> str:
 
 
 def _flags(work: Delivery, head: str) -> list[str]:
-    git, fork = work.repo.git, work.repo.fork_point(head)
+    git = work.repo.git
+    fork = work.repo.fork_point(head)
     changed = git.changed_files(fork, head)
     gone = git.fields(
         "diff-tree", "-r", "-z", "-M", "--name-only", "--diff-filter=D", fork, head, "--"
@@ -83,28 +90,34 @@ def _flags(work: Delivery, head: str) -> list[str]:
     return [f"**{what}:** {inert(listing(paths, 20))}" for what, paths in flagged.items() if paths]
 
 
-def _checks(work: Delivery, run: Run) -> str:
-    rows = [
-        f"| {inert(r.title)} | {r.kind} | {'passed' if r.passed else 'failed'} | "
-        f"{format_duration((r.ended - r.started).total_seconds())} |"
-        for r in run.measured.checks
-    ]
-    table = "\n".join(["| Command | Kind | Result | Time |", "|---|---|---|---|", *rows])
-    ran = f"On a fresh checkout of {run.measured.head}:\n\n{table}"
-    names = inert(listing((check.name for check in work.change.ci_checks), 30))
-    ci = {"green": f"CI is green on this commit: {names}.", "none": "This repository has no CI."}
-    unchecked = (
-        f"**unchecked**: {GATE_FILE} declares no check for this change ({run.measured.head})."
-    )
-    return f"{ran if rows else unchecked}\n\n{ci.get(work.change.ci or '', 'CI is not green yet.')}"
+def _checks(run: Run, observed: Observed) -> str:
+    head = run.measured.head
+    if not run.measured.checks:
+        return f"**unchecked**: {GATE_FILE} declares no check for this change ({head})."
+    rows = ["| Command | Kind | Result | Time |", "|---|---|---|---|"]
+    for result in run.measured.checks:
+        took = format_duration((result.ended - result.started).total_seconds())
+        verdict = "passed" if result.passed else "failed"
+        rows.append(f"| {inert(result.title)} | {result.kind} | {verdict} | {took} |")
+    what = head
+    if run.measured.checks[0].commit != head:
+        what += f", merged with {inert(observed.target.name)}"
+    return f"On a fresh checkout of {what}:\n\n" + "\n".join(rows)
+
+
+def _ci(change: Change, observed: Observed) -> str:
+    ci = next_step.ci_on_head(change, observed)
+    if ci and ci.verdict == "green":
+        names = listing((check.name for check in ci.checks), 30)
+        return f"CI is green on this commit: {inert(names)}."
+    return "This repository has no CI." if ci and ci.verdict == "none" else "CI is not green yet."
 
 
 def _review(reviews: list[Run]) -> str:
-    verdicts = [
-        f"**No blocking findings** from {inert(run.asked.role)} ({inert(run.asked.model)}): "
-        f"{inert(run.progress.envelope.summary, 4000)}"
-        for run in reviews
-        if run.progress.envelope
-    ]
-    advice = _bullets(inert(finding.describe()) for finding in review.findings(reviews))
-    return "\n\n".join(filter(None, [*verdicts, advice]))
+    parts = []
+    for run in reviews:
+        if said := run.progress.envelope:
+            who = f"{inert(run.asked.role)} ({inert(run.asked.model)})"
+            parts.append(f"**No blocking findings** from {who}: {inert(said.summary, 4000)}")
+    parts.append(_bullets(inert(finding.describe()) for finding in next_step.findings(reviews)))
+    return "\n\n".join(filter(None, parts))

@@ -3,8 +3,13 @@
 import hashlib
 import re
 
+from msgspec.structs import replace
+
 from qq.core.text import clip
-from qq.delivery.changes import Feedback
+from qq.delivery.change import Change
+from qq.delivery.facts import Rewritten, SentBack
+from qq.delivery.observed import Target
+from qq.dispatch.problems import Problem
 from qq.dispatch.record import Run
 from qq.tasks.base import Task
 
@@ -12,59 +17,94 @@ LONGEST_DIFF = 200_000
 
 
 def fenced(text: str) -> str:
-    """`text` in a Markdown fence that nothing in it can close."""
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    """Returns `text` in a Markdown fence that nothing in it can close."""
+    longest = max(map(len, re.findall("`+", text)), default=0)
+    fence = "`" * max(3, longest + 1)
     return f"{fence}\n{text}\n{fence}"
+
+
+def _paragraphs(*parts: str) -> str:
+    return "\n\n".join(filter(None, parts))
 
 
 def _task(task: Task) -> str:
     criteria = "\n".join(f"- {criterion.text}" for criterion in task.criteria)
     sections = {"Acceptance criteria": criteria, "Plan": task.plan, "Notes": task.notes}
-    parts = [task.description, *(f"## {name}\n\n{text}" for name, text in sections.items() if text)]
-    return "\n\n".join(filter(None, parts))
+    headed = [f"## {name}\n\n{text}" for name, text in sections.items() if text]
+    return _paragraphs(task.description, *headed)
 
 
-def for_implementer(task: Task, feedback: Feedback | None) -> str:
+def for_implementer(task: Task) -> str:
     closing = "qq updates the Task's own file when you are done; leave it alone."
-    parts = [f"{task.id}: {task.title}", _task(task), closing, feedback.text if feedback else ""]
-    return "\n\n".join(filter(None, parts))
+    return _paragraphs(f"{task.id}: {task.title}", _task(task), closing)
 
 
-def terms(task: Task) -> str:
-    """A digest of all that the implementer is told of a Task."""
-    return hashlib.sha256(for_implementer(task, None).encode(errors="replace")).hexdigest()
-
-
-def task_edited(task: Task) -> Feedback:
-    return sent_back("The operator has edited the Task.", [for_implementer(task, None)])
+def task_digest(task: Task) -> str:
+    """Returns a digest of all that the implementer is told of a Task. Changes store it."""
+    return hashlib.sha256(for_implementer(task).encode(errors="replace")).hexdigest()
 
 
 def summary(run: Run) -> str:
-    return clip(run.progress.envelope.summary, 8000) if run.progress.envelope else ""
+    said = run.progress.envelope
+    return clip(said.summary, 8000) if said else ""
 
 
-def for_reviewer(task: Task, implemented: Run, fork: str, diff: str, earlier: list[str]) -> str:
-    results = "\n".join(f"- `{r.title}`: exit {r.exit_code}" for r in implemented.measured.checks)
-    span = f"{fork[:12]}..{implemented.measured.head[:12]}"
+def for_reviewer(task: Task, implemented: Run, *, span: str, diff: str, earlier: str) -> str:
+    checks = implemented.measured.checks
+    results = "\n".join(f"- `{result.title}`: exit {result.exit_code}" for result in checks)
     if len(diff) > LONGEST_DIFF:
         diff = f"{diff[:LONGEST_DIFF]}\n[Cut here. Read the rest with `git diff {span}`.]"
     parts = [
         f"Review {task.id}: {task.title}",
         _task(task),
         f"## Checks that qq ran on this commit\n\n{results or 'None: it is unchecked.'}",
-        f"## The change, {span}\n\nqq itself marked the Task done under `backlog/`; that is not "
-        f"evidence.\n\n{fenced(diff)}",
+        f"## The change, {span}",
+        "qq itself marked the Task's file done; that is not evidence.",
+        fenced(diff),
     ]
     if earlier:
-        listed = "\n".join(f"- {finding}" for finding in earlier)
         answer = f"The implementer's unverified answer:\n\n{fenced(summary(implemented))}"
-        parts.append(f"## Earlier blocking findings\n\n{listed}\n\n{answer}")
-    return "\n\n".join(filter(None, parts))
+        parts += ["## Earlier blocking findings", earlier, answer]
+    return _paragraphs(*parts)
 
 
-def sent_back(headline: str, evidence: list[str], keys: list[str] | None = None) -> Feedback:
-    ask = (
-        "Fix the cause in new commits. If a point is mistaken, say why in your summary. Then call "
-        "`structured_output` again, with a summary of the whole change."
+def earlier_findings(change: Change) -> str:
+    """Returns the blocking findings that were last sent back."""
+    for sent in reversed(change.every(SentBack)):
+        for problem in sent.problems:
+            if problem.kind == "finding":
+                return problem.evidence
+    return ""
+
+
+def task_edited(task: Task) -> Problem:
+    return Problem("task_edited", "The operator has edited the Task.", for_implementer(task))
+
+
+def merge_needed(headline: str, ref: str, tip: str) -> Problem:
+    how = (
+        f"Run `git merge {ref}`, resolve any conflict so that both sides keep their intent, "
+        "and commit the merge. Do not rebase."
     )
-    return Feedback(headline, "\n\n".join([headline, *evidence, ask]), keys or [])
+    return Problem("merge_needed", headline, how, (f"merge {tip}",))
+
+
+def red_when_merged(red: Problem, target: Target) -> Problem:
+    """Adds to a red check that it was seen on the merge with a target that has moved."""
+    headline = f"{red.headline} That is the branch merged with {target.name}, which has moved."
+    how = f"Run `git merge {target.ref}` first, to see it. Do not rebase."
+    return replace(red, headline=headline, evidence=_paragraphs(how, red.evidence))
+
+
+def job_subject(commit: str, name: str) -> str:
+    return f"ci {commit} {name}"
+
+
+def rewriting_note(change: Change) -> str:
+    """Returns what a repair message ends with once someone has rewritten history."""
+    if not change.latest(Rewritten):
+        return ""
+    return (
+        "\n\nA person has rewritten this branch's history, so commits and files of yours may be "
+        "gone. That is deliberate: look at `git log`, and restore nothing."
+    )

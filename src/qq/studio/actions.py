@@ -5,7 +5,7 @@ import json
 from qq.core import paths, process
 from qq.core.errors import Outcome, QQError
 from qq.core.git.repository import Repository
-from qq.delivery import changes
+from qq.delivery import changes, survey
 from qq.dispatch.record import Run
 from qq.studio import records
 
@@ -14,11 +14,11 @@ def obstacle(repo: Repository, run: Run) -> str | None:
     """Why the page offers no way to resume an ended run."""
     if records.is_demo(repo):
         return "The demo's scripted model has stopped, so this run cannot be resumed."
-    if run.asked.task and changes.is_alive(repo, run.asked.task):
+    if run.asked.task and changes.is_locked(repo, run.asked.task):
         return (
             f"The delivery of {run.asked.task} is running, and resumes this run itself if need be."
         )
-    return None
+    return survey.why_not_resume(repo, run)
 
 
 def resume(repo: Repository, run: Run, text: str) -> None:
@@ -27,7 +27,9 @@ def resume(repo: Repository, run: Run, text: str) -> None:
     if run.progress.outcome is Outcome.BLOCKED and not text.strip():
         raise QQError("The run is waiting for an answer. Write one first.")
     # The answer goes by stdin, since every user can read a command line.
-    resumed = ["--deliver", "--detach", "--json", "--", run.run_id, *["-"] * bool(text.strip())]
+    resumed = ["--deliver", "--detach", "--json", "--", run.run_id]
+    if text.strip():
+        resumed.append("-")
     argv = [*paths.python_module("qq"), "runs", "resume", *resumed]
     done = process.run(argv, cwd=repo.primary, stdin=text.encode(), check=False, name="qq")
     if done.returncode:

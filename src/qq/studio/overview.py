@@ -11,17 +11,28 @@ from msgspec import Struct
 from qq.core.errors import Outcome, QQError
 from qq.core.git.repository import Repository
 from qq.core.text import count, format_duration
-from qq.delivery import changes
-from qq.delivery.changes import Change
+from qq.delivery import survey
+from qq.delivery.change import Change
+from qq.delivery.status import Status
+from qq.dispatch.record import Run
 from qq.observe.spans import now
 from qq.observe.usage import Usage
 from qq.studio import records
-from qq.studio.records import Brief
 from qq.upkeep.reap import latest
 
 WEEK = timedelta(days=7)
 REMOVE_DEMO = "qq demo --remove"
-_URGENCY = ("ready", "blocked", "exhausted", "failed", "refused", "paused", "canceled", "merged")
+_URGENCY = (
+    "ready",
+    "blocked",
+    "exhausted",
+    "failed",
+    "refused",
+    "unknown",
+    "paused",
+    "canceled",
+    "merged",
+)
 
 
 class Place(Struct):
@@ -36,7 +47,7 @@ class Item(Struct, kw_only=True):
     repository: Place
     name: str  # a Task's id or a run's
     title: str
-    state: str  # ready, merged, landed, report, or an outcome
+    state: str  # ready, merged, landed, report, unknown, or an outcome
     detail: str = ""  # the question, or the reason
     next: str = ""
     since: datetime
@@ -44,6 +55,7 @@ class Item(Struct, kw_only=True):
     run_id: str | None = None  # the run that is working, or that asks
     gate: str | None = None  # None when there is no code to check
     usage: Usage = Usage()
+    target_moved: bool = False  # since a Change's checks
 
 
 class Spend(Struct):
@@ -63,7 +75,8 @@ class Overview(Struct):
     def spent(self) -> str:
         """The demo's dollars are made up, so they are left out."""
         real = [spend for spend in self.week if not spend.repository.demo]
-        usage, runs = sum((s.usage for s in real), Usage()), sum(s.runs for s in real)
+        usage = sum((spend.usage for spend in real), Usage())
+        runs = sum(spend.runs for spend in real)
         return f"{usage}, in {count(runs, 'run')}" if runs else "nothing spent"
 
 
@@ -79,40 +92,38 @@ def age(since: datetime) -> str:
 
 
 def gather(repos: list[Repository]) -> Overview:
-    found, since = Overview(), now() - WEEK
+    found = Overview()
+    since = now() - WEEK
+    groups = {"running": found.running, "landed": found.landed}
     for repo in repos:
-        where, runs = place(repo), records.runs(repo, found.problems)
-        groups = {"running": found.running, "landed": found.landed}
-        for item in _items(repo, where, runs, since, found.problems):
+        runs = records.all_runs(repo, found.problems)
+        for item in _items(repo, runs, found.problems):
             groups.get(item.state, found.waiting).append(item)
-        if spent := [
-            run.usage if run.started >= since else records.spent_since(repo, run, since)
-            for run in runs.values()
-            if not run.ended or run.ended >= since
-        ]:
-            found.week.append(Spend(where, len(spent), sum(spent, Usage())))
-    rank = {state: number for number, state in enumerate(_URGENCY)}
+        recent = [run for run in runs if not run.progress.ended or run.progress.ended >= since]
+        if recent:
+            spent = sum((records.spent_since(repo, run, since) for run in recent), Usage())
+            found.week.append(Spend(place(repo), len(recent), spent))
     for items in (found.waiting, found.running, found.landed):
-        items.sort(key=lambda item: (rank.get(item.state, len(rank)), -item.since.timestamp()))
+        items.sort(key=_most_urgent_first)
+    found.problems = list(dict.fromkeys(found.problems))
     return found
 
 
-def _items(
-    repo: Repository, where: Place, runs: dict[str, Brief], since: datetime, problems: list[str]
-) -> Iterator[Item]:
+def _most_urgent_first(item: Item) -> tuple[int, float]:
+    rank = _URGENCY.index(item.state) if item.state in _URGENCY else len(_URGENCY)
+    return rank, -item.since.timestamp()
+
+
+def _items(repo: Repository, runs: list[Run], problems: list[str]) -> Iterator[Item]:
+    where = place(repo)
     shown: set[str] = set()
-    found = records.open_changes(repo, problems)
-    try:
-        changes.notice_new_commits(repo, found)
-    except (QQError, OSError) as error:
-        problems.append(str(error))
-    for change in found:
-        # Without its worktree, a finished Change has been merged and reaped.
-        if change.stage not in ("ready", "merged", "landed") or os.path.isdir(change.worktree):
+    for change, found in survey.of_open(repo, problems):
+        if not survey.was_reaped(change):
             shown.update(change.runs)
-            yield of_change(where, change, [runs[r] for r in change.runs if r in runs])
-    for run in runs.values():
-        if run.outcome is not Outcome.SUCCEEDED and run.run_id not in shown and _open(run, since):
+            yield of_change(where, found) if found else _of_unknown(where, change)
+    since = now() - WEEK
+    for run in runs:
+        if _is_worth_a_line(run, since) and run.run_id not in shown:
             yield of_run(where, run)
     try:
         scan = latest.summary(repo)
@@ -120,70 +131,98 @@ def _items(
         problems.append(str(error))
         return
     if scan and not scan.applied and (scan.nominations or scan.failed):
-        title = count(scan.nominations, "nomination") + ", and the scan failed" * scan.failed
-        # By name: after another scan, `latest` would be a report without the operator's vetoes.
-        step = f"qq reap apply {Path(scan.report).stem}" if scan.nominations else "qq reap scan"
-        yield Item(
-            kind="reap", repository=where, name="reap", title=title, state="report",
-            detail=f"Read {scan.report}", next=step, since=scan.time,
-        )  # fmt: skip
+        yield _of_scan(where, scan)
 
 
-def _open(run: Brief, since: datetime) -> bool:
-    """Whether a run outside any open Change is worth a line."""
-    if run.outcome is Outcome.RUNNING:
-        return True
-    if run.task or run.outcome is Outcome.CANCELED:
-        return False
-    recent = (run.ended or run.started) >= since
-    # A writer's question holds work up, and goes with its worktree. A reader's checkout stays.
-    return (recent or (run.writes and run.outcome is Outcome.BLOCKED)) and os.path.isdir(
-        run.worktree
+def _of_scan(where: Place, scan: latest.Summary) -> Item:
+    title = count(scan.nominations, "nomination")
+    if scan.failed:
+        title += ", and the scan failed"
+    # By name: after another scan, `latest` would be a report without the operator's vetoes.
+    step = f"qq reap apply {Path(scan.report).stem}" if scan.nominations else "qq reap scan"
+    return Item(
+        kind="reap",
+        repository=where,
+        name="reap",
+        title=title,
+        state="report",
+        detail=f"Read {scan.report}",
+        next=step,
+        since=scan.time,
     )
 
 
-def of_run(where: Place, run: Brief) -> Item:
-    detail, step = run.reason, f"qq runs resume {run.run_id}"
-    if run.outcome is Outcome.RUNNING:
-        detail, step = run.role, f"qq runs log -f {run.run_id}"
-    elif run.outcome is Outcome.BLOCKED:
-        asked = "\n".join(run.envelope.open_questions) if run.envelope else ""
-        detail, step = asked or run.reason, f'{step} "ANSWER"'
+def _is_worth_a_line(run: Run, since: datetime) -> bool:
+    """Whether a run that is part of no open Change is shown."""
+    outcome = run.progress.outcome
+    if outcome is Outcome.RUNNING:
+        return True
+    if run.asked.task or outcome in (Outcome.SUCCEEDED, Outcome.CANCELED):
+        return False
+    recent = (run.progress.ended or run.progress.started) >= since
+    # A writer's question holds work up, and goes with its worktree. A reader's checkout stays.
+    holds_work_up = run.asked.writes and outcome is Outcome.BLOCKED
+    return (recent or holds_work_up) and os.path.isdir(run.asked.worktree)
+
+
+def _detail(run: Run) -> str:
+    """Who is working, or the question, or the reason."""
+    if run.progress.outcome is Outcome.RUNNING:
+        return run.asked.role
+    asked = "\n".join(run.questions) if run.progress.outcome is Outcome.BLOCKED else ""
+    return asked or run.progress.reason
+
+
+def of_run(where: Place, run: Run) -> Item:
+    steps = {
+        Outcome.RUNNING: f"qq runs log -f {run.run_id}",
+        Outcome.BLOCKED: f'qq runs resume {run.run_id} "ANSWER"',
+    }
     return Item(
-        kind="run", repository=where, name=run.run_id, title=run.title, state=run.outcome.value,
-        detail=detail, next=step, since=run.ended or run.started, run_id=run.run_id,
-        gate=run.gate if run.writes else None, usage=run.usage,
-    )  # fmt: skip
+        kind="run",
+        repository=where,
+        name=run.run_id,
+        title=run.asked.title,
+        state=run.progress.outcome.value,
+        detail=_detail(run),
+        next=steps.get(run.progress.outcome, f"qq runs resume {run.run_id}"),
+        since=run.progress.ended or run.progress.started,
+        run_id=run.run_id,
+        gate=run.measured.gate if run.asked.writes else None,
+        usage=run.progress.usage,
+    )
 
 
-def of_change(where: Place, change: Change, runs: list[Brief]) -> Item:
-    """A run can be resumed apart from its delivery, and then it knows better than the Change."""
-    item = Item(
-        kind="change", repository=where, name=change.task, title=change.title,
-        state=change.outcome.value, detail=change.reason, next=changes.next_command(change),
-        since=change.ended or change.started, stage=change.stage,
-        gate=change.gate if change.runs else None, usage=sum((r.usage for r in runs), Usage()),
-    )  # fmt: skip
-    working = next((run for run in runs if run.outcome is Outcome.RUNNING), None)
-    needed = [run for run in runs if change.relies_on(run.run_id)]
-    asking = next((run for run in needed if run.outcome is Outcome.BLOCKED), None)
-    resumed = [run for run in runs if run.ended and change.ended and run.ended > change.ended]
-    if change.stage in ("merged", "landed", "retired"):
-        item.state = change.stage
-    elif working:
-        item.state, item.detail, item.run_id = "running", working.role, working.run_id
-        item.next = of_run(where, working).next
-    elif change.outcome is Outcome.RUNNING:
-        item.detail, item.next = change.stage, f"qq change status {change.task}"
-    elif asking:
-        asked = of_run(where, asking)
-        item.state, item.detail, item.run_id = "blocked", asked.detail, asking.run_id
-        item.next = f"{asked.next} --deliver"
-    elif resumed:
-        item.state, item.next = "paused", f"qq deliver {change.task}"
-        item.detail = f"The {resumed[-1].role} was resumed, and ended {resumed[-1].outcome}."
-    elif change.outcome is Outcome.SUCCEEDED:
-        item.state = "ready" if change.stage == "ready" else "paused"
-    if where.demo:
-        item.next = REMOVE_DEMO
-    return item
+def of_change(where: Place, found: Status) -> Item:
+    run = found.active_run
+    step = found.next
+    if found.outcome is Outcome.RUNNING:
+        step = step or f"qq change status {found.task}"
+    return Item(
+        kind="change",
+        repository=where,
+        name=found.task,
+        title=found.title,
+        state=found.state,
+        detail=_detail(run) if run else found.reason or found.stage,
+        next=REMOVE_DEMO if where.demo else step,
+        since=found.since,
+        stage=found.stage,
+        run_id=run.run_id if run else None,
+        gate=found.gate if found.runs else None,
+        usage=found.usage,
+        target_moved=found.target_moved,
+    )
+
+
+def _of_unknown(where: Place, change: Change) -> Item:
+    return Item(
+        kind="change",
+        repository=where,
+        name=change.task,
+        title=change.title,
+        state="unknown",
+        detail="qq could not tell where it stands.",
+        next=f"qq change status {change.task}",
+        since=change.started,
+    )

@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import Any
 from urllib.parse import parse_qs
 
-import msgspec
+from msgspec.structs import replace
 from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
@@ -14,14 +14,13 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
-from qq.core import files
+from qq.core import config, files
 from qq.core.errors import Outcome, QQError
 from qq.core.git import repository
 from qq.core.git.repository import Repository
-from qq.delivery import changes
-from qq.delivery.changes import Change
-from qq.delivery.steps import review
-from qq.dispatch import recovery
+from qq.delivery import changes, next_step, observer, orders, status, survey
+from qq.delivery.facts import CiSeen
+from qq.dispatch import recovery, runs
 from qq.dispatch.admission import LARGEST_ORDER
 from qq.dispatch.record import Run
 from qq.observe import reading, waterfall
@@ -38,9 +37,9 @@ COLUMNS = {
 RUNS_PAGE, TRACE_PAGE, LOG_PAGE = 50, 400, 200_000
 
 
-def _show(request: Request, template: str, status: int = 200, **values: Any) -> HTMLResponse:
+def _show(request: Request, template: str, code: int = 200, **values: Any) -> HTMLResponse:
     page = request.app.state.templates.get_template(f"{template}.html")
-    return HTMLResponse(page.render(values), status)
+    return HTMLResponse(page.render(values), code)
 
 
 def _number(request: Request, name: str = "from") -> int | None:
@@ -52,6 +51,7 @@ def _number(request: Request, name: str = "from") -> int | None:
 
 def _repositories(request: Request) -> list[Repository]:
     """The one that `qq studio` was started in comes first."""
+    config.reload()  # every page starts here, and the operator may have edited the config
     return list(dict.fromkeys(filter(None, [request.app.state.home, *repository.known()])))
 
 
@@ -62,21 +62,11 @@ def _repo(request: Request) -> Repository:
     raise HTTPException(404, "qq knows no such repository. It may have been moved or deleted.")
 
 
-def _stored(repo: Repository, run_id: str) -> bool:
-    return bool(re.fullmatch(r"[\w-]{1,99}", run_id)) and ((repo.state.run(run_id).record).exists())
-
-
 def _run(request: Request) -> tuple[Repository, Run]:
     repo, run_id = _repo(request), request.path_params["run"]
-    if not _stored(repo, run_id):
+    if not runs.exists(repo, run_id):
         raise HTTPException(404, f"{repo.name} has no run {run_id}. It may have been reaped.")
     return repo, recovery.current(repo, run_id)
-
-
-def _standing(repo: Repository, change: Change) -> tuple[overview.Item, list[Run]]:
-    found = [recovery.current(repo, run_id) for run_id in change.runs if _stored(repo, run_id)]
-    briefs = msgspec.convert(found, list[records.Brief], from_attributes=True)
-    return overview.of_change(overview.place(repo), change, briefs), found
 
 
 def _diff(request: Request, repo: Repository, old: str, new: str) -> diffs.Diff | None:
@@ -97,35 +87,58 @@ def change_page(request: Request) -> Response:
     repo, task = _repo(request), request.path_params["task"]
     if not (change := changes.find(repo, task[:200])):
         raise HTTPException(404, f"{repo.name} has no Change for {task}.")
-    item, found = _standing(repo, change)
-    writer = next((run for run in found if run.run_id == change.implementer), None)
-    head = repo.git.resolve(f"refs/heads/{change.branch}") or change.checked or change.base
+    observed = observer.observe(repo, change)
+    found = status.status(change, observed)
+    head = observed.head or found.commit or change.base
     fork = change.base
     with suppress(QQError):
         # From where it forks now, since the base may have been merged in. Once the branch itself
         # is merged, that is its own head.
-        fork = base if (base := repo.fork_point(head)) != head else fork
-    reviews = [run for run in found if run.run_id in change.reviews.values()]
+        point = repo.fork_point(head)
+        fork = fork if point == head else point
+    reviews = list(next_step.reviews(change, replace(observed, head=head)).values())
+    ci = change.latest(CiSeen)
+    logs = []
+    denials = []
+    for run in observed.runs.values():
+        logs += transcripts.logs(repo, run.run_id)
+        denials += run.measured.denials
     return _show(
-        request, "change", repo=repo, change=change, item=item, writer=writer, reviews=reviews,
-        tree=[(run, transcripts.steps(repo, run.run_id)) for run in found],
-        logs=[log for run in found for log in transcripts.logs(repo, run.run_id)],
-        findings=review.findings(reviews), diff=_diff(request, repo, fork, head), head=head,
-        denials=list(dict.fromkeys(denial for run in found for denial in run.measured.denials)),
-    )  # fmt: skip
+        request,
+        "change",
+        repo=repo,
+        change=found,
+        item=overview.of_change(overview.place(repo), found),
+        writer=next_step.implementer(change, observed),
+        reviews=reviews,
+        findings=next_step.findings(reviews),
+        earlier_findings=orders.earlier_findings(change),
+        ci_checks=ci.checks if ci and ci.commit == head else (),
+        tree=[(run, transcripts.steps(repo, run.run_id)) for run in observed.runs.values()],
+        logs=logs,
+        denials=list(dict.fromkeys(denials)),
+        diff=_diff(request, repo, fork, head),
+        head=head,
+    )
 
 
 def runs_page(request: Request) -> Response:
-    words, problems = request.query_params.get("q", "").strip(), list[str]()
-    known = [(r, run) for r in _repositories(request) for run in records.runs(r, problems).values()]
-    known.sort(key=lambda pair: pair[1].started, reverse=True)
-    start, rows = _number(request) or 0, list[Any]()
+    words = request.query_params.get("q", "").strip()
+    problems: list[str] = []
+    known = []
+    for repo in _repositories(request):
+        known += [(repo, run) for run in records.all_runs(repo, problems)]
+    known.sort(key=lambda pair: pair[1].progress.started, reverse=True)
+    start = _number(request) or 0
     end = start
+    rows: list[Any] = []
     for repo, run in known[start:]:
         if len(rows) == RUNS_PAGE:
             break
-        hits, end = transcripts.search(repo, run.run_id, words) if words else [], end + 1
-        if hits or words.lower() in f"{run.run_id} {run.task or ''} {run.title}".lower():
+        end += 1
+        hits = transcripts.search(repo, run.run_id, words) if words else []
+        names = f"{run.run_id} {run.asked.task or ''} {run.asked.title}"
+        if hits or words.lower() in names.lower():
             rows.append((overview.place(repo), run, hits))
     page = Page(start, end, len(known), RUNS_PAGE)
     return _show(request, "runs", rows=rows, page=page, words=words, problems=problems)
@@ -139,14 +152,25 @@ def run_page(request: Request, refusal: str = "", answer: str = "") -> Response:
     page, events = transcripts.page(repo, run.run_id, start)
     change = changes.find(repo, run.asked.task) if run.asked.task else None
     order = repo.state.run(run.run_id).order
+    diff = _diff(request, repo, run.asked.base, run.measured.head) if run.asked.writes else None
     return _show(
-        request, "run", 409 if refusal else 200, repo=repo, run=run, page=page, events=events,
-        item=_standing(repo, change)[0] if change else None, refusal=refusal, answer=answer,
+        request,
+        "run",
+        409 if refusal else 200,
+        repo=repo,
+        run=run,
+        page=page,
+        events=events,
+        task=change.task if change else None,
+        delivering=change and run.run_id in survey.of(repo, change).relies_on,
+        refusal=refusal,
+        answer=answer,
         order=files.read_text(order, 2 * LARGEST_ORDER) if order.exists() else "",
-        obstacle=actions.obstacle(repo, run), diff_asked="diff" in request.query_params,
-        logs=transcripts.logs(repo, run.run_id), delivering=change and change.relies_on(run.run_id),
-        diff=_diff(request, repo, run.asked.base, run.measured.head) if run.asked.writes else None,
-    )  # fmt: skip
+        obstacle=actions.obstacle(repo, run),
+        logs=transcripts.logs(repo, run.run_id),
+        diff=diff,
+        diff_asked="diff" in request.query_params,
+    )
 
 
 def new_events(request: Request) -> Response:

@@ -65,7 +65,7 @@ def hand_off(repo: Repository, task_id: str, dry_run: bool = False) -> Result:
 
 def _take_turn(repo: Repository, task_id: str, held: ExitStack, dry_run: bool) -> Rail | None:
     """Takes the Task's handoff lock, or returns the rail that its holder breaks."""
-    lock = changes.folder(repo, task_id) / "handoff.lock"
+    lock = repo.state.change(task_id).root / "handoff.lock"
     busy = f"Another handoff of {task_id} is under way."
     with suppress(QQError):
         if not dry_run:
@@ -78,7 +78,7 @@ def _take_turn(repo: Repository, task_id: str, held: ExitStack, dry_run: bool) -
 def _transfer(rails: Rails, result: Result) -> None:
     repo, task, checkout, started = rails.repo, rails.task, rails.checkout, spans.now()
     assert checkout and checkout.tree
-    before, folder = owner_of(checkout), changes.folder(repo, task.id)
+    before, folder = owner_of(checkout), repo.state.change(task.id).root
     trace, brief, log = _trace(repo, task.id, before), folder / "handoff.md", folder / "handoff.log"
     files.write_atomic(brief, write_brief(repo, task, rails.plans, checkout))
     files.write_atomic(log, "")

@@ -8,7 +8,7 @@ from qq.core.errors import QQError
 from qq.core.git import Git
 from qq.core.git.repository import Repository
 from qq.core.text import clip, one_line, printable
-from qq.delivery import changes
+from qq.delivery import changes, survey
 from qq.delivery.orders import fenced
 from qq.dispatch import recovery, runs
 from qq.dispatch.record import Run
@@ -65,8 +65,9 @@ def _block(lines: list[str]) -> str:
 def _change(repo: Repository, task: Task) -> list[str]:
     if not (change := changes.find(repo, task.id)):
         return []
-    pull = [f"Pull request: {change.pull_request.url}"] if change.pull_request else []
-    return [f"{change.stage}, checks {change.gate}: {change.reason}", *pull]
+    found = survey.of(repo, change)
+    pull = [f"Pull request: {found.pull_request.url}"] if found.pull_request else []
+    return [f"{found.stage}, checks {found.gate}: {found.reason}", *pull]
 
 
 def _last_runs(repo: Repository, task: Task, checkout: Git) -> list[Run]:

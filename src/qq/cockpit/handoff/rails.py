@@ -16,7 +16,7 @@ from qq.core.errors import QQError
 from qq.core.git import Git, worktrees
 from qq.core.git.repository import Repository
 from qq.core.text import listing
-from qq.delivery import changes
+from qq.delivery import changes, survey
 from qq.delivery.trash import in_use
 from qq.observe.spans import Context
 from qq.tasks.backlog import tasks
@@ -101,7 +101,9 @@ class Rails:
 
     def is_open(self) -> str:
         change = changes.find(self.repo, self.task.id)
-        if self.task.done or (change and change.stage in ("merged", "landed")):
+        if self.task.done or (
+            change and survey.of(self.repo, change).stage in ("merged", "landed")
+        ):
             raise QQError(f"{self.task.id} is done, so there is nothing to answer for.")
         return f"{self.task.id} is {self.task.status or 'open'}."
 
@@ -137,7 +139,7 @@ class Rails:
     def no_other_owner(self) -> str:
         if not (self.checkout and self.checkout.tree):
             raise QQError("It cannot be told without the checkout.")
-        if worktrees.has_writer(self.checkout) or changes.is_alive(self.repo, self.task.id):
+        if worktrees.has_writer(self.checkout) or changes.is_locked(self.repo, self.task.id):
             raise QQError("A delegate or a delivery is at work there. See `qq runs list`.")
         owner, caller = owner_of(self.checkout), processes.lineage()
         if owner and owner.process.alive and owner.process not in caller:

@@ -1,13 +1,13 @@
 """Which Changes will conflict with each other, found by trying their merges."""
 
 from itertools import combinations
-from pathlib import PurePosixPath
 
 from msgspec import Struct
 
 from qq.core.git import split_nul
 from qq.core.git.repository import Repository
-from qq.delivery.changes import Change
+from qq.delivery import target
+from qq.delivery.change import Change
 
 
 class Conflict(Struct):
@@ -17,20 +17,19 @@ class Conflict(Struct):
 
 
 def among(repo: Repository, unmerged: list[Change]) -> list[Conflict]:
-    git, tips = repo.git, repo.git.refs("refs/heads/qq")
-    heads = {c.task: tips.get(f"refs/heads/{c.branch}", "") for c in unmerged}
-    edits = {t: set(git.changed_files(repo.fork_point(h), h)) for t, h in heads.items() if h}
-    # With the folders above, since one side's file may be the other's folder.
-    reach = {
-        task: paths | {str(above) for path in paths for above in PurePosixPath(path).parents}
-        for task, paths in edits.items()
-    }
+    tips = repo.git.refs("refs/heads")
+    heads = {}
+    edits = {}
+    for change in unmerged:
+        if head := tips.get(f"refs/heads/{change.branch}"):
+            heads[change.task] = head
+            edits[change.task] = target.Edits(repo.git.changed_files(repo.fork_point(head), head))
+    present = [change for change in unmerged if change.task in heads]
     found = []
-    for one, other in combinations([c for c in unmerged if c.task in edits], 2):
-        a, b = one.task, other.task
-        shared = edits[a] & reach[b] | edits[b] & reach[a]
-        if shared and (paths := _clashing(repo, heads[a], heads[b], shared)):
-            found.append(Conflict((a, b), (one.where, other.where), paths))
+    for one, other in combinations(present, 2):
+        shared = edits[one.task].overlap(edits[other.task])
+        if shared and (paths := _clashing(repo, heads[one.task], heads[other.task], shared)):
+            found.append(Conflict((one.task, other.task), (one.where, other.where), paths))
     return found
 
 

@@ -1,105 +1,109 @@
-"""Waiting until every check on the pull request's current head is green."""
+"""Waiting until every check on the pull request's current head has settled."""
 
+import os
 import re
 import time
-from collections.abc import Callable
 
-from qq.core import files
 from qq.core.errors import Outcome, QQError
-from qq.core.text import clip, count, format_duration, listing, parse_duration, printable
-from qq.delivery import evidence, orders
-from qq.delivery.changes import Feedback
-from qq.delivery.delivery import Delivery
-from qq.delivery.steps import publish
-from qq.dispatch import runs
-from qq.forges.base import Check, Comment, Forge
+from qq.core.text import format_duration, listing, parse_duration
+from qq.delivery import evidence
+from qq.delivery.context import Delivery
+from qq.delivery.facts import CiSeen, CiVerdict, FeedbackSeen
+from qq.delivery.observed import Observed
+from qq.delivery.steps import feedback
+from qq.forges.base import Check
 from qq.observe.spans import now
 
 _LONGEST_PAUSE = 20
-_EXCERPT = 8000
 
 
-def wait(work: Delivery) -> Feedback | None:
-    change, forge = work.change, work.forge
-    if not (forge and change.pull_request and change.pushed == change.checked):
-        return None
+def wait(work: Delivery, observed: Observed) -> None:
+    """Records CI's verdict on the head, and what the forge holds against it."""
+    head = observed.head
+    assert head
     work.slot.release()
-    work.enter("waiting for CI", "waiting for CI")
-    # A pull request with a conflict gets no CI, and review comments would make it moot.
-    if feedback := publish.conflict(work) or _comments(work, forge):
-        return feedback
-    started, change.ci = now(), None
+    work.tell("waiting for CI")
+    # Comments would make this commit's CI moot.
+    if comments := feedback.comments(work, observed):
+        work.record(FeedbackSeen(head, comments))
+        return
+    started = now()
+    seen = None
     try:
-        _poll(work, forge)
+        seen = _poll(work, head)
     finally:
-        ok = change.ci in ("green", "none")
-        work.record_span(work.trace.child(), "wait_for_ci", started, ok, ci=change.ci)
-    if publish.fetch(work) != change.checked:
-        change.ci = None
-    if change.ci is None:
-        return None  # the pull request moved on, so the steps start over
-    return _red_jobs(work, forge) or publish.conflict(work) or _comments(work, forge)
+        verdict = seen.verdict if seen else None
+        ok = verdict in ("green", "none")
+        work.record_span(work.trace.child(), "wait_for_ci", start=started, ok=ok, ci=verdict)
+    work.fetch()
+    if seen:
+        problems = feedback.red_jobs(work, observed, seen) + feedback.comments(work, observed)
+        work.record(seen, FeedbackSeen(head, problems))
 
 
-def _poll(work: Delivery, forge: Forge) -> None:
-    change, started = work.change, time.monotonic()
-    grace, limit = map(parse_duration, (work.settings.ci_grace, work.settings.ci_timeout))
-    assert change.pull_request and change.checked
-    expected = {check.name for check in change.ci_checks}
+def _poll(work: Delivery, head: str) -> CiSeen | None:
+    """Returns the settled checks. None once the pull request has ended or moved on."""
+    grace = parse_duration(work.settings.ci_grace)
+    limit = parse_duration(work.settings.ci_timeout)
+    earlier = work.change.latest(CiSeen)
+    expected = {check.name for check in earlier.checks} if earlier else set()
     seen: list[Check] = []
+    started = time.monotonic()
     changed_at = started
-    while True:
-        if (checks := _patiently(work, lambda: _look(work, forge))) is None:
-            return
-        pull = change.pull_request
+    while (checks := _look_patiently(work, head, grace)) is not None:
         if checks != seen:
-            seen, changed_at, change.ci_checks = checks, time.monotonic(), checks
-            work.save()
-            work.tell("CI: " + listing(f"{c.name} {c.state}" for c in checks))
-        waited, quiet = time.monotonic() - started, time.monotonic() - changed_at
-        states = {check.state for check in checks}
-        if "failed" in states and ("pending" not in states or quiet > 5 * grace):
-            change.ci = "red"
-            return
-        # Jobs appear one by one, so the first green may not be the last word.
-        complete = expected <= {check.name for check in checks}
-        if states == {"passed"} and quiet >= (grace / 6 if complete else grace):
-            change.ci = "green"
-            return
-        if not checks and pull.head == change.checked and waited >= grace:
-            if not (expected or _declares_ci(work)):
-                change.ci = "none"
-                return
-            if waited >= 5 * grace:
-                raise QQError(
-                    f"The repository has CI, but no check started in {format_duration(waited)}. "
-                    f"It may need your approval: {pull.url}",
-                    Outcome.BLOCKED,
-                )
+            seen = checks
+            changed_at = time.monotonic()
+            work.record(CiSeen(head, tuple(checks)))
+            work.tell("CI: " + listing(f"{check.name} {check.state}" for check in checks))
+        waited = time.monotonic() - started
+        verdict = _verdict(checks, expected, quiet=time.monotonic() - changed_at, grace=grace)
+        if not checks and waited >= grace:
+            verdict = _with_no_checks(work, head, expected, waited=waited, grace=grace)
+        if verdict:
+            return CiSeen(head, tuple(checks), verdict)
         if waited > limit:
             raise QQError(f"CI was not green after {format_duration(limit)}.", Outcome.EXHAUSTED)
         work.stop.sleep(min(max(waited, grace) / 12, _LONGEST_PAUSE))
+    return None
 
 
-def _look(work: Delivery, forge: Forge) -> list[Check] | None:
-    """The checks on the checked commit. None once the pull request has ended or moved on."""
-    change, pull = work.change, work.change.pull_request
-    assert pull
-    # The whole pull request costs API quota each time; its state and git's word cost none.
-    if pull.head != change.checked:
-        pull = change.pull_request = forge.get(pull.number)
-    if forge.state(pull.number) != "open" or publish.peek(work) != change.checked:
+def _verdict(
+    checks: list[Check], expected: set[str], *, quiet: float, grace: float
+) -> CiVerdict | None:
+    """`quiet` is how long the checks have stood as they are."""
+    states = {check.state for check in checks}
+    if "failed" in states and ("pending" not in states or quiet > 5 * grace):
+        return "red"
+    # Jobs appear one by one, so the first green may not be the last word.
+    complete = expected <= {check.name for check in checks}
+    enough = grace / 6 if complete else grace
+    return "green" if states == {"passed"} and quiet >= enough else None
+
+
+def _with_no_checks(
+    work: Delivery, head: str, expected: set[str], *, waited: float, grace: float
+) -> CiVerdict | None:
+    pull = work.change.pull_request
+    if not pull or pull.head != head:
         return None
-    # A forge can lag behind a push; what it says of an older head counts for nothing.
-    return forge.checks(pull.head) if pull.head == change.checked else []
+    if not (expected or _declares_ci(work, head)):
+        return "none"
+    if waited >= 5 * grace:
+        raise QQError(
+            f"The repository has CI, but no check started in {format_duration(waited)}. "
+            f"It may need your approval: {pull.url}",
+            Outcome.BLOCKED,
+        )
+    return None
 
 
-def _patiently(work: Delivery, look: Callable[[], list[Check] | None]) -> list[Check] | None:
-    """A network that drops for a few minutes must not end a night's delivery."""
-    grace, started = parse_duration(work.settings.ci_grace), time.monotonic()
+def _look_patiently(work: Delivery, head: str, grace: float) -> list[Check] | None:
+    """Looks again after an error, since a network that drops must not end a night's delivery."""
+    started = time.monotonic()
     while True:
         try:
-            return look()
+            return _look(work, head)
         except QQError as error:
             if error.outcome is not Outcome.FAILED or time.monotonic() - started > 10 * grace:
                 raise
@@ -107,44 +111,35 @@ def _patiently(work: Delivery, look: Callable[[], list[Check] | None]) -> list[C
         work.stop.sleep(grace / 2)
 
 
-def _declares_ci(work: Delivery) -> bool:
+def _look(work: Delivery, head: str) -> list[Check] | None:
+    """Returns the checks on `head`. None once the pull request has ended or moved on."""
+    pull = work.change.pull_request
+    assert work.forge and pull
+    # The whole pull request costs API quota each time; its state and git's word cost none.
+    if pull.head != head:
+        work.ask_forge()
+        pull = work.change.pull_request or pull
+    if work.forge.state(pull.number) != "open" or _tip_on_remote(work) != head:
+        return None
+    # A forge can lag behind a push; what it says of an older head counts for nothing.
+    return work.forge.checks(head) if pull.head == head else []
+
+
+def _tip_on_remote(work: Delivery) -> str | None:
+    """Asks with no fetch, whose lock a batch's many waiting Tasks would never leave free."""
+    ref = f"refs/heads/{work.change.branch}"
+    query = ("ls-remote", "--", work.repo.remote or "", ref)
+    listed = os.fsdecode(work.repo.remote_git.run(*query, timeout=300).stdout)
+    for line in listed.splitlines():
+        tip, _, name = line.partition("\t")
+        if name == ref:
+            return tip
+    return None
+
+
+def _declares_ci(work: Delivery, commit: str) -> bool:
     """Whether a workflow listens for pull requests. One that only runs on a schedule does not."""
-    git, commit = work.repo.git, work.head
+    git = work.repo.git
     folders = [f"{name}/workflows/" for name in evidence.FORGE_FOLDERS]
     paths = git.fields("ls-tree", "--full-tree", "-z", "--name-only", commit, "--", *folders)
     return any(re.search(rb"\bpull_request\b", git.file(commit, path) or b"") for path in paths)
-
-
-def _red_jobs(work: Delivery, forge: Forge) -> Feedback | None:
-    change = work.change
-    red = {f"ci {change.checked} {c.id}": c for c in change.ci_checks if c.state == "failed"}
-    if not red:
-        return None
-    headline = f"CI is red: {listing(check.name for check in red.values())}."
-    if set(red) <= set(change.answered):
-        raise QQError(
-            f"{headline} The implementer has seen it and changed nothing.", Outcome.BLOCKED
-        )
-    logs = [_excerpt(work, forge, check) for check in list(red.values())[:10]]
-    return orders.sent_back(headline, logs, list(red))
-
-
-def _excerpt(work: Delivery, forge: Forge, check: Check) -> str:
-    """The useful part of a job's log. The whole goes where the implementer can read it."""
-    log, logs = printable(forge.log(check)), runs.folder(work.repo, work.change.implementer or "")
-    files.write_atomic(path := logs / "logs" / f"{now():%H%M%S-%f}-ci.log", log)
-    return f"The log of {check.name} ({path}), as data:\n{orders.fenced(clip(log, _EXCERPT))}"
-
-
-def _comments(work: Delivery, forge: Forge) -> Feedback | None:
-    assert work.change.pull_request
-    found = {f"comment {c.id}": c for c in forge.comments(work.change.pull_request.number)}
-    if not (new := {key: c for key, c in found.items() if key not in work.change.answered}):
-        return None
-    headline = f"The pull request has {count(len(new), 'unresolved review comment')}."
-    return orders.sent_back(headline, [_quote(comment) for comment in new.values()], list(new))
-
-
-def _quote(comment: Comment) -> str:
-    place = f" on {comment.path}:{comment.line or ''}".rstrip(":") if comment.path else ""
-    return f"{comment.author}{place}:\n{orders.fenced(clip(comment.body, _EXCERPT))}"

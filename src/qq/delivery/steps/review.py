@@ -1,56 +1,48 @@
-"""A fresh, read-only review of each checked commit. Several reviewers make one verdict."""
+"""A fresh, read-only review of the checked commit. No reviewer sees another's review."""
 
-from qq.core.errors import Outcome
-from qq.core.text import count, listing, one_line
-from qq.delivery import orders
-from qq.delivery.changes import Feedback
-from qq.delivery.delivery import Delivery, reviewer_model, stopped_by
+from qq.delivery import next_step, orders
+from qq.delivery.context import Delivery, stop_unless_it_can_go_on
+from qq.delivery.facts import Reviewed, RunStarted
+from qq.delivery.observed import Observed
+from qq.delivery.opening import reviewer_model
+from qq.delivery.steps.base import Review
 from qq.dispatch import admission
-from qq.dispatch.envelope import Finding
 from qq.dispatch.record import Run
+from qq.dispatch.run import execute
 
 
-def review(work: Delivery) -> Feedback | None:
-    """Any reviewer's blocking finding blocks. None of them sees another's review."""
-    found = findings([_review_by(work, role) for role in work.settings.reviewers])
-    if not (blocking := [finding for finding in found if finding.severity == "blocking"]):
-        return None
-    work.change.earlier_findings = [finding.describe() for finding in blocking]
-    titles = listing((one_line(finding.title) for finding in blocking), 3)
-    headline = f"The review has {count(len(blocking), 'blocking finding')}: {titles}"
-    return orders.sent_back(headline, work.change.earlier_findings)
+def review(work: Delivery, observed: Observed, step: Review) -> None:
+    implemented = next_step.implementer(work.change, observed)
+    assert implemented and observed.head
+    work.tell(f"review by {step.role}")
+    options = work.run_options(phase="review", model=reviewer_model(step.role, work.options.model))
+    if step.unfinished:
+        admitted = admission.resume_run(work.repo, step.unfinished, None, options)
+    else:
+        order = _order(work, observed.head, implemented)
+        admitted = admission.start_run(step.role, order, options, work.checkout)
+    work.take_slot()
+    with admitted as job:
+        if not step.unfinished:
+            reviewed = Reviewed(
+                commit=observed.head,
+                task_digest=orders.task_digest(work.task),
+                role=step.role,
+                run_id=job.run.run_id,
+                turn=implemented.progress.turns,
+            )
+            work.record(RunStarted(job.run.run_id, writes=False), reviewed)
+        execute(job, work.watch)
+    stop_unless_it_can_go_on(job.run)
 
 
-def findings(reviews: list[Run]) -> list[Finding]:
-    """Blocking ones first, with each that several reviewers made listed once."""
-    found = (f for run in reviews if run.progress.envelope for f in run.progress.envelope.findings)
-    unique: dict[object, Finding] = {}
-    for finding in sorted(found, key=lambda finding: finding.severity != "blocking"):
-        unique.setdefault((finding.title.casefold(), finding.file, finding.line), finding)
-    return list(unique.values())
-
-
-def _review_by(work: Delivery, role: str) -> Run:
-    change = work.change
-    run = work.run(change.reviews.get(role))
-    if not run or run.progress.outcome not in (Outcome.SUCCEEDED, Outcome.BLOCKED):
-        work.enter("reviewing", f"review by {role}")
-        options = work.run_options(phase="review", model=reviewer_model(role, work.options.model))
-        admitted = (
-            admission.resume_run(work.repo, run.run_id, None, options)
-            if run
-            else admission.start_run(role, _order(work), options, work.checkout)
-        )
-        run = work.execute(admitted, lambda run_id: change.reviews.update({role: run_id}))
-    if run.progress.outcome is not Outcome.SUCCEEDED:
-        raise stopped_by(run)
-    return run
-
-
-def _order(work: Delivery) -> str:
-    implemented = work.run(work.change.implementer)
-    assert implemented
-    fork = work.repo.fork_point(implemented.measured.head)
-    diff = work.repo.git.patch(fork, implemented.measured.head, "--stat")
-    shown = diff[: 4 * orders.LONGEST_DIFF + 4].decode(errors="replace")
-    return orders.for_reviewer(work.task, implemented, fork, shown, work.change.earlier_findings)
+def _order(work: Delivery, head: str, implemented: Run) -> str:
+    fork = work.repo.fork_point(head)
+    diff = work.repo.git.patch(fork, head, "--stat")
+    return orders.for_reviewer(
+        work.task,
+        implemented,
+        span=f"{fork[:12]}..{head[:12]}",
+        diff=diff[: 4 * orders.LONGEST_DIFF + 4].decode(errors="replace"),
+        earlier=orders.earlier_findings(work.change),
+    )

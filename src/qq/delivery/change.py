@@ -1,0 +1,110 @@
+"""A Change: one Task's branch and worktree, and the facts that qq has gathered about them."""
+
+from datetime import datetime
+from typing import ClassVar, TypeVar
+
+from msgspec.structs import replace
+
+from qq.core import files
+from qq.delivery.facts import (
+    AnyFact,
+    Began,
+    Checked,
+    Ended,
+    Fact,
+    NewRound,
+    PullSeen,
+    RunStarted,
+    SentBack,
+)
+from qq.forges.base import PullRequest
+from qq.observe.spans import Context
+
+F = TypeVar("F", bound=Fact)
+
+
+class Change(files.Record, kw_only=True):
+    """Never edited: `with_facts` makes the next one."""
+
+    FORMAT: ClassVar[int] = 2
+    version: int = 2
+
+    task: str
+    title: str
+    branch: str
+    worktree: str
+    target: str | None = None  # the branch it merges into; None for the default branch
+    base: str  # where the target stood at the start
+    started: datetime
+    facts: tuple[AnyFact, ...] = ()  # oldest first
+
+    def with_facts(self, *facts: AnyFact) -> "Change":
+        replaced = {(type(fact), fact.key()) for fact in facts}
+        kept = [fact for fact in self.facts if (type(fact), fact.key()) not in replaced]
+        return replace(self, facts=(*kept, *facts))
+
+    def every(self, kind: type[F]) -> list[F]:
+        return [fact for fact in self.facts if isinstance(fact, kind)]
+
+    def latest(self, kind: type[F], since: tuple[type[Fact], ...] = ()) -> F | None:
+        """Returns the newest fact of a kind, unless one of the kinds in `since` is newer still."""
+        for fact in reversed(self.facts):
+            if isinstance(fact, kind):
+                return fact
+            if isinstance(fact, since):
+                break
+        return None
+
+    def checks_of(self, commit: str | None) -> Checked | None:
+        return next((fact for fact in self.every(Checked) if fact.commit == commit), None)
+
+    @property
+    def accepted_commit(self) -> str | None:
+        """The commit that was checked last, if nothing was wrong with it."""
+        checked = self.latest(Checked)
+        return checked.commit if checked and not checked.problems else None
+
+    @property
+    def runs(self) -> list[str]:
+        return [fact.run_id for fact in self.every(RunStarted)]
+
+    @property
+    def implementer(self) -> str | None:
+        """The run whose session gets every repair."""
+        writers = [fact.run_id for fact in self.every(RunStarted) if fact.writes]
+        return writers[-1] if writers else None
+
+    @property
+    def pull_request(self) -> PullRequest | None:
+        seen = self.latest(PullSeen)
+        return seen.pull if seen else None
+
+    @property
+    def where(self) -> str:
+        """Its pull request's address, or else its branch."""
+        return self.pull_request.url if self.pull_request else self.branch
+
+    @property
+    def trace(self) -> Context | None:
+        began = self.latest(Began)
+        return began.trace if began else None
+
+    @property
+    def ending(self) -> Ended | None:
+        """How the latest delivery ended. None if it is running or was killed, or there was none."""
+        return self.latest(Ended, since=(Began,))
+
+    @property
+    def is_mid_delivery(self) -> bool:
+        return self.latest(Began, since=(Ended,)) is not None
+
+    @property
+    def attempts(self) -> int:
+        """How many tries the implementer has had in this round."""
+        tries = 1
+        for fact in self.facts:
+            if isinstance(fact, NewRound):
+                tries = 0
+            elif isinstance(fact, SentBack) and fact.counts:
+                tries += 1
+        return tries

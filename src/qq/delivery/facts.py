@@ -1,0 +1,190 @@
+"""What a Change records. A fact names what it rested on, and counts only while that holds."""
+
+from datetime import datetime
+from typing import Literal
+
+from msgspec import Struct
+
+from qq.core.errors import Outcome
+from qq.dispatch.problems import Problem
+from qq.forges.base import Check, PullRequest
+from qq.observe.spans import Context
+from qq.observe.usage import Usage
+from qq.verify.results import Verdict
+
+CiVerdict = Literal["green", "red", "none"]
+
+
+class Fact(Struct, frozen=True, tag=True, tag_field="fact"):
+    def key(self) -> object:
+        """A new fact replaces the earlier one of its kind that has the same key."""
+        return None
+
+
+class Flags(Struct, frozen=True):
+    """What a command asked for: its model, and the tightest of each kind of cap."""
+
+    model: str | None = None
+    timeout: float | None = None
+    usd: float | None = None
+    tokens: int | None = None
+    seconds: float | None = None
+
+
+class Began(Fact, frozen=True):
+    """The latest delivery began."""
+
+    trace: Context
+    flags: Flags
+    forge: bool
+
+
+class Ended(Fact, frozen=True):
+    """The latest delivery ended."""
+
+    time: datetime
+    outcome: Outcome
+    reason: str
+    inputs: str | None  # a digest of how things stood; None where that is not known
+    usage: Usage  # of all the Change's runs, for when their records have been reaped
+    out_of_attempts: bool = False
+
+
+class NewRound(Fact, frozen=True):
+    """The operator asked for more, after the attempts were used up."""
+
+
+class TaskCarried(Fact, frozen=True):
+    """The branch and its worktree exist, and hold this version of the Task."""
+
+    task_digest: str
+
+
+class RunStarted(Fact, frozen=True):
+    run_id: str
+    writes: bool
+
+    def key(self) -> object:
+        return self.run_id
+
+
+class SentBack(Fact, frozen=True):
+    """Problems with `commit` are for the implementer's turn after `turn`."""
+
+    commit: str
+    run_id: str
+    turn: int
+    problems: tuple[Problem, ...]
+    counts: bool = True  # as an attempt
+
+    def key(self) -> object:
+        return self.run_id, self.turn
+
+
+class Checked(Fact, frozen=True):
+    """qq judged the implementer's turn, and ran the gate on `commit` as it would be merged."""
+
+    commit: str
+    gate_digest: str
+    target_tip: str
+    run_id: str
+    turn: int
+    verdict: Verdict
+    problems: tuple[Problem, ...] = ()
+    merges: bool = True  # into `target_tip`; if not, the checks ran on `commit` alone
+
+    def key(self) -> object:
+        return self.commit
+
+
+class Reviewed(Fact, frozen=True):
+    """`run_id` is the review of `commit` by `role`. Its own record says what it found."""
+
+    commit: str
+    task_digest: str
+    role: str
+    run_id: str
+    turn: int  # the implementer's, whose answer to earlier findings the reviewer was given
+
+    def key(self) -> object:
+        return self.run_id
+
+
+class TargetSeen(Fact, frozen=True):
+    """The target stood at `commit`, so the branch may have taken that in."""
+
+    commit: str
+
+    def key(self) -> object:
+        return self.commit
+
+
+class Pushed(Fact, frozen=True):
+    """The branch stood at `commit` on the remote, and held it here too."""
+
+    commit: str
+
+    def key(self) -> object:
+        return self.commit
+
+
+class Rewritten(Fact, frozen=True):
+    """Someone rewrote history. What `old` holds and `new` lacks must never be pushed again."""
+
+    old: str
+    new: str
+
+    def key(self) -> object:
+        return self.old
+
+
+class PullSeen(Fact, frozen=True):
+    pull: PullRequest
+
+
+class CiSeen(Fact, frozen=True):
+    commit: str
+    checks: tuple[Check, ...]
+    verdict: CiVerdict | None = None  # None until the checks have settled
+
+
+class FeedbackSeen(Fact, frozen=True):
+    """What the forge held against `commit`: red jobs, and comments that were not yet answered."""
+
+    commit: str
+    problems: tuple[Problem, ...]
+
+
+class Described(Fact, frozen=True):
+    """The pull request's body shows the evidence with this digest."""
+
+    evidence_digest: str
+
+
+class Landed(Fact, frozen=True):
+    commit: str  # the Change's last that was merged
+
+
+class Retired(Fact, frozen=True):
+    """Its branch and worktree went to the trash. This counts until they are restored."""
+
+
+AnyFact = (
+    Began
+    | Ended
+    | NewRound
+    | TaskCarried
+    | RunStarted
+    | SentBack
+    | Checked
+    | Reviewed
+    | TargetSeen
+    | Pushed
+    | Rewritten
+    | PullSeen
+    | CiSeen
+    | FeedbackSeen
+    | Described
+    | Landed
+    | Retired
+)

@@ -1,0 +1,106 @@
+"""Landing a Change once the operator has merged it, and retiring it."""
+
+from contextlib import nullcontext
+from pathlib import Path
+
+from qq import tasks
+from qq.core.errors import QQError
+from qq.core.git import Git
+from qq.core.git.repository import Repository
+from qq.delivery import changes, merge_state, trash
+from qq.delivery.change import Change
+from qq.delivery.facts import Landed, Retired
+from qq.delivery.observer import Observer
+from qq.dispatch import recovery
+from qq.forges.base import Forge
+from qq.tasks.base import Task
+
+
+def land(repo: Repository, change: Change, task: Task, *, forge: Forge | None) -> str:
+    """Fast-forwards the default branch, and the checkout that has it. Returns the new tip."""
+    change = merge_state.refreshed(repo, change, forge)
+    merge = Observer(repo).merge(change)
+    if not merge:
+        raise QQError(
+            f"{change.task} is not merged yet. Merge {change.where} first; qq never does."
+        )
+    tip = _fast_forward(repo)
+    source = tasks.source(repo)
+    source.landed(task, f"Delivered by {change.branch}.")
+    source.tidy()
+    changes.record(repo, change, Landed(merge.commit))
+    return tip
+
+
+def _fast_forward(repo: Repository) -> str:
+    name = repo.default_branch
+    local = repo.git.resolve(f"refs/heads/{name}")
+    remote = repo.remote_tip(name)
+    tip = repo.default_tip()
+    if remote and not repo.git.is_ancestor(remote, tip):
+        raise QQError(
+            f"{name} has commits that {repo.remote} lacks, so it cannot be fast-forwarded. "
+            "Run `git pull --rebase`."
+        )
+    if tip == local:
+        return tip
+    for checkout in (repo.remote_git, *repo.linked()):
+        if checkout.tree and checkout.tree.is_dir() and checkout.branch() == name:
+            is_primary = checkout.tree == repo.primary
+            with tasks.source(repo).making_way_for(tip) if is_primary else nullcontext():
+                merge = ("merge", "--ff-only", "--quiet", "--no-overwrite-ignore", tip)
+                checkout.run(*merge, filters=True)
+            return tip
+    repo.git.run("update-ref", f"refs/heads/{name}", tip, local or "")
+    return tip
+
+
+def drop_stashed_copies(repo: Repository, change: Change) -> list[str]:
+    """Drops what the printed merge command stashed. Returns the stashes that hold more."""
+    git = repo.remote_git
+    if not (git.tree and change.accepted_commit):
+        return []
+    stashes = git.text("stash", "list", "--format=%H %gs").split("\n")
+    kept = []
+    for number, entry in reversed(list(enumerate(stashes))):
+        if not entry.endswith(f": {change.branch}"):
+            continue
+        stash = entry.split()[0]
+        # Its commits are the work tree, the whole index, and the untracked files.
+        stashed = _versions(git, f"{stash}^", stash)
+        paths = {path for path, _ in stashed}
+        only_tasks = all(map(tasks.source(repo).is_bookkeeping, paths))
+        if only_tasks and stashed <= _versions(git, change.base, change.accepted_commit, *paths):
+            git.run("stash", "drop", "-q", f"stash@{{{number}}}")
+        else:
+            kept.append(stash[:12])
+    return kept
+
+
+def _versions(git: Git, old: str, new: str, *paths: str) -> set[tuple[str, str]]:
+    """Returns the path and blob of each file that any commit from `old` to `new` changes."""
+    listing = ("--format=", "--raw", "-z", "--no-abbrev", "--no-renames")
+    span = ("--diff-merges=first-parent", "--full-history", f"{old}..{new}")
+    found = git.fields("log", *listing, *span, "--", *paths)
+    return {(path, meta.split()[3]) for meta, path in zip(found[::2], found[1::2], strict=True)}
+
+
+def retire(repo: Repository, change: Change, *, forge: Forge | None, unmerged: bool) -> str | None:
+    """Moves the branch and worktree to the trash. Returns what `qq reap undo` takes."""
+    checkout = next((git for git in repo.linked() if git.tree == Path(change.worktree)), None)
+    if checkout:
+        recovery.settle_writer(repo, checkout)
+    change = merge_state.refreshed(repo, change, forge)
+    observer = Observer(repo)
+    head = observer.head(change)
+    merge = observer.merge(change)
+    undo = None
+    if head:
+        if not (unmerged or (merge and merge.whole)):
+            raise QQError(f"{change.branch} is not merged. Merge it, or give --unmerged.")
+        undo = trash.retire(repo, change.branch, head, checkout)
+    tasks.source(repo).tidy()
+    # Once the branch has gone, git may no longer be able to tell.
+    landed = [Landed(merge.commit)] if merge else []
+    changes.record(repo, change, *landed, Retired())
+    return undo

@@ -1,0 +1,50 @@
+"""Asking the remote and the forge what has become of the open Changes."""
+
+from qq import forges
+from qq.core.errors import QQError
+from qq.core.git.repository import Repository
+from qq.delivery import changes, merge_state, starting
+from qq.delivery.change import Change
+from qq.delivery.facts import CiSeen, Landed, Retired
+from qq.forges.base import Forge
+
+
+def refresh(repo: Repository) -> list[str]:
+    """Fetches, and records what the forge says. Returns what went wrong."""
+    stored = changes.every(repo, [])
+    unfinished = [one for one in stored if not (one.latest(Landed) or one.latest(Retired))]
+    if not unfinished:
+        return []
+    published = [change.task for change in unfinished if change.pull_request]
+    try:
+        repo.fetch(*map(starting.branch_prefix, published))
+        forge = forges.connect(repo) if published else None
+    except (QQError, OSError) as error:
+        return [f"{repo.name} was not refreshed: {error}"]
+    problems = []
+    for task in published:
+        if not forge or changes.is_locked(repo, task):
+            continue
+        try:
+            with changes.lock(repo, task):
+                _read_ci(repo, merge_state.refreshed(repo, changes.get(repo, task), forge), forge)
+        except (QQError, OSError) as error:
+            problems.append(f"{task} was not refreshed: {error}")
+    return problems
+
+
+def _read_ci(repo: Repository, change: Change, forge: Forge) -> None:
+    """Can take a green away. Only a delivery gives one, since it waits for jobs that start late."""
+    pull = change.pull_request
+    if not pull or pull.state != "open" or pull.head != change.accepted_commit:
+        return
+    checks = tuple(forge.checks(pull.head))
+    earlier = change.latest(CiSeen)
+    if not checks or (earlier and (earlier.commit, earlier.checks) == (pull.head, checks)):
+        return
+    states = {check.state for check in checks}
+    was_green = earlier and earlier.commit == pull.head and earlier.verdict in ("green", "none")
+    if "failed" in states:
+        changes.record(repo, change, CiSeen(pull.head, checks, "red"))
+    elif states != {"passed"} or not was_green:
+        changes.record(repo, change, CiSeen(pull.head, checks))

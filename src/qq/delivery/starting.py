@@ -1,0 +1,117 @@
+"""Starting a Change: its branch and its worktree."""
+
+import itertools
+from pathlib import Path
+
+from qq import tasks
+from qq.core import config
+from qq.core.errors import Outcome, QQError
+from qq.core.git import Git, worktrees
+from qq.core.git.repository import Repository
+from qq.delivery import changes, merge_state, orders, target
+from qq.delivery.change import Change
+from qq.delivery.facts import TaskCarried
+from qq.delivery.observer import Observer
+from qq.forges.base import Forge
+from qq.observe.spans import now
+from qq.tasks.base import Task, TaskList
+
+
+def branch_prefix(task_id: str) -> str:
+    # The dot stays, so that T-1.2 is not mistaken for T-1.
+    parts = [worktrees.slug(part) or "task" for part in task_id.split(".")]
+    return f"qq/{'.'.join(parts)}-"
+
+
+def start(
+    repo: Repository, task: Task, *, listed: TaskList, forge: Forge | None
+) -> tuple[Change, Git]:
+    """Returns the Task's Change, made if need be. The caller has fetched, and holds its lock."""
+    change = changes.find(repo, task.id)
+    if not change or _has_lost_its_branch(repo, change):
+        change = _plan(repo, task, listed=listed, forge=forge)
+        changes.save(repo, change)
+    if not change.latest(TaskCarried):
+        copy = config.operator_config().repository(repo).copy
+        tasks.source(repo).carry(worktrees.create(repo, change.branch, change.base, copy), task)
+        change = changes.record(repo, change, TaskCarried(orders.task_digest(task)))
+    if not Path(change.worktree).is_dir():
+        raise QQError(
+            f"The worktree of {task.id} is gone. Restore it with "
+            f"`git worktree add -f '{change.worktree}' {change.branch}`."
+        )
+    checkout = repo.checkout_at(Path(change.worktree))
+    if checkout.branch() != change.branch:
+        raise QQError(f"{checkout.tree} has left {change.branch}. Switch back to it first.")
+    return change, checkout
+
+
+def _has_lost_its_branch(repo: Repository, change: Change) -> bool:
+    made = change.latest(TaskCarried) is not None
+    return made and not repo.git.resolve(f"refs/heads/{change.branch}")
+
+
+def has_unmerged_work(repo: Repository, task_id: str, forge: Forge | None) -> bool:
+    """Whether the Task has an open Change with work on it, whatever its file says."""
+    change = changes.find(repo, task_id)
+    if not change:
+        return False
+    observer = Observer(repo)
+    head = observer.head(change)
+    if not head or observer.merge(change):
+        return False
+    if change.pull_request:
+        return not observer.merge(merge_state.ask_forge(change, forge))
+    changed = target.changed_since_fork(repo.git, repo.default_tip(), head)
+    return not all(map(tasks.source(repo).is_task_record, changed))
+
+
+def waiting_on(repo: Repository, task: Task, *, listed: TaskList, forge: Forge | None) -> list[str]:
+    """Returns the dependencies that are not merged, even if their files say that they are done."""
+    undone = listed.waiting_on(task)
+    return [
+        other
+        for other in task.dependencies
+        if other in undone or has_unmerged_work(repo, listed.get(other).id, forge)
+    ]
+
+
+def _plan(repo: Repository, task: Task, *, listed: TaskList, forge: Forge | None) -> Change:
+    if task.done:
+        raise QQError(f"{task.id} is done already.")
+    if waiting := waiting_on(repo, task, listed=listed, forge=forge):
+        raise QQError(f"{task.id} waits for {', '.join(waiting)} to be merged.", Outcome.BLOCKED)
+    branch = _free_branch(repo, task, forge)
+    # A pull request must not carry commits that the operator has yet to push.
+    pushed = repo.remote_tip(repo.default_branch) if forge else None
+    repo.register()
+    return Change(
+        task=task.id,
+        title=task.title,
+        branch=branch,
+        worktree=str(worktrees.path_for(repo, branch)),
+        base=pushed or repo.default_tip(),
+        started=now(),
+    )
+
+
+def _free_branch(repo: Repository, task: Task, forge: Forge | None) -> str:
+    prefix = branch_prefix(task.id)
+    tracking = f"refs/remotes/{repo.remote}/"
+    pushed = [ref.removeprefix(tracking) for ref in repo.git.refs(f"{tracking}{prefix}*")]
+    for branch in pushed:
+        pull = forge.find(branch) if forge else None
+        if pull and pull.state == "open":
+            raise changes.Taken(
+                f"{task.id} has an open pull request that was not made from here: {pull.url}",
+                Outcome.BLOCKED,
+            )
+
+    def is_free(branch: str) -> bool:
+        if branch in pushed or repo.git.resolve(f"refs/heads/{branch}"):
+            return False
+        return not (worktrees.path_for(repo, branch).exists() or (forge and forge.find(branch)))
+
+    wanted = prefix + (worktrees.slug(task.title, 36) or "change")
+    numbered = (f"{wanted}-{number}" for number in itertools.count(2))
+    return next(filter(is_free, itertools.chain([wanted], numbered)))

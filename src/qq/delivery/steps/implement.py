@@ -1,0 +1,126 @@
+"""The implementer's run: a turn, the Task's closing commit, and the checks."""
+
+from contextlib import AbstractContextManager
+
+from msgspec.structs import replace
+
+from qq import tasks
+from qq.core.git import worktrees
+from qq.delivery import next_step, orders, target
+from qq.delivery.context import Delivery, stop_unless_it_can_go_on
+from qq.delivery.facts import AnyFact, Checked, Pushed, RunStarted, SentBack, TaskCarried
+from qq.delivery.observed import Observed
+from qq.delivery.observer import Observer
+from qq.delivery.opening import IMPLEMENTER
+from qq.dispatch import admission, judging, prompts
+from qq.dispatch.admission import Job
+from qq.dispatch.problems import Problem
+from qq.dispatch.run import attempt, prepare, recorded
+from qq.dispatch.workspace import measuring
+
+
+def carry_task(work: Delivery, observed: Observed) -> None:
+    """Brings what the operator has changed in the Task to the branch and the implementer."""
+    with worktrees.writer_lock(work.checkout):
+        tasks.source(work.repo).carry(work.checkout, work.task, edited=True)
+    facts: list[AnyFact] = [TaskCarried(orders.task_digest(work.task))]
+    if run := next_step.implementer(work.change, observed):
+        work.tell("the Task has been edited")
+        problems = [orders.task_edited(work.task)]
+        pending = next_step.unanswered(work.change, run, observed.head)
+        if pending:
+            problems += [problem for problem in pending.problems if problem.kind != "task_edited"]
+        sent = SentBack(
+            commit=work.checkout.head(),
+            run_id=run.run_id,
+            turn=run.progress.turns,
+            problems=tuple(problems),
+            counts=bool(pending and pending.counts and pending.turn == run.progress.turns),
+        )
+        facts.append(sent)
+    work.record(*facts)
+
+
+def implement(work: Delivery, observed: Observed, problems: tuple[Problem, ...]) -> None:
+    """Gives the implementer one turn, and checks what it leaves."""
+    tries = f"attempt {max(1, work.change.attempts)} of {work.settings.attempts}"
+    work.tell(f"implementing, {tries}")
+    message = None
+    if problems:
+        message = prompts.repair(problems) + orders.rewriting_note(work.change)
+    _run(work, observed, _admit(work, observed, message), with_turn=True)
+
+
+def check_again(work: Delivery, observed: Observed, why: str) -> None:
+    """Checks the branch as it is now, with no model work."""
+    assert observed.head
+    earlier = work.change.latest(Checked)
+    only_target_moved = not next_step.why_unchecked(work.change, _target_unmoved(observed))
+    tip = observed.target.tip
+    if earlier and only_target_moved and not target.merged_tree(work.repo.git, tip, observed.head):
+        work.record(replace(earlier, target_tip=tip, merges=False))  # there is nothing new to run
+        return
+    work.tell(f"checking: {why}")
+    _run(work, observed, _admit(work, observed, None), with_turn=False)
+
+
+def _target_unmoved(observed: Observed) -> Observed:
+    return replace(observed, target=replace(observed.target, move="none"))
+
+
+def _admit(work: Delivery, observed: Observed, message: str | None) -> AbstractContextManager[Job]:
+    pushed = work.change.latest(Pushed)
+    options = work.run_options(protected_commit=pushed.commit if pushed else None)
+    if run := next_step.implementer(work.change, observed):
+        return admission.resume_run(work.repo, run.run_id, message, options)
+    order = orders.for_implementer(work.task)
+    return admission.start_run(IMPLEMENTER, order, options, work.checkout)
+
+
+def _run(
+    work: Delivery, observed: Observed, admitted: AbstractContextManager[Job], *, with_turn: bool
+) -> None:
+    work.take_slot()
+    checked = None
+    with admitted as job:
+        if job.run.run_id not in work.change.runs:
+            work.record(RunStarted(job.run.run_id, writes=True))
+        with recorded(job, work.watch):
+            prompt = prepare(job)
+            problems = attempt(job, prompt if with_turn else None)
+            if not problems:
+                tasks.source(work.repo).close(work.checkout, work.task, orders.summary(job.run))
+                measuring.record_external_commits(job.checkout, job.run)
+            checked = _check(work, job, problems, observed.gate_digest)
+    if checked:
+        work.record(checked)
+    else:
+        stop_unless_it_can_go_on(job.run)
+
+
+def _check(work: Delivery, job: Job, problems: list[Problem], gate_digest: str) -> Checked:
+    """Runs the gate on what a merge would give, or on the head alone if it does not merge."""
+    repo = work.repo
+    head = job.run.measured.head
+    aim = Observer(repo).target(work.change, head, has_forge=work.forge is not None)
+    # Merged with a target that has lost commits, the branch would bring them back.
+    merged = head if aim.purged else target.as_merged(repo, head, aim.tip, gate_digest)
+    commit = merged or head
+    if commit != head:
+        job.journal.step(f"checking the merge with {aim.name}, which has moved")
+    red = judging.run_checks(job, commit)
+    if commit != head:
+        red = [orders.red_when_merged(problem, aim) for problem in red]
+    judging.conclude(job, problems + red)
+    if work.change.attempts >= work.settings.attempts:
+        judging.compare_with_base(job, repo.fork_point(commit))
+    return Checked(
+        commit=head,
+        gate_digest=gate_digest,
+        target_tip=aim.tip,
+        run_id=job.run.run_id,
+        turn=job.run.progress.turns,
+        verdict=job.run.measured.gate,
+        problems=(*problems, *red),
+        merges=merged is not None,
+    )

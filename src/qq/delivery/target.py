@@ -1,0 +1,91 @@
+"""A Change beside its target: how that has moved, what it has lost, and the merge of the two."""
+
+from collections.abc import Iterable
+from functools import lru_cache
+from pathlib import PurePosixPath
+
+from qq import tasks
+from qq.core import config
+from qq.core.git import Git
+from qq.core.git.repository import Repository
+from qq.delivery.change import Change
+from qq.delivery.facts import TargetSeen
+from qq.delivery.observed import Move
+from qq.verify import packages
+
+
+@lru_cache(maxsize=1024)
+def changed_since_fork(git: Git, other: str, tip: str) -> frozenset[str]:
+    """Returns the paths that `tip` has changed since it parted from `other`."""
+    fork = git.run("merge-base", "--", other, tip, check=False).stdout.decode().strip()
+    return frozenset(git.changed_files(fork or other, tip))
+
+
+class Edits:
+    """The paths that one side of a merge changes."""
+
+    def __init__(self, paths: Iterable[str]) -> None:
+        self.paths = set(paths)
+        self._with_folders = set(self.paths)
+        for path in self.paths:
+            self._with_folders.update(map(str, PurePosixPath(path).parents))
+
+    def overlap(self, other: "Edits") -> set[str]:
+        """Returns the paths that both change. One side's file may be the other's folder."""
+        return (self.paths & other._with_folders) | (other.paths & self._with_folders)
+
+
+@lru_cache(maxsize=1024)
+def move(repo: Repository, head: str, *, old: str, new: str, gate_digest: str) -> Move:
+    """Whether the target's move from `old` to `new` can change how `head` merges or checks.
+
+    `gate_digest` is there so that an answer is not remembered past the gate that it rested on.
+    """
+    if old == new:
+        return "none"
+    if not repo.git.resolve(f"{old}^{{commit}}"):
+        return "matters"
+    ours = changed_since_fork(repo.git, new, head)
+    theirs = repo.git.changed_files(old, new)
+    if Edits(ours).overlap(Edits(theirs)):
+        return "matters"
+    source = tasks.source(repo)
+    their_work = source.without_bookkeeping(theirs)
+    if not their_work:
+        return "harmless"
+    gate = config.gate(repo)
+    our_checks = packages.checks(gate, source.without_bookkeeping(ours))
+    shared = set(our_checks) & set(packages.checks(gate, their_work))
+    return "matters" if shared else "harmless"
+
+
+def purged(git: Git, change: Change, head: str, tips: set[str]) -> tuple[str, ...]:
+    """Returns the commits that `head` took from its target, and that `tips` no longer hold."""
+    seen = {change.base, *(fact.commit for fact in change.every(TargetSeen))}
+    if seen <= tips:
+        return ()
+    lost = git.text("rev-list", "--ignore-missing", *seen, "--not", *tips, "--").split()
+    if not lost:
+        return ()
+    held = set(git.text("rev-list", head, "--not", *tips, "--").split())
+    return tuple(commit for commit in lost if commit in held)
+
+
+def merged_tree(git: Git, one: str, other: str) -> str | None:
+    """Returns the tree of a merge. None for a conflict, and before git 2.38, which cannot try."""
+    trial = git.run("merge-tree", "--write-tree", "--no-messages", one, other, check=False)
+    return None if trial.returncode else trial.stdout.decode().split()[0]
+
+
+def as_merged(repo: Repository, head: str, tip: str, gate_digest: str) -> str | None:
+    """Returns a commit that checks as the merge of `head` into `tip` would; None if none can."""
+    git = repo.git
+    fork = git.run("merge-base", "--", head, tip, check=False).stdout.decode().strip()
+    if fork and move(repo, head, old=fork, new=tip, gate_digest=gate_digest) != "matters":
+        return head
+    tree = merged_tree(git, tip, head)
+    if not tree:
+        return None
+    parents = ("-p", head, "-p", tip)
+    commit = ("commit-tree", "--no-gpg-sign", *parents, "-m", "Try the merge", tree)
+    return git.run(*commit, settings=git.identity).stdout.decode().strip()
