@@ -27,7 +27,8 @@ def until_first_request(world, argv, cwd=None):
 
 def start_up(world, size):
     world.script(scripted.envelope(status="blocked"), scripted.Reply("Done."))
-    node, pi = next(PINS.glob("*/pins/node-*/*/bin/node")), next(PINS.glob("*/pins/pi-*/*/.bin/pi"))
+    node = next(PINS.glob("*/pins/node-*/*/bin/node"))
+    pi = next(PINS.glob("*/pins/pi-*/*/.bin/pi"))
     side = world.worktree(f"side-{size}")
     writer = [QQ, "dispatch", "implementer", "Hi"]
     contenders = {

@@ -58,7 +58,7 @@ class Job:
     agent: Agent
     gate: Gate
     checkout: Git
-    cell: SandboxContext
+    context: SandboxContext
     journal: Journal
     options: Options
     follow_up: str | None = None  # what a resumed run is told next
@@ -66,12 +66,12 @@ class Job:
 
     @property
     def folder(self) -> RunFolder:
-        return self.cell.repo.state.run(self.run.run_id)
+        return self.context.repo.state.run(self.run.run_id)
 
     @property
     def runner(self) -> checks.Runner:
         return checks.Runner(
-            context=self.cell,
+            context=self.context,
             gate=self.gate,
             logs=self.folder.logs,
             on_start=self.journal.command_started,
@@ -261,7 +261,7 @@ def _job(repo: Repository, run: Run, checkout: Git, *, tools: _Tools, options: O
     journal = Journal(repo, run, options.budgets)
     journal.save()
     deadlines = [budget.check_time for budget in options.budgets]
-    cell = SandboxContext(
+    context = SandboxContext(
         sandbox=tools.sandbox,
         repo=repo,
         tree=Path(run.asked.worktree),
@@ -277,7 +277,7 @@ def _job(repo: Repository, run: Run, checkout: Git, *, tools: _Tools, options: O
         agent=tools.agent,
         gate=tools.gate,
         checkout=checkout,
-        cell=cell,
+        context=context,
         journal=journal,
         options=options,
     )

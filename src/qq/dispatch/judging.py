@@ -30,7 +30,7 @@ def read_envelope(run: Run, ending: Ending) -> list[Problem]:
 
 
 def look_for_leaks(job: Job, also: Sequence[str] = ()) -> None:
-    secrets = [*job.agent.secrets, *job.cell.credentials, *also]
+    secrets = [*job.agent.secrets, *job.context.credentials, *also]
     if measuring.leaks(job.checkout, job.run, secrets):
         job.run.measured.warnings.append("A commit holds a credential. Rewrite it without.")
 
@@ -52,7 +52,7 @@ def hold_report_against_git(job: Job) -> list[Problem]:
             commits=made,
             changed=run.measured.files_changed,
             branch=run.asked.branch,
-            tree=job.cell.tree,
+            tree=job.context.tree,
         )
         problems += [Problem("false_claim", claim) for claim in untrue]
     if left := found_work.left_by_delegate(run):
@@ -68,7 +68,7 @@ def _lack_of_work(job: Job) -> list[Problem]:
     why = "Reported `complete`, but no commit changes anything"
     if not changed:
         return [Problem("no_change", f"{why}.")]
-    if job.run.asked.task and all(map(tasks.source(job.cell.repo).is_task_record, changed)):
+    if job.run.asked.task and all(map(tasks.source(job.context.repo).is_task_record, changed)):
         return [Problem("no_change", f"{why} except Task files, which are not the work.")]
     return []
 
@@ -90,7 +90,7 @@ def run_checks(job: Job, commit: str) -> list[Problem]:
 
 def _wanted_checks(job: Job, commit: str) -> list[packages.Check]:
     # The whole branch counts, since the whole branch is what gets merged.
-    repo = job.cell.repo
+    repo = job.context.repo
     changed = repo.git.changed_files(repo.fork_point(commit), commit)
     return packages.checks(job.gate, tasks.source(repo).without_bookkeeping(changed))
 

@@ -19,7 +19,7 @@ MOST_RESTARTS = 50
 def wait_for_provider(job: Job) -> None:
     """Sits out a limit that any run has met. The wait does not count against the timeout."""
     agent = job.agent
-    stop = job.cell.stop
+    stop = job.context.stop
     while True:
         until = providers.paused_until(agent.provider, agent.secrets)
         left = until - time.time()

@@ -67,14 +67,14 @@ def recorded(job: Job, watch: Watcher | None = None) -> Iterator[None]:
             job.journal.finish(Outcome.EXHAUSTED, f"Not accepted. {why_rejected(job.run)}")
         else:
             job.journal.finish(Outcome.SUCCEEDED, _why_accepted(job.run))
-    job.cell.drop_cache()
+    job.context.drop_cache()
 
 
 def prepare(job: Job) -> str:
     """Sets the worktree up, and returns the prompt for the next turn."""
     run = job.run
-    if job.cell.sandbox.caveat:
-        job.journal.step(job.cell.sandbox.caveat)
+    if job.context.sandbox.caveat:
+        job.journal.step(job.context.sandbox.caveat)
     failed_setup = None
     if run.asked.writes:
         untouched = last_writer.read(job.checkout) is None
@@ -103,7 +103,7 @@ def attempt(job: Job, prompt: str | None) -> list[Problem]:
     elif job.run.asked.writes:
         measuring.record_external_commits(job.checkout, job.run)
         job.run.measured.warnings = []
-        measuring.measure(job.cell, job.checkout, job.run)
+        measuring.measure(job.context, job.checkout, job.run)
         judging.look_for_leaks(job)
     return problems + judging.hold_report_against_git(job)
 
@@ -136,13 +136,13 @@ def _take_turn(job: Job, prompt: str) -> list[Problem]:
 
     prompt_file = job.folder.prompt(progress.turns)
     files.write_atomic(prompt_file, prompt)
-    into = job.cell.folders.git(progress.turns)
+    into = job.context.folders.git(progress.turns)
     private_repos, git_access = private_git.create_private_repos(job.checkout, into)
     session = Session(
         id=run.run_id,
-        folders=job.cell.folders,
-        repo=job.cell.repo,
-        tree=job.cell.tree,
+        folders=job.context.folders,
+        repo=job.context.repo,
+        tree=job.context.tree,
         system_prompt=prompts.system(job.role, run, job.gate),
     )
     launch = job.agent.launch(session)
@@ -155,7 +155,7 @@ def _take_turn(job: Job, prompt: str) -> list[Problem]:
             job.agent,
             launch,
             prompt=prompt_file,
-            context=job.cell,
+            context=job.context,
             access=git_access + readable,
             journal=job.journal,
         )
@@ -163,7 +163,7 @@ def _take_turn(job: Job, prompt: str) -> list[Problem]:
         job.journal.save()  # from here on, a crash costs no model work
     finally:
         if progress.private_repos:
-            measuring.collect(job.cell, run)
+            measuring.collect(job.context, run)
             judging.look_for_leaks(job, launch.secrets)
         job.journal.save()
     return problems
