@@ -119,12 +119,19 @@ def _unfinished_rows(batch: Batch) -> list[tuple[str, str]]:
 
 
 def _summary_row(entry: Entry) -> tuple[str, ...]:
-    change = entry.status if entry.status and entry.status.runs else None
-    details = (change.gate, change.usage.cost, change.where) if change else ("", "", "")
-    return entry.task.id, entry.state, *details, one_line(entry.task.title, 40)
+    title = output.fit(entry.task.title, 40)
+    status = entry.status
+    if not (status and status.runs):
+        return entry.task.id, entry.state, "", "", "", title
+    return entry.task.id, entry.state, status.gate, status.usage.cost, status.where, title
 
 
 def _result(entry: Entry) -> dict[str, Any]:
     known = change_view.result(entry.status) if entry.status else {"pull_request": None}
-    own = {"task": entry.task.id, "title": entry.task.title, "waiting_on": entry.waiting_on}
-    return known | own | {"outcome": entry.state, "reason": entry.reason}
+    return known | {
+        "task": entry.task.id,
+        "title": entry.task.title,
+        "waiting_on": entry.waiting_on,
+        "outcome": entry.state,
+        "reason": entry.reason,
+    }

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from qq.cli import output
-from qq.cockpit import handoff
+from qq.cockpit.handoff import transfer
 from qq.cockpit.handoff.rails import Rail
 from qq.core import stop
 from qq.core.errors import Outcome
@@ -25,7 +25,7 @@ def main(
     Example: qq handoff T-12 --dry-run
     """
     with stop.deferred_signals():
-        result = handoff.hand_off(repository.locate()[0], task, dry_run)
+        result = transfer.hand_off(repository.locate()[0], task, dry_run)
     if as_json:
         output.json_line(result)
         output.finish(result.outcome)

@@ -76,7 +76,7 @@ def _screen(found: Overview, named: bool) -> list[str]:
 def _fit(blocks: list[list[str]], room: int, width: int, named: bool) -> list[str]:
     lines: list[str] = []
     for shown, block in enumerate(blocks):
-        height = sum(-(-len(line) // width) for line in block)
+        height = sum(-(-output.width(line) // width) for line in block)
         if shown and height > room:
             return [
                 *lines,
@@ -92,7 +92,8 @@ def _headline(item: Item, lead: str, named: bool, width: int) -> str:
     cost = f", {item.usage.cost}" if item.state == "running" and item.usage.tokens else ""
     start = f"  {one_line(lead, 20):<{14 if item.state == 'running' else 9}}  {one_line(name)}  "
     end = f"  ({unchecked}{overview.age(item.since)}{cost})"
-    return start + one_line(item.title, max(20, width - len(start) - len(end))) + end
+    room = width - output.width(start) - output.width(end)
+    return start + output.fit(item.title, max(20, room)) + end
 
 
 def _running(item: Item, named: bool, width: int) -> list[str]:
@@ -104,7 +105,7 @@ def _waiting(item: Item, named: bool, width: int) -> list[str]:
     whole = item.state in ("blocked", "report", "ready")
     where = f"   (in {item.repository.path})" if named and not item.repository.demo else ""
     lines = [
-        one_line(item.detail, 400 if whole else max(20, width - 13))
+        output.fit(item.detail, 400 if whole else max(20, width - 13))
         * (item.state != "ready" or item.target_moved),
         one_line(f"next: {item.next}", 4000) + where * (item.kind != "run"),
     ]

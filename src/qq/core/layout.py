@@ -145,6 +145,19 @@ class ChangeFolder:
         """Held by whichever qq is working on the Change."""
         return self.root / "lock"
 
+    @property
+    def handoff_lock(self) -> Path:
+        return self.root / "handoff.lock"
+
+    @property
+    def handoff_brief(self) -> Path:
+        return self.root / "handoff.md"
+
+    @property
+    def handoff_log(self) -> Path:
+        """The receiving Pi's errors."""
+        return self.root / "handoff.log"
+
 
 @dataclass(frozen=True)
 class TrashFolder:

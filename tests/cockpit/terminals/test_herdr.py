@@ -8,7 +8,8 @@ from fakes.herdr import (
     herdr,  # noqa: F401
     problems,
 )
-from qq.cockpit import handoff, home, terminals
+from qq.cockpit import home, terminals
+from qq.cockpit.handoff import transfer
 from qq.cockpit.stage import staging
 from qq.cockpit.terminals import agents
 from qq.core.errors import QQError
@@ -56,7 +57,7 @@ def test_a_home_is_opened_once_found_after_a_restart_and_receives_a_handoff(herd
 
     write_task(world, "T-1", "Add a cart", plan="Model first.")
     tree, focused = world.worktree("t-1-cart"), herdr.focused
-    result = handoff.hand_off(repo, "T-1")
+    result = transfer.hand_off(repo, "T-1")
     assert result.outcome == "succeeded", result.reason
     receiver = herdr.pane(result.pane)
     assert (receiver.space, receiver.cwd, herdr.focused) == (opened.space, str(tree), focused)

@@ -31,43 +31,66 @@ First compare this brief with the checkout. Then tell the operator where the Tas
 you would do next. The operator merges."""
 
 
-def write(repo: Repository, task: Task, plans: list[Plan], checkout: Git) -> str:
-    latest = _last_runs(repo, task, checkout)  # first: it brings home a killed run's commits
-    head, branch = checkout.text("rev-parse", "HEAD"), checkout.branch()
-    commits = repo.git.commits(repo.fork_point(head), head)
-    criteria = [f"- [{'x' if item.done else ' '}] {item.text}" for item in task.criteria]
-    sections = {
-        "Task": "\n\n".join(filter(None, [task.description, "\n".join(criteria), task.notes])),
-        **{f"Plan ({plan.source})": _plan(plan) for plan in plans},
-        "Change": _block(_change(repo, task)),
-        "Commits, newest first": _block([f"{c.id[:12]} {c.subject}" for c in reversed(commits)]),
-        "Uncommitted files": _block(checkout.dirty_files()),
-        "Last runs, newest first": _block([line for run in latest for line in _describe(run)]),
-        "Open questions": _block([line for run in latest for line in _questions(run)]),
-    }
+def compose(repo: Repository, task: Task, *, plans: list[Plan], checkout: Git) -> str:
+    """Returns the brief, as Markdown."""
+    latest = _last_runs(repo, task, checkout)  # first, since it recovers a killed run's commits
+    sections = {"Task": _task_text(task)}
+    for plan in plans:
+        sections[f"Plan ({plan.source})"] = _plan_text(plan)
+    sections["Change"] = _block(_change(repo, task))
+    sections["Commits, newest first"] = _block(_commits(repo, checkout))
+    sections["Uncommitted files"] = _block(checkout.dirty_files())
+    sections["Last runs, newest first"] = _block(_describe(latest))
+    sections["Open questions"] = _block(_questions(latest))
+
+    branch = checkout.branch()
     where = f"branch `{branch}`" if branch else "a detached HEAD"
-    opening = _OPENING.format(task=task, tree=checkout.tree, branch=where, primary=repo.primary)
-    parts = [f"## {name}\n\n{clip(text, 50_000) or 'None.'}" for name, text in sections.items()]
-    return printable("\n\n".join([opening, *parts])) + "\n"
+    parts = [_OPENING.format(task=task, tree=checkout.tree, branch=where, primary=repo.primary)]
+    for heading, text in sections.items():
+        parts.append(f"## {heading}\n\n{clip(text, 50_000) or 'None.'}")
+    return printable("\n\n".join(parts)) + "\n"
 
 
-def _plan(plan: Plan) -> str:
-    doubt = "A delegate could have edited this copy. Confirm it with the operator."
-    return plan.text if plan.trusted else f"{doubt}\n\n{fenced(clip(plan.text, 40_000))}"
+def _task_text(task: Task) -> str:
+    criteria = []
+    for criterion in task.criteria:
+        box = "[x]" if criterion.done else "[ ]"
+        criteria.append(f"- {box} {criterion.text}")
+    return "\n\n".join(filter(None, [task.description, "\n".join(criteria), task.notes]))
+
+
+def _plan_text(plan: Plan) -> str:
+    if plan.trusted:
+        return plan.text
+    warning = "A delegate could have edited this copy. Confirm it with the operator."
+    return f"{warning}\n\n{fenced(clip(plan.text, 40_000))}"
 
 
 def _block(lines: list[str]) -> str:
-    shown = [" ".join(printable(line).split("\n"))[:1000] for line in lines[:MOST_LINES]]
-    more = f"\nAnd {len(lines) - MOST_LINES:,} more." if len(lines) > MOST_LINES else ""
-    return fenced(clip("\n".join(shown), 40_000)) + more if lines else ""
+    """Returns the lines fenced as data, cut to a size that fits a model's context."""
+    if not lines:
+        return ""
+    shown = [printable(line).replace("\n", " ")[:1000] for line in lines[:MOST_LINES]]
+    block = fenced(clip("\n".join(shown), 40_000))
+    if len(lines) > MOST_LINES:
+        block += f"\nAnd {len(lines) - MOST_LINES:,} more."
+    return block
+
+
+def _commits(repo: Repository, checkout: Git) -> list[str]:
+    head = checkout.text("rev-parse", "HEAD")
+    commits = repo.git.commits(repo.fork_point(head), head)
+    return [f"{commit.id[:12]} {commit.subject}" for commit in reversed(commits)]
 
 
 def _change(repo: Repository, task: Task) -> list[str]:
     if not (change := changes.find(repo, task.id)):
         return []
-    found = survey.of(repo, change)
-    pull = [f"Pull request: {found.pull_request.url}"] if found.pull_request else []
-    return [f"{found.stage}, checks {found.gate}: {found.reason}", *pull]
+    status = survey.of(repo, change)
+    lines = [f"{status.stage}, checks {status.gate}: {status.reason}"]
+    if status.pull_request:
+        lines.append(f"Pull request: {status.pull_request.url}")
+    return lines
 
 
 def _last_runs(repo: Repository, task: Task, checkout: Git) -> list[Run]:
@@ -81,24 +104,31 @@ def _last_runs(repo: Repository, task: Task, checkout: Git) -> list[Run]:
     return [recovery.current(repo, run_id) for run_id in newest]
 
 
-def _describe(run: Run) -> list[str]:
-    lines = [
-        f"{run.run_id} {run.asked.role}: {run.progress.outcome}, checks {run.measured.gate}. {run.progress.reason}"
-    ]
-    return (
-        [*lines, f"  It said: {one_line(run.progress.envelope.summary, 900)}"]
-        if run.progress.envelope
-        else lines
-    )
+def _describe(latest: list[Run]) -> list[str]:
+    lines = []
+    for run in latest:
+        ending = f"{run.progress.outcome}, checks {run.measured.gate}. {run.progress.reason}"
+        lines.append(f"{run.run_id} {run.asked.role}: {ending}")
+        if envelope := run.progress.envelope:
+            lines.append(f"  It said: {one_line(envelope.summary, 900)}")
+    return lines
 
 
-def _questions(run: Run) -> list[str]:
-    if not (said := run.progress.envelope):
-        return []
-    kinds = {
-        "asks": said.open_questions,
-        "risk": said.unresolved_risks,
-        "decided": said.contestable_decisions,
-        "found": [f.describe() for f in said.findings if f.severity == "blocking"],
-    }
-    return [f"{run.run_id} {kind}: {text}" for kind, texts in kinds.items() for text in texts]
+def _questions(latest: list[Run]) -> list[str]:
+    """Returns what the runs left for a person to weigh."""
+    lines = []
+    for run in latest:
+        envelope = run.progress.envelope
+        if not envelope:
+            continue
+        blocking = [finding for finding in envelope.findings if finding.severity == "blocking"]
+        kinds = {
+            "asks": envelope.open_questions,
+            "risk": envelope.unresolved_risks,
+            "decided": envelope.contestable_decisions,
+            "found": [finding.describe() for finding in blocking],
+        }
+        for kind, texts in kinds.items():
+            for text in texts:
+                lines.append(f"{run.run_id} {kind}: {text}")
+    return lines

@@ -4,13 +4,12 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from msgspec import Struct
 
 from qq.cockpit import home, terminals
+from qq.cockpit.handoff import owners
 from qq.cockpit.terminals import processes
-from qq.cockpit.terminals.processes import Process
 from qq.core import documents, files
 from qq.core.errors import QQError
 from qq.core.git import Git, worktrees
@@ -18,61 +17,50 @@ from qq.core.git.repository import Repository
 from qq.core.text import listing
 from qq.delivery import changes, survey
 from qq.delivery.trash import in_use
-from qq.observe.spans import Context
 from qq.tasks.backlog import tasks
-from qq.tasks.backlog.listing import Backlog
+from qq.tasks.backlog.layout import layout_of
 from qq.tasks.base import Task
 
 
-class Owner(files.Record, kw_only=True):
-    """Who answers for a checkout. It is kept in the shared git folder, beyond any delegate."""
-
-    name: str
-    process: Process
-    trace: Context
-    former: list[Process] = []  # agents that gave it up, and may still stand in its folder
-
-
 class Rail(Struct):
+    """One condition, and whether it holds."""
+
     rail: str
     ok: bool
     detail: str
 
 
 class Plan(Struct):
+    """A Task's plan. One that a delegate could have edited is not trusted."""
+
     text: str
     source: str
     trusted: bool = True
 
 
-def owner_file(checkout: Git) -> Path:
-    return checkout.folder / "qq-owner.json"
-
-
-def owner_of(checkout: Git) -> Owner | None:
-    return files.load(owner_file(checkout), Owner) if owner_file(checkout).exists() else None
-
-
-def _names(task: Task, before: str, after: str) -> re.Pattern[str]:
-    """T-1 is neither T-10 nor T-1.2."""
+def _id_pattern(task: Task, before: str, after: str) -> re.Pattern[str]:
+    """Returns a pattern for the Task's id in a name, where T-1 is neither T-10 nor T-1.2."""
     return re.compile(rf"{before}{re.escape(task.id)}(?!\.\d){after}", re.I)
 
 
 @dataclass
 class Rails:
-    """Each check says what it found, or raises. `findings` runs them all."""
+    """A Task's rails. Each check returns what it found, or raises. `findings` runs them all."""
 
     repo: Repository
-    backlog: Backlog
     task: Task
+    other_handoff: bool = False  # one of the same Task is under way
     checkout: Git | None = field(init=False, default=None)
     plans: list[Plan] = field(init=False, default_factory=list)
 
     def findings(self) -> list[Rail]:
         checks: dict[str, Callable[[], str]] = {
-            "checkout": self.one_checkout, "open": self.is_open, "plan": self.has_plan,
-            "owner": self.no_other_owner, "home": self.home_exists,
-        }  # fmt: skip
+            "checkout": self.one_checkout,
+            "open": self.is_open,
+            "plan": self.has_plan,
+            "owner": self.no_other_owner,
+            "home": self.home_exists,
+        }
         found = []
         for name, check in checks.items():
             try:
@@ -82,15 +70,16 @@ class Rails:
         return found
 
     def one_checkout(self) -> str:
-        id, change = self.task.id, changes.find(self.repo, self.task.id)
-        named = _names(self.task, "(^|/)", "($|[-_/.])")
-        own = [
-            checkout
-            for checkout in self.repo.linked()
-            if checkout.tree and checkout.tree.is_dir()
-            if any(map(named.search, in_use.branches_of(checkout)))
-            or (change and change.worktree == str(checkout.tree))
-        ]
+        id = self.task.id
+        change = changes.find(self.repo, id)
+        named = _id_pattern(self.task, "(^|/)", "($|[-_/.])")
+        own = []
+        for checkout in self.repo.linked():
+            if not (checkout.tree and checkout.tree.is_dir()):
+                continue
+            is_the_changes = change and change.worktree == str(checkout.tree)
+            if is_the_changes or any(map(named.search, in_use.branches_of(checkout))):
+                own.append(checkout)
         if not own:
             raise QQError(f"No linked checkout belongs to {id}. Run `qq change start {id}`.")
         if len(own) > 1:
@@ -101,24 +90,27 @@ class Rails:
 
     def is_open(self) -> str:
         change = changes.find(self.repo, self.task.id)
-        if self.task.done or (
-            change and survey.of(self.repo, change).stage in ("merged", "landed")
-        ):
+        merged = change and survey.of(self.repo, change).stage in ("merged", "landed")
+        if self.task.done or merged:
             raise QQError(f"{self.task.id} is done, so there is nothing to answer for.")
         return f"{self.task.id} is {self.task.status or 'open'}."
 
     def has_plan(self) -> str:
-        own = Plan(self.task.plan, self.task.path) if self.task.plan else None
-        self.plans = list(filter(None, [own or self._plan_document(), self._plan_on_the_branch()]))
+        if self.task.plan:
+            self.plans.append(Plan(self.task.plan, self.task.path))
+        elif document := self._plan_document():
+            self.plans.append(document)
+        if edited := self._plan_on_the_branch():
+            self.plans.append(edited)
         if not self.plans:
             id = self.task.id
             raise QQError(f"{id} has no plan. Write it down: `backlog task edit {id} --plan TEXT`.")
         return "; ".join(plan.source for plan in self.plans)
 
     def _plan_document(self) -> Plan | None:
-        """The latest document in the plans category with the Task's id in its title."""
-        named = _names(self.task, r"(?<![a-z0-9])", r"(?![a-z0-9])")
-        folder = self.repo.primary / self.backlog.layout.folder / "docs" / "plans"
+        """Returns the latest document in the plans category with the Task's id in its title."""
+        named = _id_pattern(self.task, r"(?<![a-z0-9])", r"(?![a-z0-9])")
+        folder = self.repo.primary / layout_of(self.repo).folder / "docs" / "plans"
         for path in sorted(folder.glob("*.md"), key=lambda p: p.lstat().st_mtime, reverse=True):
             if named.search(path.name.split(" - ", 1)[-1]) and path.is_file():
                 text = documents.FRONT_MATTER.sub("", files.read_text(path), 1).strip()
@@ -127,7 +119,7 @@ class Rails:
         return None
 
     def _plan_on_the_branch(self) -> Plan | None:
-        """An agent that stands in the checkout edits that copy of the Task."""
+        """Returns the plan in the checkout's copy of the Task, if an agent there has changed it."""
         if self.checkout and self.checkout.tree:
             with suppress(QQError, OSError):
                 copy = tasks.read(self.checkout.tree).get(self.task.id)
@@ -137,14 +129,19 @@ class Rails:
         return None
 
     def no_other_owner(self) -> str:
+        if self.other_handoff:
+            raise QQError(f"Another handoff of {self.task.id} is under way.")
         if not (self.checkout and self.checkout.tree):
             raise QQError("It cannot be told without the checkout.")
         if worktrees.has_writer(self.checkout) or changes.is_locked(self.repo, self.task.id):
             raise QQError("A delegate or a delivery is at work there. See `qq runs list`.")
-        owner, caller = owner_of(self.checkout), processes.lineage()
+        owner = owners.load(self.checkout)
+        caller = processes.lineage()
         if owner and owner.process.alive and owner.process not in caller:
             raise QQError(f"Agent {owner.name} owns the checkout. Hand off from there, or end it.")
-        excused = {*caller, *(owner.former if owner else ())}
+        excused = set(caller)
+        if owner:
+            excused.update(owner.former)
         for process, kind in processes.agents_in(self.checkout.tree):
             if process not in excused:
                 raise QQError(
