@@ -1,7 +1,11 @@
 """Finished work for reap to find, and shorthands for calling it in this process."""
 
+from qq.core.errors import Outcome
 from qq.core.git import repository
 from qq.delivery.trash import storage
+from qq.dispatch import runs
+from qq.dispatch.record import Asked, Measured, Progress, Run
+from qq.observe.spans import Context, now
 from qq.upkeep.reap import apply, report, undo
 from qq.upkeep.reap.scan import scan
 
@@ -58,3 +62,31 @@ def apply_report(path=None):
 
 def undo_last(reference=None):
     return undo.undo(repo(), reference and str(reference))
+
+
+def store_run(run_id, tree, branch=None, outcome="succeeded", **progress):
+    """Stores the record of a writer's run in the current repository."""
+    asked = Asked(
+        title="Add a feature",
+        role="implementer",
+        phase="implementation",
+        writes=True,
+        agent="pi",
+        model="scripted/model",
+        sandbox="bubblewrap",
+        timeout=60,
+        worktree=str(tree),
+        branch=branch,
+        base="HEAD",
+    )
+    progress = Progress(
+        outcome=Outcome(outcome),
+        started=now(),
+        ended=now(),
+        trace=Context.start(),
+        protected_commit="HEAD",
+        **progress,
+    )
+    run = Run(run_id=run_id, asked=asked, progress=progress, measured=Measured(head="HEAD"))
+    runs.save(repo(), run)
+    return run

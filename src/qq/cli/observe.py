@@ -26,7 +26,7 @@ PhaseName = Annotated[
 
 
 @app.command("id")
-def mint(
+def new_id(
     kind: Annotated[str, typer.Argument(metavar="trace|span")], as_json: output.Json = False
 ) -> None:
     """Print a new trace id or span id.
@@ -74,17 +74,25 @@ def record(
         raise QQError(
             f"--end ({end}) is before --start ({start}). Swap them, or check their zones."
         )
-    ids = spans.Context.start(trace_id, span_id, parent_span_id, root_span_id)
+    ids = spans.Context.start(
+        trace_id=trace_id, span_id=span_id, parent_span_id=parent_span_id, root_span_id=root_span_id
+    )
     span = ids.span(
-        name, began, ended, phase=spans.parse_phase(phase), actor=actor, status=status.lower(),
-        source=source, attributes=dict(map(_attribute, attribute or [])),
-    )  # fmt: skip
+        name,
+        began,
+        ended,
+        phase=spans.parse_phase(phase),
+        actor=actor,
+        status=status.lower(),
+        source=source,
+        attributes=dict(map(_attribute, attribute or [])),
+    )
     store.append(repository.locate()[0], [span])
     output.json_line(ids)
 
 
 def _attribute(text: str) -> tuple[str, Any]:
-    """Values stay text, but for those that qq does sums with."""
+    """Parses KEY=VALUE. A value stays text, unless it is one that qq does sums with."""
     from qq.observe.reading import Facts
 
     key, equals, value = text.partition("=")
@@ -116,19 +124,28 @@ def read_session(
     from qq.observe.importing import import_session
 
     done = import_session(
-        repository.locate()[0], file, phase=spans.parse_phase(phase), actor=actor,
-        trace_id=trace_id, parent_span_id=parent_span_id,
-    )  # fmt: skip
+        repository.locate()[0],
+        file,
+        phase=spans.parse_phase(phase),
+        actor=actor,
+        trace_id=trace_id,
+        parent_span_id=parent_span_id,
+    )
     if as_json:
         output.json_line(done)
     else:
         output.say(f"Added {count(done.added, 'span')} to trace {done.trace_id}.")
-        _left_out(count(done.repeated, "call") + " counted elsewhere", done.repeated, done.skipped)
+        left_out = []
+        if done.repeated:
+            left_out.append(f"{count(done.repeated, 'call')} counted elsewhere")
+        _say_left_out(left_out, done.skipped)
 
 
-def _left_out(repeats: str, repeated: int, skipped: int) -> None:
-    if left := [repeats] * bool(repeated) + [count(skipped, "unreadable line")] * bool(skipped):
-        output.say(f"Left out {' and '.join(left)}.")
+def _say_left_out(things: list[str], unreadable: int) -> None:
+    if unreadable:
+        things = [*things, count(unreadable, "unreadable line")]
+    if things:
+        output.say(f"Left out {' and '.join(things)}.")
 
 
 @app.command()
@@ -147,11 +164,10 @@ def merge(
         output.json_line(done)
     else:
         output.say(f"Added {count(done.added, 'span')}.")
-        _left_out(
-            count(done.already_stored, "span") + " already stored",
-            done.already_stored,
-            done.skipped,
-        )
+        left_out = []
+        if done.already_stored:
+            left_out.append(f"{count(done.already_stored, 'span')} already stored")
+        _say_left_out(left_out, done.skipped)
 
 
 @app.command()
@@ -209,7 +225,8 @@ def export(
     """
     from qq.observe.reading import Reader
 
-    repo, window, reader = repository.locate()[0], times.parse_window(since, until), Reader()
+    repo, _ = repository.locate()
+    window = times.parse_window(since, until)
     try:
         from qq.observe import otlp
     except ModuleNotFoundError:
@@ -220,12 +237,12 @@ def export(
             f"{sys.executable} -m pip install "
             "opentelemetry-sdk opentelemetry-exporter-otlp-proto-http"
         ) from None
-    sent, unfit = otlp.export(
-        (s for s in reader.spans(repo) if window.holds(s.start_time)), endpoint
-    )
+    reader = Reader()
+    wanted = (span for span in reader.spans(repo) if window.holds(span.start_time))
+    sent, unfit = otlp.export(wanted, endpoint)
     skipped = reader.skipped + unfit
     if as_json:
         output.json_line({"outcome": Outcome.SUCCEEDED, "sent": sent, "skipped": skipped})
     else:
         output.say(f"Sent {count(sent, 'span')}.")
-        _left_out("", 0, skipped)
+        _say_left_out([], skipped)

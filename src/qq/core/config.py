@@ -14,26 +14,26 @@ from qq.core.git.repository import Repository
 GATE_FILE = "qq.yaml"
 
 
-def _like(pattern: str, what: str) -> Meta:
-    """`what` ends the error "'VALUE' is not ..."."""
+def _matching(pattern: str, what: str) -> Meta:
+    """Constrains text to `pattern`. `what` ends the error "'VALUE' is not ..."."""
     return Meta(pattern=pattern, description=what)
 
 
 _HOST = r"(\*\.)?[\w.-]+(:\d{1,5})?"
 Port = Annotated[int, Meta(ge=1, le=65535)]
-Host = Annotated[str, _like(rf"^(\*|{_HOST})$", "a host: name, name:port, *.domain or *")]
-Endpoint = Annotated[str, _like(rf"^{_HOST}$", "a host: name, name:port or *.domain")]
-InHome = Annotated[str, _like(r"^~(/\.?[\w-][\w. -]*)+/?$", "a folder under ~/")]
-InCheckout = Annotated[str, _like(r"^(?!\.+(/|$))[\w.-]+(/[\w.-]+)*/?$", "a relative path")]
+Host = Annotated[str, _matching(rf"^(\*|{_HOST})$", "a host: name, name:port, *.domain or *")]
+Endpoint = Annotated[str, _matching(rf"^{_HOST}$", "a host: name, name:port or *.domain")]
+InHome = Annotated[str, _matching(r"^~(/\.?[\w-][\w. -]*)+/?$", "a folder under ~/")]
+InCheckout = Annotated[str, _matching(r"^(?!\.+(/|$))[\w.-]+(/[\w.-]+)*/?$", "a relative path")]
 Glob = Annotated[
-    str, _like(r"^(?![/~]|[./]*$|.*([^/]\*\*|\*\*[^/]))", "a pattern inside the repository")
+    str, _matching(r"^(?![/~]|[./]*$|.*([^/]\*\*|\*\*[^/]))", "a pattern inside the repository")
 ]
-Variable = Annotated[str, _like(r"^[A-Za-z_]\w*$", "a variable's name")]
+Variable = Annotated[str, _matching(r"^[A-Za-z_]\w*$", "a variable's name")]
 AgentName = Annotated[
-    str, _like(r"^(?!(pi|codex|claude)$)[a-z][a-z0-9_-]*$", "a new agent's name, in lower case")
+    str, _matching(r"^(?!(pi|codex|claude)$)[a-z][a-z0-9_-]*$", "a new agent's name, in lower case")
 ]
-HostPath = Annotated[str, _like(r"^(/|~/|~$)", "a path from / or ~/")]
-ShellCommand = Annotated[str, _like(r"\S", "a command")]
+HostPath = Annotated[str, _matching(r"^(/|~/|~$)", "a path from / or ~/")]
+ShellCommand = Annotated[str, _matching(r"\S", "a command")]
 
 
 class Grants(Struct, forbid_unknown_fields=True, kw_only=True):
@@ -106,11 +106,15 @@ class OperatorConfig(Struct, forbid_unknown_fields=True):
         return RepositorySettings()
 
     def grants(self, role: str, repo: Repository | None) -> Grants:
-        sources = [self.role(role), *([self.repository(repo)] if repo else [])]
-        return Grants(**{
-            key: [item for source in sources for item in getattr(source, key)]
-            for key in Grants.__struct_fields__
-        })  # fmt: skip
+        """Returns what the role and the repository are granted between them."""
+        sources: list[Grants] = [self.role(role)]
+        if repo:
+            sources.append(self.repository(repo))
+        granted = Grants()
+        for source in sources:
+            for key in Grants.__struct_fields__:
+                getattr(granted, key).extend(getattr(source, key))
+        return granted
 
 
 class Package(Struct, forbid_unknown_fields=True):
@@ -152,9 +156,10 @@ def _load(path: Path) -> OperatorConfig:
 
 
 def gate(repo: Repository) -> Gate:
-    """Read from the default branch, so that a change cannot loosen its own gate."""
+    """Returns the default branch's qq.yaml, so that a change cannot loosen its own gate."""
     source = f"{GATE_FILE} on {repo.default_branch}"
-    content = repo.git.file(tip := repo.default_tip(), GATE_FILE)
+    tip = repo.default_tip()
+    content = repo.git.file(tip, GATE_FILE)
     if content is None:
         if (repo.primary / GATE_FILE).exists():
             raise QQError(
@@ -166,9 +171,10 @@ def gate(repo: Repository) -> Gate:
     found = documents.convert(parsed, Gate, source)
     for name, package in found.packages.items():
         package.path = os.path.normpath(package.path.replace("\\", "/"))
-        if unknown := [other for other in package.depends_on if other not in found.packages]:
-            hint = suggestion(unknown[0], found.packages)
-            raise QQError(f"{source}: {name} depends on the unknown '{unknown[0]}'. {hint}")
+        for other in package.depends_on:
+            if other not in found.packages:
+                hint = suggestion(other, found.packages)
+                raise QQError(f"{source}: {name} depends on the unknown '{other}'. {hint}")
         # A mistyped path would own no file, and its dependents would go unchecked.
         if package.path != "." and not repo.git.resolve(f"{tip}:{package.path}"):
             raise QQError(f"{source}: the path of {name}, '{package.path}', is not on that branch.")

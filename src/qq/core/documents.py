@@ -1,7 +1,8 @@
 """YAML files and Markdown front matter, parsed into typed values with helpful errors."""
 
 import re
-from typing import Any, TypeVar
+from collections.abc import Iterable
+from typing import Any, NamedTuple, TypeVar
 
 from qq.core.errors import QQError, suggestion
 from qq.core.text import one_line
@@ -21,78 +22,125 @@ _SWITCHES = {"yes": True, "on": True, "no": False, "off": False}
 
 
 def parse_yaml(text: str, source: object) -> Any:
-    """Every scalar stays a string, as written: `true` is also a command, `1.10` also an id."""
+    """Returns the value of a YAML document. `source` names it in errors.
+
+    Every scalar stays a string, as written: `true` is also a command, `1.10` also an id.
+    """
     import yaml
 
+    builder = _Builder(source)
     try:
-        return _build(yaml.parse(text, getattr(yaml, "CBaseLoader", yaml.BaseLoader)), source)
+        for event in yaml.parse(text, getattr(yaml, "CBaseLoader", yaml.BaseLoader)):
+            builder.add(event)
+        return builder.document()
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        near = "\n".join(text.split("\n")[max(0, line - 2) : line])
-        hints = [hint for slip, hint in _SLIPS.items() if re.search(slip, near, re.M)]
         problem = f"{source}, line {line}: not valid YAML: {error.problem}."
-        raise QQError(" ".join([problem, *hints[:1]])) from None
+        raise QQError(problem + _hint(text, line)) from None
     except yaml.YAMLError as error:
         raise QQError(f"{source}: not valid YAML: {str(error).splitlines()[0]}.") from None
 
 
-def _build(events: Any, source: object) -> Any:
-    """Builds values from parser events, so that limits apply before anything is expanded."""
-    anchors: dict[str, tuple[Any, int]] = {}
-    open_nodes: list[tuple[Any, list[Any], int]] = [(None, [], 0)]
-    total = 0
-    for event in events:
-        kind, before = type(event).__name__, total
+def _hint(text: str, line: int) -> str:
+    """Returns advice to append to an error, if a common slip is on `line` or the one before."""
+    near = "\n".join(text.split("\n")[max(0, line - 2) : line])
+    for slip, hint in _SLIPS.items():
+        if re.search(slip, near, re.M):
+            return f" {hint}"
+    return ""
+
+
+class _OpenCollection(NamedTuple):
+    start: Any  # the parser's event
+    items: list[Any]
+    size_before: int
+
+
+class _Builder:
+    """Builds a value from parser events, so that limits apply before anything is expanded."""
+
+    def __init__(self, source: object) -> None:
+        self.source = source
+        self.size = 0  # in values, with every alias expanded
+        self.anchors: dict[str, tuple[Any, int]] = {}  # each value with its size
+        self.documents: list[Any] = []
+        self.open = [_OpenCollection(None, self.documents, 0)]
+
+    def add(self, event: Any) -> None:
         # Dropping the tag would turn the check `! grep TODO` into its opposite.
         if (getattr(event, "tag", None) or "").startswith("!"):
-            raise QQError(f"{_at(source, event)}: YAML takes a leading '!' for a tag. Quote it.")
-        if kind == "ScalarEvent":
-            if "\0" in event.value:
-                raise QQError(f"{_at(source, event)}: a value holds a NUL character. Remove it.")
-            total += 1 + len(event.value) // 100
-            null = event.implicit[0] and event.value in ("", "~", "null")
-            value: Any = None if null else event.value
-        elif kind == "AliasEvent":
-            if event.anchor not in anchors:
-                raise QQError(f"{_at(source, event)}: *{event.anchor} names no anchor. Quote it.")
-            value, size = anchors[event.anchor]
-            total += size
-        elif kind in ("MappingStartEvent", "SequenceStartEvent"):
-            if len(open_nodes) > DEEPEST:
-                raise QQError(f"{source} nests deeper than the limit of {DEEPEST} levels.")
-            open_nodes.append((event, [], total))
-            total += 1
-            continue
-        elif kind in ("MappingEndEvent", "SequenceEndEvent"):
-            event, items, before = open_nodes.pop()
-            value = _mapping(items, _at(source, event)) if kind == "MappingEndEvent" else items
-        else:
-            continue
-        if total > MOST_VALUES:
-            raise QQError(f"{source} expands to more than the limit of {MOST_VALUES:,} values.")
-        if event.anchor:
-            anchors[event.anchor] = (value, total - before)
-        open_nodes[-1][1].append(value)
-    documents = [document for document in open_nodes[0][1] if document is not None]
-    if len(documents) > 1:
-        raise QQError(f"{source} holds several YAML documents. Keep one.")
-    return documents[0] if documents else {}
+            raise QQError(f"{self._at(event)}: YAML takes a leading '!' for a tag. Quote it.")
+        match type(event).__name__:
+            case "ScalarEvent":
+                self._scalar(event)
+            case "AliasEvent":
+                self._alias(event)
+            case "MappingStartEvent" | "SequenceStartEvent":
+                self._start_collection(event)
+            case "SequenceEndEvent":
+                start, items, size_before = self.open.pop()
+                self._append(items, start.anchor, size_before)
+            case "MappingEndEvent":
+                start, items, size_before = self.open.pop()
+                pairs = zip(items[::2], items[1::2], strict=True)
+                self._append(_mapping(pairs, self._at(start)), start.anchor, size_before)
+
+    def document(self) -> Any:
+        documents = [document for document in self.documents if document is not None]
+        if not documents:
+            return {}
+        if len(documents) > 1:
+            raise QQError(f"{self.source} holds several YAML documents. Keep one.")
+        return documents[0]
+
+    def _scalar(self, event: Any) -> None:
+        value = event.value
+        if "\0" in value:
+            raise QQError(f"{self._at(event)}: a value holds a NUL character. Remove it.")
+        size_before = self.size
+        self.size += 1 + len(value) // 100
+        unquoted = event.implicit[0]
+        if unquoted and value in ("", "~", "null"):
+            value = None
+        self._append(value, event.anchor, size_before)
+
+    def _alias(self, event: Any) -> None:
+        if event.anchor not in self.anchors:
+            raise QQError(f"{self._at(event)}: *{event.anchor} names no anchor. Quote it.")
+        value, size = self.anchors[event.anchor]
+        size_before = self.size
+        self.size += size
+        self._append(value, None, size_before)
+
+    def _start_collection(self, event: Any) -> None:
+        if len(self.open) > DEEPEST:
+            raise QQError(f"{self.source} nests deeper than the limit of {DEEPEST} levels.")
+        self.open.append(_OpenCollection(event, [], self.size))
+        self.size += 1
+
+    def _append(self, value: Any, anchor: str | None, size_before: int) -> None:
+        if self.size > MOST_VALUES:
+            raise QQError(
+                f"{self.source} expands to more than the limit of {MOST_VALUES:,} values."
+            )
+        if anchor:
+            self.anchors[anchor] = (value, self.size - size_before)
+        self.open[-1].items.append(value)
+
+    def _at(self, event: Any) -> str:
+        return f"{self.source}, line {event.start_mark.line + 1}"
 
 
-def _at(source: object, event: Any) -> str:
-    return f"{source}, line {event.start_mark.line + 1}"
-
-
-def _mapping(items: list[Any], where: str) -> dict[str, Any]:
+def _mapping(pairs: Iterable[tuple[Any, Any]], where: str) -> dict[str, Any]:
+    """Returns the pairs as a mapping, with YAML's `<<` merged in. Refuses a repeated key."""
     mapping: dict[str, Any] = {}
-    for key, value in zip(items[::2], items[1::2], strict=True):
+    for key, value in pairs:
         if not isinstance(key, str):
             raise QQError(f"{where}: a key is not plain text.")
         if key in mapping:
             raise QQError(f"{where}: '{one_line(key)}' is given twice. Keep one.")
         mapping[key] = value
-    merged = mapping.pop("<<", [])
-    for defaults in merged if isinstance(merged, list) else [merged]:
+    for defaults in _as_list(mapping.pop("<<", [])):
         if not isinstance(defaults, dict):
             raise QQError(f"{where}: '<<' merges mappings only.")
         for key, value in defaults.items():
@@ -100,15 +148,21 @@ def _mapping(items: list[Any], where: str) -> dict[str, Any]:
     return mapping
 
 
+def _as_list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
 def split_front_matter(text: str, source: object) -> tuple[Any, str]:
-    if not (match := FRONT_MATTER.match(text)):
+    """Returns the value of a Markdown file's front matter, and the text after it."""
+    match = FRONT_MATTER.match(text)
+    if not match:
         raise QQError(f"{source} does not start with front matter between two '---' lines.")
     padding = "\n" * text.count("\n", 0, match.start(1))  # keeps line numbers true
     return parse_yaml(padding + match[1], source), text[match.end() :]
 
 
 def convert(value: Any, kind: type[T], source: object) -> T:
-    """`value` as a `kind`. A misspelt key is refused, with the likely spelling."""
+    """Returns `value` as a `kind`. A misspelt key is refused, with the likely spelling."""
     import msgspec.inspect
 
     try:
@@ -119,46 +173,61 @@ def convert(value: Any, kind: type[T], source: object) -> T:
 
 
 def _tidy(value: Any, shape: Any, source: object) -> Any:
-    """Forgives what has one reading: key case, an empty value, one item in place of a list."""
+    """Returns `value` with slips that have one reading put right, and refuses others helpfully.
+
+    It forgives a key's letter case, an empty value, and one item in place of a list.
+    """
     from msgspec import inspect
 
-    if isinstance(shape, inspect.Metadata):
-        pattern, wanted = getattr(shape.type, "pattern", None), shape.extra_json_schema or {}
-        if pattern and isinstance(value, str) and not re.search(pattern, value):
-            raise QQError(f"{source}: '{one_line(value)}' is not {wanted['description']}.")
-        return _tidy(value, shape.type, source)
-    if isinstance(shape, inspect.ListType):
-        items = value if isinstance(value, list) else [value]
-        return [_tidy(item, shape.item_type, source) for item in items]
-    if isinstance(shape, inspect.LiteralType) and isinstance(value, str):
-        if value.lower() not in shape.values:
-            choices = suggestion(value, map(str, shape.values))
-            raise QQError(f"{source}: '{one_line(value)}' is not a choice. {choices}")
-        return value.lower()
-    if isinstance(shape, inspect.BoolType) and isinstance(value, str):
-        return _SWITCHES.get(value.lower(), value)
-    if isinstance(shape, inspect.StrType) and isinstance(value, dict | list):
-        found = "': '" if isinstance(value, dict) else "'['"
-        raise QQError(f"{source}: text is expected, but YAML takes {found} as its own. Quote it.")
-    if not isinstance(value, dict):
-        return value
-    if isinstance(shape, inspect.DictType):
-        return {
-            _tidy(key, shape.key_type, source): _entry(item, shape.value_type, f"{source}: {key}")
-            for key, item in value.items()
-        }
-    if isinstance(shape, inspect.StructType):
-        fields = {field.encode_name: field.type for field in shape.fields}
-        pairs = [part for key, item in value.items() for part in (key.lower(), item)]
-        value = _mapping(pairs, str(source))
-        if unknown := [key for key in value if key not in fields]:
-            key = one_line(unknown[0])
-            raise QQError(f"{source}: unknown key '{key}'. {suggestion(key, fields)}")
-        return {k: _tidy(v, fields[k], f"{source}: {k}") for k, v in value.items() if v is not None}
+    match shape, value:
+        case inspect.Metadata(), _:
+            pattern = getattr(shape.type, "pattern", None)
+            if pattern and isinstance(value, str) and not re.search(pattern, value):
+                wanted = (shape.extra_json_schema or {})["description"]
+                raise QQError(f"{source}: '{one_line(value)}' is not {wanted}.")
+            return _tidy(value, shape.type, source)
+        case inspect.ListType(), _:
+            return [_tidy(item, shape.item_type, source) for item in _as_list(value)]
+        case inspect.LiteralType(), str():
+            if value.lower() not in shape.values:
+                choices = suggestion(value, map(str, shape.values))
+                raise QQError(f"{source}: '{one_line(value)}' is not a choice. {choices}")
+            return value.lower()
+        case inspect.BoolType(), str():
+            return _SWITCHES.get(value.lower(), value)
+        case inspect.StrType(), dict() | list():
+            found = "': '" if isinstance(value, dict) else "'['"
+            raise QQError(
+                f"{source}: text is expected, but YAML takes {found} as its own. Quote it."
+            )
+        case inspect.DictType(), dict():
+            return _tidy_entries(value, shape, source)
+        case inspect.StructType(), dict():
+            return _tidy_fields(value, shape, source)
     return value
 
 
-def _entry(value: Any, shape: Any, source: str) -> Any:
-    """Converted here, since msgspec's errors leave out the name of a mapping's entry."""
-    kind = getattr(shape, "cls", None)
-    return convert(value or {}, kind, source) if kind else _tidy(value or "", shape, source)
+def _tidy_entries(value: dict[str, Any], shape: Any, source: object) -> dict[str, Any]:
+    struct = getattr(shape.value_type, "cls", None)
+    entries = {}
+    for key, item in value.items():
+        name = _tidy(key, shape.key_type, source)
+        if struct:  # converted here, since msgspec's errors leave out the name of an entry
+            entries[name] = convert(item or {}, struct, f"{source}: {key}")
+        else:
+            entries[name] = _tidy(item or "", shape.value_type, f"{source}: {key}")
+    return entries
+
+
+def _tidy_fields(value: dict[str, Any], shape: Any, source: object) -> dict[str, Any]:
+    shapes = {field.encode_name: field.type for field in shape.fields}
+    given = _mapping(zip(map(str.lower, value), value.values(), strict=True), str(source))
+    for key in given:
+        if key not in shapes:
+            shown = one_line(key)
+            raise QQError(f"{source}: unknown key '{shown}'. {suggestion(shown, shapes)}")
+    fields = {}
+    for key, item in given.items():
+        if item is not None:
+            fields[key] = _tidy(item, shapes[key], f"{source}: {key}")
+    return fields

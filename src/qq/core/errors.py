@@ -33,10 +33,12 @@ def outcome_of(error: QQError | OSError) -> Outcome:
 
 
 def suggestion(wrong: str, known: Iterable[str]) -> str:
-    """A sentence to follow "unknown X": the nearest name, or else the choices."""
+    """Returns a sentence to follow "unknown X": the nearest name, or else the choices."""
     from difflib import get_close_matches
 
     names = sorted(known)
     if nearest := get_close_matches(wrong.lower(), names, n=1):
         return f"Did you mean '{nearest[0]}'?"
-    return f"Choose from: {', '.join(names[:20]) or 'none'}{', ...' if len(names) > 20 else ''}."
+    if len(names) > 20:
+        names[20:] = ["..."]
+    return f"Choose from: {', '.join(names) or 'none'}."

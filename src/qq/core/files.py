@@ -47,15 +47,19 @@ def open_private(path: Path, mode: str) -> IO[bytes]:
 
 
 def is_plain(path: Path) -> bool:
-    """A regular file with no symlink on the way to it: for a folder that a delegate can write."""
+    """True for a regular file with no symlink on the way to it."""
     return os.path.isfile(path) and paths.real(path) == path
 
 
 def write_atomic(
     path: Path, content: str | bytes, mode: int | None = None, durable: bool = False
 ) -> None:
-    """`durable` waits for the disk. So does replacing any file outside qq's own state."""
-    durable = durable or (path.exists() and not path.is_relative_to(paths.state_dir()))
+    """Replaces a file whole, or not at all.
+
+    `durable` waits for the disk. So does replacing any file outside qq's own state.
+    """
+    if path.exists() and not path.is_relative_to(paths.state_dir()):
+        durable = True
     folder = os.open(private_dir(path.parent), os.O_RDONLY)
     try:
         with _draft(path, folder) as draft:
@@ -75,7 +79,10 @@ def write_atomic(
 
 @contextmanager
 def _draft(path: Path, folder: int) -> Iterator[Path]:
-    """A writer that has the folder to itself uses a fixed name, so it clears a killed one's."""
+    """Yields a name for a new version of `path`, and deletes what is left under it.
+
+    A writer that has the folder to itself uses a fixed name, so it clears a killed one's.
+    """
     try:
         fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
         draft = path.with_name(f".{path.name}.qq-draft")
@@ -93,12 +100,13 @@ def append_lines(path: Path, lines: bytes) -> None:
     with open_private(path, "a+b") as file:
         fcntl.flock(file, fcntl.LOCK_EX)
         size = file.seek(0, os.SEEK_END)
-        torn = size and os.pread(file.fileno(), 1, size - 1) != b"\n"
-        file.write(b"\n" + lines if torn else lines)
+        if size and os.pread(file.fileno(), 1, size - 1) != b"\n":
+            lines = b"\n" + lines
+        file.write(lines)
 
 
 def decode_text(content: bytes, source: object, limit: int = MB) -> str:
-    """UTF-8 text with LF line ends and no BOM."""
+    """Returns UTF-8 `content` as text with LF line ends and no BOM."""
     if len(content) > limit:
         raise QQError(f"{source} is larger than the limit of {limit // MB} MB.")
     try:
@@ -117,7 +125,7 @@ def spare_of(path: Path) -> Path:
 
 
 def save(path: Path, record: Record, spare: bool = False, durable: bool = False) -> None:
-    """`spare` keeps a second copy, for a record that work cannot go on without."""
+    """Writes a record. `spare` keeps a second copy, for one that work cannot go on without."""
     content = msgspec.json.encode(record) + b"\n"
     if spare:
         write_atomic(spare_of(path), content)
@@ -134,13 +142,15 @@ def load(path: Path | str, kind: type[R], migrate: Migration | None = None) -> R
     try:
         return _decode(content, kind, path, migrate or kind.migrate)
     except (msgspec.DecodeError, LookupError, TypeError) as error:
-        if not content.endswith(b"\n"):  # cut short
+        cut_short = not content.endswith(b"\n")
+        if cut_short:
             with suppress(FileNotFoundError, QQError):
                 return load(spare_of(Path(path)), kind, migrate)
         raise QQError(f"{path} is damaged ({error}). Move it away to go on without it.") from None
 
 
 def _decode(content: bytes, kind: type[R], source: object, migrate: Migration) -> R:
+    """Returns the record that `content` holds, migrated if its format is an older one."""
     with suppress(msgspec.ValidationError):
         record = msgspec.json.decode(content, type=kind)
         if record.version == kind.FORMAT:
@@ -149,7 +159,9 @@ def _decode(content: bytes, kind: type[R], source: object, migrate: Migration) -
     version = stored.get("version", 1)
     if version > kind.FORMAT:
         raise QQError(f"{source} was written by a newer qq. Upgrade qq to read it.")
-    return msgspec.convert(migrate(stored) if version < kind.FORMAT else stored, kind)
+    if version < kind.FORMAT:
+        stored = migrate(stored)
+    return msgspec.convert(stored, kind)
 
 
 def load_each(
@@ -161,8 +173,10 @@ def load_each(
     migrate: Migration | None = None,
 ) -> list[R]:
     """Reads the record `name` in each folder of `parent`. The unreadable go to `problems`."""
+    if not parent.is_dir():
+        return []
     found = []
-    for entry in os.listdir(parent) if parent.is_dir() else ():
+    for entry in os.listdir(parent):
         try:
             found.append(load(f"{parent}/{entry}/{name}", kind, migrate))
         except (FileNotFoundError, NotADirectoryError):
@@ -181,7 +195,8 @@ def remove_tree(path: Path) -> None:
         return
     path.chmod(0o700)
     for parent, folders, _ in os.walk(path):
-        for folder in (Path(parent, name) for name in folders):
+        for name in folders:
+            folder = Path(parent, name)
             if not folder.is_symlink():
                 folder.chmod(0o700)
     shutil.rmtree(path)
@@ -213,14 +228,14 @@ def lock(path: Path, busy: str | None = None) -> Iterator[None]:
 
 @contextmanager
 def lock_for_child(path: Path) -> Iterator[IO[bytes]]:
-    """A lock to give a child as its input. A child that outlives a killed qq still holds it."""
+    """Holds a lock, and yields it to be a child's input, so that it outlives a killed qq."""
     with open_private(path, "a+b") as file:
         fcntl.flock(file, fcntl.LOCK_EX)
         yield file
 
 
 def _take_soon(file: IO[bytes]) -> bool:
-    # `is_locked` in another process holds the lock for an instant.
+    """Tries for a lock briefly, since `is_locked` in another process holds it for an instant."""
     for _ in range(10):
         with suppress(BlockingIOError):
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)

@@ -24,7 +24,7 @@ LARGEST_BODY = 32 * MB
 
 
 class HttpError(QQError):
-    """`status` is None when no answer came."""
+    """A request that failed. `status` is None when no answer came."""
 
     def __init__(self, message: str, status: int | None = None) -> None:
         super().__init__(message, Outcome.REFUSED if status == 401 else Outcome.FAILED)
@@ -63,7 +63,9 @@ class Client:
         retries: int = RETRIES,
     ) -> None:
         self.root = root.rstrip("/")
-        self._stop, self._note, self._retries = stop or Stop(), note, retries
+        self._stop = stop or Stop()
+        self._note = note
+        self._retries = retries
         self._headers = headers or {}
         self._secret = self._headers.get("Authorization", "").rpartition(" ")[2]
         self._seen: dict[httpx.URL, Reply] = {}
@@ -74,11 +76,12 @@ class Client:
         return self.request("GET", self._url(path, query)).parse(kind)
 
     def pages(self, path: str, kind: type[T], **query: str | int) -> Iterator[T]:
+        """Yields each page of a list, parsed as a `kind`."""
         url = self._url(path, query)
         for _ in range(MOST_PAGES):
             reply = self.request("GET", url)
             # An ETag covers only the body: a full last page keeps it when a next page appears.
-            if not reply.next_page and _entries(reply) == query.get("per_page"):
+            if not reply.next_page and _list_length(reply) == query.get("per_page"):
                 self._seen.pop(url, None)
             yield reply.parse(kind)
             if not reply.next_page:
@@ -94,24 +97,30 @@ class Client:
     def request(
         self, method: str, where: str | httpx.URL, body: Any = None, allow: Container[int] = ()
     ) -> Reply:
-        """Any request may be sent twice. A status of 400 or more raises, unless in `allow`."""
+        """Sends a request, with retries, so it may be sent twice.
+
+        A status of 400 or more raises, unless in `allow`.
+        """
         url = self._url(where, {}) if isinstance(where, str) else where
-        if not self._is_home(url):
-            raise self._elsewhere(url)
+        if not self._same_origin(url):
+            raise self._other_origin_error(url)
         for attempt in count():
             self._stop.check()
-            wait: float | None = 2**attempt / 2
+            wait: float = 2**attempt / 2
             try:
                 reply = self._send(method, url, body)
             except httpx.RequestError as error:
                 failure = self._error(f"Cannot reach {self.root}: {str(error) or repr(error)}")
             else:
-                limit = _rate_limit_wait(reply, attempt)
-                if limit is None and (reply.status < 400 or reply.status in allow):
+                demanded = _rate_limit_wait(reply, attempt)
+                if demanded is None and (reply.status < 400 or reply.status in allow):
                     return reply
                 failure = self.refusal(reply)
-                wait = wait if limit is None and reply.status >= 500 else limit
-            if wait is None or wait > LONGEST_WAIT or attempt == self._retries:
+                if demanded is not None:
+                    wait = demanded
+                elif reply.status < 500:
+                    break
+            if wait > LONGEST_WAIT or attempt == self._retries:
                 break
             if self._note and wait > 10:
                 self._note(f"{url.host} limits requests; waiting {format_duration(wait)}.")
@@ -119,14 +128,16 @@ class Client:
         raise failure
 
     def refusal(self, reply: Reply) -> HttpError:
+        """Returns the error for a reply that refuses, with the server's reason and no secret."""
         said = redact(reply.body, [self._secret]).decode(errors="replace")
         if "json" in reply.headers.get("content-type", ""):
             said = _explanation(said)
         elif "<" in said:
             said = ""
-        answer = f"{reply.url.host} answered {reply.status} for {reply.url.path}"
+        text = f"{reply.url.host} answered {reply.status} for {reply.url.path}"
+        if said.strip():
+            text += f": {one_line(said, 300)}"
         remedy = {401: " Renew the token.", 403: " Check what the token may do."}
-        text = f"{answer}: {one_line(said, 300)}" if said.strip() else answer
         return self._error(f"{text.rstrip('.')}.{remedy.get(reply.status, '')}", reply.status)
 
     def _url(self, path: str, query: dict[str, str | int]) -> httpx.URL:
@@ -135,22 +146,28 @@ class Client:
     def _error(self, message: str, status: int | None = None) -> HttpError:
         return HttpError(redact(message.encode(), [self._secret]).decode(), status)
 
-    def _is_home(self, url: httpx.URL) -> bool:
+    def _same_origin(self, url: httpx.URL) -> bool:
         home = httpx.URL(self.root)
         return (url.scheme, url.host, url.port) == (home.scheme, home.host, home.port)
 
     def _send(self, method: str, url: httpx.URL, body: Any) -> Reply:
+        """Sends a request once. A GET is answered from memory if its ETag still holds."""
         known = self._seen.get(url) if method == "GET" else None
-        condition = {"If-None-Match": known.headers["etag"]} if known else {}
-        reply = self._follow(method, url, body, self._headers | condition)
+        headers = dict(self._headers)
+        if known:
+            headers["If-None-Match"] = known.headers["etag"]
+        reply = self._follow(method, url, body=body, headers=headers)
         if known and reply.status == 304:
             return known
         if method == "GET" and reply.status == 200 and "etag" in reply.headers:
             self._seen[url] = reply
         return reply
 
-    def _follow(self, method: str, url: httpx.URL, body: Any, headers: dict[str, str]) -> Reply:
-        """Not left to httpx, which turns a write to a renamed repository into a read."""
+    def _follow(self, method: str, url: httpx.URL, *, body: Any, headers: dict[str, str]) -> Reply:
+        """Sends a request and follows its redirects.
+
+        Not left to httpx, which turns a write to a renamed repository into a read.
+        """
         target = url
         for _ in range(_MOST_REDIRECTS):
             with self._session.stream(method, target, json=body, headers=headers) as response:
@@ -161,23 +178,31 @@ class Client:
                     del content[:-LARGEST_BODY]
             if not response.next_request:
                 next_page = response.links.get("next", {}).get("url")
-                return Reply(url, response.status_code, response.headers, bytes(content), next_page)
+                return Reply(
+                    url=url,
+                    status=response.status_code,
+                    headers=response.headers,
+                    body=bytes(content),
+                    next_page=next_page,
+                )
             target = response.next_request.url
-            if not self._is_home(target):
+            if not self._same_origin(target):
                 if method != "GET":
-                    raise self._elsewhere(target)
+                    raise self._other_origin_error(target)
                 headers = {}
         raise HttpError(f"{url.host} redirects {url.path} without end.", response.status_code)
 
-    def _elsewhere(self, url: httpx.URL) -> QQError:
+    def _other_origin_error(self, url: httpx.URL) -> QQError:
         origin = f"{url.scheme}://{url.netloc.decode()}"
         message = f"{self.root} points to {origin}, where qq will not send its token."
         return QQError(message, Outcome.FAILED)
 
 
-def _entries(reply: Reply) -> int:
-    """The length of a page that is a bare list. The other kind has a total in its body."""
-    return len(reply.parse(list[msgspec.Raw])) if reply.body.startswith(b"[") else 0
+def _list_length(reply: Reply) -> int:
+    """Returns the length of a page that is a bare list. The other kind has a total in its body."""
+    if not reply.body.startswith(b"["):
+        return 0
+    return len(reply.parse(list[msgspec.Raw]))
 
 
 def _rate_limit_wait(reply: Reply, attempt: int) -> float | None:
@@ -189,12 +214,16 @@ def _rate_limit_wait(reply: Reply, attempt: int) -> float | None:
             return None
     elif reply.status not in (403, 429, 503):
         return None
-    after, reset = headers.get("retry-after", ""), headers.get("x-ratelimit-reset", "")
+    after = headers.get("retry-after", "")
+    reset = headers.get("x-ratelimit-reset", "")
     if after.isdecimal():
         return int(after)
     # The server's own clock, so that a wrong one here does not matter.
     now = _timestamp(headers.get("date", "")) or time.time()
-    if until := _timestamp(after) or (spent and reset.isdecimal() and int(reset)):
+    until = _timestamp(after)
+    if not until and spent and reset.isdecimal():
+        until = int(reset)
+    if until:
         return max(until - now, 0) + 1
     if spent or reply.status == 429 or b"rate limit" in reply.body.lower():
         return 60.0 * (1 << attempt)
@@ -207,11 +236,14 @@ def _timestamp(date: str) -> float | None:
 
 
 def _explanation(body: str) -> str:
+    """Returns the messages in a JSON error."""
     try:
         problem = msgspec.json.decode(body, type=dict[str, Any])
     except msgspec.DecodeError:
         return body
     errors = problem.get("errors")
-    parts = [problem, *(errors if isinstance(errors, list) else [])]
-    said = (part.get("message") if isinstance(part, dict) else part for part in parts)
-    return ": ".join(str(part) for part in said if part)
+    messages = [problem.get("message")]
+    if isinstance(errors, list):
+        for error in errors:
+            messages.append(error.get("message") if isinstance(error, dict) else error)
+    return ": ".join(map(str, filter(None, messages)))

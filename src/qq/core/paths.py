@@ -7,11 +7,12 @@ from pathlib import Path
 
 
 def real(path: str | Path) -> Path:
-    """With every symlink followed. After a loop, the result may be one that cannot be opened."""
+    """Returns `path` with every symlink followed. After a loop, it may be one that won't open."""
     # Before Python 3.13, `Path.resolve` raises on a loop, and `realpath` follows no link after it.
     found = os.path.realpath(path)
-    whole = found == str(path) or os.path.realpath(found) == found
-    return Path(found) if whole else Path(path).absolute()
+    if found == str(path) or os.path.realpath(found) == found:
+        return Path(found)
+    return Path(path).absolute()
 
 
 _PACKAGE = real(__file__).parent.parent
@@ -22,7 +23,7 @@ ENVELOPE_SCHEMA = INSTALL / "delegation" / "manifests" / "completion-envelope.sc
 
 
 def python_module(name: str) -> list[str]:
-    """Runs a module of qq's environment, deaf to the current folder, HOME and PYTHON variables."""
+    """Returns an argv that runs a module, ignoring the current folder, HOME and PYTHON*."""
     packages = str(_PACKAGE.parent)
     if INSTALL.parent != _PACKAGE or packages in map(os.path.realpath, site.getsitepackages()):
         return [sys.executable, "-I", "-m", name]
@@ -33,8 +34,10 @@ def python_module(name: str) -> list[str]:
 
 
 def _xdg(variable: str, default: str) -> Path:
-    value = os.environ.get(variable, "")
-    base = Path(value) if os.path.isabs(value) else Path.home() / default
+    """Returns qq's folder in an XDG base folder. A relative setting is ignored."""
+    base = Path(os.environ.get(variable, ""))
+    if not base.is_absolute():
+        base = Path.home() / default
     return real(base) / "qq"
 
 

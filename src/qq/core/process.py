@@ -20,18 +20,23 @@ Argv: TypeAlias = Sequence[str | Path]
 Child: TypeAlias = subprocess.Popen[bytes]
 Finished: TypeAlias = subprocess.CompletedProcess[bytes]
 Stream: TypeAlias = IO[bytes] | int
-PIPE, STDOUT, DEVNULL = subprocess.PIPE, subprocess.STDOUT, subprocess.DEVNULL
+PIPE = subprocess.PIPE
+STDOUT = subprocess.STDOUT
+DEVNULL = subprocess.DEVNULL
 
 
 def refuse_if_killed(name: str, code: int) -> None:
-    """A killed program has given no answer, whatever it printed.
+    """Raises if the exit code is that of a killed program, whose output is then no answer.
 
     The error is no QQError, which many callers take for a "no".
     """
-    # A shell or a sandbox passes the signal on as 128 + N.
-    if code < 0 or code - 128 in (signal.SIGKILL, signal.SIGTERM):
-        number = -code if code < 0 else code - 128
-        raise ChildProcessError(f"{name} was killed by signal {number}. Run the command again.")
+    if code < 0:
+        number = -code
+    elif code - 128 in (signal.SIGKILL, signal.SIGTERM):  # passed on by a shell or a sandbox
+        number = code - 128
+    else:
+        return
+    raise ChildProcessError(f"{name} was killed by signal {number}. Run the command again.")
 
 
 @contextmanager
@@ -47,9 +52,15 @@ def spawn(
 ) -> Iterator[Child]:
     """Runs a program for the length of a block; still running then, it dies with its tree."""
     with subprocess.Popen(
-        argv, cwd=cwd, env=env, stdin=stdin, stdout=stdout, stderr=stderr,
-        pass_fds=pass_fds, start_new_session=True,
-    ) as child:  # fmt: skip
+        argv,
+        cwd=cwd,
+        env=env,
+        stdin=stdin,
+        stdout=stdout,
+        stderr=stderr,
+        pass_fds=pass_fds,
+        start_new_session=True,
+    ) as child:
         try:
             yield child
         finally:
@@ -76,7 +87,12 @@ def run(
     Being killed or running out of time is an error even without.
     """
     name = name or Path(argv[0]).name
-    feed, source = (stdin, PIPE) if isinstance(stdin, bytes) else (None, stdin)
+    feed = None
+    source: Stream = PIPE
+    if isinstance(stdin, bytes):
+        feed = stdin
+    else:
+        source = stdin
     with spawn(argv, cwd=cwd, env=env, stdin=source, stderr=PIPE) as child:
         try:
             out, err = child.communicate(feed, timeout)
@@ -87,18 +103,19 @@ def run(
     if check and child.returncode:
         # Git quotes a remote's URL with the user name in it, which may be a token.
         said = re.sub(r"(https?://)[^/\s]+@", r"\1", (err or out).decode(errors="replace"))
-        said = clip(said.strip(), 1500)
-        raise QQError(f"{name} failed: {said or f'exit {child.returncode}'}", Outcome.FAILED)
+        said = clip(said.strip(), 1500) or f"exit {child.returncode}"
+        raise QQError(f"{name} failed: {said}", Outcome.FAILED)
     return subprocess.CompletedProcess(argv, child.returncode, out, err)
 
 
 def lines(child: Child, tick: Callable[[], None], longest: int = 8 * MB) -> Iterator[bytes]:
-    """A child's output until it exits, split on LF alone. An overlong line comes in pieces.
+    """Yields a child's lines until it exits, split on LF alone. An overlong one comes in pieces.
 
     `tick` is called at least ten times a second, and may raise to end the reading.
     """
     assert child.stdout
-    pipe, pending = child.stdout.fileno(), bytearray()
+    pipe = child.stdout.fileno()
+    pending = bytearray()
     poller = select.poll()
     poller.register(pipe, select.POLLIN)
     while True:
@@ -108,7 +125,8 @@ def lines(child: Child, tick: Callable[[], None], longest: int = 8 * MB) -> Iter
             if exited:
                 break
             continue
-        if not (chunk := os.read(pipe, 1 << 16)):
+        chunk = os.read(pipe, 1 << 16)
+        if not chunk:
             break
         *ends, rest = chunk.split(b"\n")
         for end in ends:

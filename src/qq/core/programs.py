@@ -15,14 +15,19 @@ _SEARCH_PATHS = ("PATH", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH", "DYLD_FALLBACK_
 
 
 def real_ancestry(path: Path) -> set[Path]:
-    """Every real folder in which a change could alter what `path` leads to."""
-    real = {paths.real(step) for step in (path, *path.parents)}
-    return {folder for step in real for folder in (step, *step.parents)}
+    """Returns every real folder in which a change could alter what `path` leads to."""
+    folders: set[Path] = set()
+    for step in map(paths.real, (path, *path.parents)):
+        folders.update([step, *step.parents])
+    return folders
 
 
 @cache
 def _beyond_delegates(folder: str) -> bool:
-    """A delegate writes linked worktrees only, and cannot remove the `.git` file that marks one."""
+    """True for an absolute folder that is in no linked worktree.
+
+    A delegate writes linked worktrees only, and cannot remove the `.git` file that marks one.
+    """
     marks = (above / ".git" for above in real_ancestry(Path(folder)))
     return os.path.isabs(folder) and not any(map(os.path.isfile, marks))
 
@@ -40,8 +45,10 @@ def safe_search(env: Mapping[str, str]) -> dict[str, str]:
 
 
 def override(name: str) -> Path | None:
+    """Returns the program that the operator chose with QQ_NAME_BIN, if any."""
     variable = f"QQ_{name.upper().replace('-', '_')}_BIN"
-    if not (value := os.environ.get(variable)):
+    value = os.environ.get(variable)
+    if not value:
         return None
     if not (os.path.isabs(value) and os.path.isfile(value) and os.access(value, os.X_OK)):
         raise QQError(f"{variable} must be the absolute path of an executable file, not '{value}'.")
@@ -49,7 +56,7 @@ def override(name: str) -> Path | None:
 
 
 def find(name: str) -> Path | None:
-    """Never one from a linked worktree. A pinned program is installed if need be."""
+    """Returns a program's path, never in a linked worktree. A pin is installed if need be."""
     if chosen := override(name):
         return chosen
     if name in pins.PROGRAMS:

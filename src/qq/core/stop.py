@@ -31,6 +31,8 @@ def deferred_signals() -> Iterator[None]:
 
 
 class Stop:
+    """Says when work must end: `check` raises from then on."""
+
     def __init__(
         self,
         seconds: float | None = None,
@@ -56,6 +58,7 @@ class Stop:
             check()
 
     def sleep(self, seconds: float) -> None:
+        """Sleeps, and raises as soon as the work must end."""
         until = time.monotonic() + seconds
         self.check()
         while (left := until - time.monotonic()) > 0:

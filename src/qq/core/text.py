@@ -17,17 +17,21 @@ _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 _DURATION_PART = re.compile(r"(?<!\d)(\d{1,9}(?:\.\d+)?)\s*([smhdw])\s*")
 # Local servers take placeholder keys such as "ollama"; hiding those would garble plain words.
 SHORTEST_SECRET = 8
+_MASK = re.compile(rf"(\*{{{SHORTEST_SECRET},}})")
 
 
 def printable(text: str) -> str:
-    """`text` with nothing a terminal would act on."""
+    """Returns `text` with nothing that a terminal would act on."""
     plain = _COLOUR.sub("", text).replace("\r\n", "\n")
     return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], plain)
 
 
 def one_line(text: str, width: int = 100) -> str:
+    """Returns `text` as one printable line of at most `width` characters."""
     line = " ".join(printable(text[: width * 8]).split())
-    return line if len(line) <= width else line[: width - 1] + "…"
+    if len(line) <= width:
+        return line
+    return line[: width - 1] + "…"
 
 
 def clip(text: str, limit: int) -> str:
@@ -47,21 +51,28 @@ def redact(data: bytes, secrets: Iterable[str]) -> bytes:
 
 @cache
 def _spellings(secrets: tuple[str, ...]) -> list[bytes]:
-    """Logs are masked a line at a time, and transcripts are JSON. The longest comes first."""
-    lines = {line for secret in secrets for line in (secret, *secret.splitlines())}
-    plain = {line for line in lines if len(line) >= SHORTEST_SECRET}
-    escaped = {json.dumps(line, ensure_ascii=False)[1:-1] for line in plain}
-    spelled = (text.encode(errors="surrogateescape") for text in plain | escaped)
-    return sorted(spelled, key=len, reverse=True)
+    """Returns each way in which a secret may be written, the longest first.
+
+    Logs are masked a line at a time, and transcripts are JSON.
+    """
+    spellings = set()
+    for secret in secrets:
+        for line in (secret, *secret.splitlines()):
+            if len(line) >= SHORTEST_SECRET:
+                spellings.add(line)
+                spellings.add(json.dumps(line, ensure_ascii=False)[1:-1])
+    encoded = [text.encode(errors="surrogateescape") for text in spellings]
+    return sorted(encoded, key=len, reverse=True)
 
 
 def same_but_masked(shown: str, original: str) -> bool:
-    """Whether `shown` is `original`, or could be after `redact`."""
-    parts = re.split(rf"(\*{{{SHORTEST_SECRET},}})", shown)
-    pattern = b"".join(
-        b".{%d}" % len(part) if number % 2 else re.escape(part.encode(errors="replace"))
-        for number, part in enumerate(parts)
-    )
+    """True if `shown` is `original`, or could be after `redact`."""
+    pattern = b""
+    for part in _MASK.split(shown):
+        if _MASK.fullmatch(part):
+            pattern += b".{%d}" % len(part)
+        else:
+            pattern += re.escape(part.encode(errors="replace"))
     return bool(re.fullmatch(pattern, original.encode(errors="replace")))
 
 
@@ -70,9 +81,12 @@ def count(number: int, noun: str) -> str:
 
 
 def listing(names: Iterable[str], most: int = 8) -> str:
-    shown = list(names)
-    rest = f" and {len(shown) - most} more" if len(shown) > most else ""
-    return ", ".join(shown[:most]) + rest
+    """Returns the first `most` names, and how many more there are."""
+    every = list(names)
+    shown = ", ".join(every[:most])
+    if len(every) > most:
+        return f"{shown} and {len(every) - most} more"
+    return shown
 
 
 def parse_duration(text: str) -> float:
@@ -88,17 +102,23 @@ def format_duration(seconds: float) -> str:
     if seconds < 59.95:
         return f"{seconds:.1f}s"
     minutes, rest = divmod(round(seconds), 60)
-    if minutes < 60:
-        return f"{minutes}m{rest:02}s" if rest else f"{minutes}m"
-    return f"{minutes // 60}h{minutes % 60:02}m"
+    if minutes >= 60:
+        return f"{minutes // 60}h{minutes % 60:02}m"
+    if rest:
+        return f"{minutes}m{rest:02}s"
+    return f"{minutes}m"
 
 
 def format_milliseconds(milliseconds: float) -> str:
-    return f"{milliseconds:.0f}ms" if milliseconds < 999.5 else format_duration(milliseconds / 1000)
+    if milliseconds < 999.5:
+        return f"{milliseconds:.0f}ms"
+    return format_duration(milliseconds / 1000)
 
 
 def elapsed(since: datetime, until: datetime | None = None) -> str:
-    return format_duration(max(0, ((until or datetime.now(UTC)) - since).total_seconds()))
+    """Returns the time from `since` to `until`, or to now, as a duration for people."""
+    seconds = ((until or datetime.now(UTC)) - since).total_seconds()
+    return format_duration(max(0, seconds))
 
 
 def digest_of(*values: object) -> str:
@@ -107,5 +127,5 @@ def digest_of(*values: object) -> str:
 
 
 def id_key(id: str) -> str:
-    """Equal for `T-7`, `t-7` and `T-007`."""
+    """Returns a form of an id that is equal for `T-7`, `t-7` and `T-007`."""
     return _PADDING.sub("", id.strip().lower())

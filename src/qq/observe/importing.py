@@ -33,71 +33,118 @@ def import_session(
     trace_id: str | None = None,
     parent_span_id: str | None = None,
 ) -> Imported:
+    """Stores the spans of a Pi session that are not stored yet."""
     session = pi_session.read(path)
-    with store.importing(repo):
+    with store.import_lock(repo):
         earlier = _earlier(repo, session)
         latest = earlier[-1] if earlier else None
-        trace_id = trace_id or inherited_trace_id() or (latest.trace_id if latest else None)
-        ids = Context.start(trace_id, None, parent_span_id)
+        trace_id = trace_id or inherited_trace_id()
+        if latest and not trace_id:
+            trace_id = latest.trace_id
+        ids = Context.start(trace_id, parent_span_id=parent_span_id)
         # In the same trace the session's span grows. In another, a new span takes up from there.
-        same = next((s for s in earlier if (s.source, s.trace_id) == (SOURCE, ids.trace_id)), None)
-        if same and same is latest:
-            ids = Context(same.trace_id, same.span_id, same.parent_span_id, same.root_span_id)
-            phase, actor = same.phase, same.actor
-            earlier.pop()
-        spans = _spans(session, ids, _accounted_until(earlier), phase, actor or "accountable")
-        if spans and same and same is latest and spans[0].end_time <= same.end_time:
+        growing = None
+        if latest and latest is _first_import(earlier, ids.trace_id):
+            growing = earlier.pop()
+            ids = Context.of(growing)
+            phase = growing.phase
+            actor = growing.actor
+        after = _accounted_until(earlier)
+        spans = _spans(session, ids, after=after, phase=phase, actor=actor or "accountable")
+        if spans and growing and spans[0].end_time <= growing.end_time:
             del spans[0]
-        new = {span.span_id: span for span in spans}
-        for stored in reading.briefs(repo) if new else ():
-            if stored.span_id != ids.span_id:
-                new.pop(stored.span_id, None)
+        new = _not_stored(repo, spans, ids.span_id)
         store.append(repo, new.values())
-    calls = len(new.keys() - {ids.span_id})
-    home = latest if latest and not new else ids
+    if latest and not new:
+        ids = Context.of(latest)
+    new_calls = len(new.keys() - {ids.span_id})
     return Imported(
-        home.trace_id, home.span_id, len(new), len(session.calls) - calls, session.skipped
+        trace_id=ids.trace_id,
+        span_id=ids.span_id,
+        added=len(new),
+        repeated=len(session.calls) - new_calls,
+        skipped=session.skipped,
     )
 
 
+def _first_import(earlier: list[Span], trace_id: str) -> Span | None:
+    for span in earlier:
+        if span.source == SOURCE and span.trace_id == trace_id:
+            return span
+    return None
+
+
+def _not_stored(repo: Repository, spans: list[Span], session_span_id: str) -> dict[str, Span]:
+    """Returns `spans` by id, without the calls that are stored already."""
+    new = {span.span_id: span for span in spans}
+    if new:
+        for stored in reading.briefs(repo):
+            if stored.span_id != session_span_id:
+                new.pop(stored.span_id, None)
+    return new
+
+
 def _earlier(repo: Repository, session: Session) -> list[Span]:
-    """Earlier imports of the session, and what dispatch recorded of it live; oldest first."""
-    found = [
-        span
-        for span in reading.Reader().spans(repo, mentioning=session.id)
-        if session.id == span.attributes.get(_SESSION_ID if span.source == SOURCE else "run.id")
-        and (span.source == "qq-dispatch" or (span.source, span.name) == (SOURCE, "invoke_agent"))
-    ]
+    """Returns earlier imports of the session, and what dispatch recorded of it; oldest first."""
+    found = []
+    for span in reading.Reader().spans(repo, mentioning=session.id):
+        if span.source == SOURCE and span.name == "invoke_agent":
+            session_id = span.attributes.get(_SESSION_ID)
+        elif span.source == "qq-dispatch":
+            session_id = span.attributes.get("run.id")
+        else:
+            continue
+        if session_id == session.id:
+            found.append(span)
     return sorted(found, key=lambda span: (span.end_time, span.name == "invoke_agent"))
 
 
 def _accounted_until(earlier: list[Span]) -> datetime:
+    """Returns the moment up to which `earlier` spans cover the session."""
     if not earlier:
         return _NEVER
-    still_running = earlier[-1].name != "invoke_agent"
-    return datetime.max.replace(tzinfo=UTC) if still_running else earlier[-1].end_time
+    if earlier[-1].name != "invoke_agent":  # dispatch is still recording it
+        return datetime.max.replace(tzinfo=UTC)
+    return earlier[-1].end_time
 
 
 def _spans(
-    session: Session, ids: Context, after: datetime, phase: Phase | None, actor: str
+    session: Session, ids: Context, *, after: datetime, phase: Phase | None, actor: str
 ) -> list[Span]:
-    """The session's own span and then its calls, for what happened after `after`."""
-    inherited = session.started if session.forked else _NEVER
-    moments = [m for m in (session.started, *session.moments) if m > after and m >= inherited]
+    """Returns the session's own span and then its calls, for what happened after `after`."""
+
+    def is_new(moment: datetime) -> bool:
+        from_parent = session.forked and moment < session.started
+        return moment > after and not from_parent
+
+    moments = list(filter(is_new, [session.started, *session.moments]))
     if not moments:
         return []
-    calls = [call for call in session.calls if call.end > after and call.end >= inherited]
+    calls = [call for call in session.calls if is_new(call.end)]
+    first = min(moments + [call.start for call in calls])
     shared = {"gen_ai.agent.name": actor, _SESSION_ID: session.id}
-    start = max(after, min(moments + [call.start for call in calls]))
-    revision = {reading.REVISION: 1 + len(session.moments)}
     whole = ids.span(
-        "invoke_agent", start, max(moments), phase=phase, actor=actor, status="ok", source=SOURCE,
-        attributes=shared | revision,
-    )  # fmt: skip
-    return [whole] + [
-        replace(ids.child(), span_id=call.id).span(
-            call.name, call.start, call.end, phase=phase, actor=actor, source=SOURCE,
-            status="error" if call.failed else "ok", attributes=shared | call.attributes,
+        "invoke_agent",
+        max(after, first),
+        max(moments),
+        phase=phase,
+        actor=actor,
+        status="ok",
+        source=SOURCE,
+        attributes=shared | {reading.REVISION: 1 + len(session.moments)},
+    )
+    spans = [whole]
+    for call in calls:
+        call_ids = replace(ids.child(), span_id=call.id)
+        span = call_ids.span(
+            call.name,
+            call.start,
+            call.end,
+            phase=phase,
+            actor=actor,
+            status="error" if call.failed else "ok",
+            source=SOURCE,
+            attributes=shared | call.attributes,
         )
-        for call in calls
-    ]  # fmt: skip
+        spans.append(span)
+    return spans

@@ -1,5 +1,6 @@
 """Taking in the span files of other machines."""
 
+from itertools import chain
 from pathlib import Path
 
 from msgspec import Struct
@@ -27,15 +28,17 @@ def merge(repo: Repository, paths: list[Path]) -> Merged:
             raise QQError(
                 f"{path} holds no spans. For a Pi session, use `qq observe read-session`."
             )
-    reader, merged = reading.Reader(), Merged()
+    reader = reading.Reader()
+    merged = Merged()
     batch: list[Span] = []
-    with store.importing(repo):
+    with store.import_lock(repo):
         # Without the trace id: a Pi call imported on both machines has one span id and two traces.
-        stored = {
-            hash((s.span_id, s.start_time, s.attributes.revision)) for s in reading.briefs(repo)
-        }
-        for span, facts in (pair for path in paths for pair in reader.file(path)):
-            if (key := hash((span.span_id, span.start_time, facts.revision))) in stored:
+        stored = set()
+        for brief in reading.briefs(repo):
+            stored.add(hash((brief.span_id, brief.start_time, brief.attributes.revision)))
+        for span, facts in chain.from_iterable(map(reader.file, paths)):
+            key = hash((span.span_id, span.start_time, facts.revision))
+            if key in stored:
                 merged.already_stored += 1
                 continue
             stored.add(key)

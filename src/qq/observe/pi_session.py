@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
@@ -33,12 +34,13 @@ class Session(Struct):
 
 
 def read(path: Path) -> Session:
+    """Reads a session file. Its bad lines are counted and skipped."""
     if not path.is_file():
         raise QQError(f"{path} is not a file. Pi keeps its sessions under ~/.pi/agent/sessions.")
-    blocks = reading.blocks(path, 0, path.stat().st_size)
-    lines = (line for block in blocks for line in block.split(b"\n") if line.strip())
+    lines = _lines(path)
     session = _header(next(lines, b""), path)
-    model, asked = None, session.started
+    model = None
+    asked = session.started  # when the latest model call ended, and so asked for its tools
     for line in lines:
         try:
             # Not msgspec: it refuses the half surrogate pairs that JavaScript strings can hold.
@@ -52,11 +54,23 @@ def read(path: Path) -> Session:
             if message.get("role") == "assistant":
                 asked = moment
             key = f"{entry.get('id')} {moment.isoformat()}"
-            session.calls += _calls(key, message, moment, model, asked)
+            calls = []
+            if message.get("role") == "toolResult":
+                calls.append(_tool_call(key, message, written=moment, asked=asked))
+            # Compactions, branch summaries, cache warming and tools that call a model have usage.
+            if message.get("role") == "assistant" or message.get("usage"):
+                calls.append(_model_call(key, message, written=moment, model=model))
+            session.calls += calls
             session.moments.append(moment)
         except _MALFORMED:
             session.skipped += 1
     return session
+
+
+def _lines(path: Path) -> Iterator[bytes]:
+    """Yields the lines that are not blank."""
+    for block in reading.blocks(path, 0, path.stat().st_size):
+        yield from filter(bytes.strip, block.split(b"\n"))
 
 
 def _header(line: bytes, path: Path) -> Session:
@@ -75,6 +89,7 @@ def _moment(text: str) -> datetime:
 
 
 def _text(value: object) -> str:
+    """Returns `value` as text that UTF-8 can hold."""
     return str(value).encode(errors="replace").decode()
 
 
@@ -82,28 +97,38 @@ def _id(key: str) -> str:
     return hashlib.sha256(ascii(key).encode()).hexdigest()[:16]
 
 
-def _calls(
-    key: str, message: dict[str, Any], end: datetime, model: str | None, asked: datetime
-) -> list[Call]:
-    """`asked` is when the latest model call ended, and so asked for its tools."""
-    found, role = [], message.get("role")
+def _own_time(message: dict[str, Any], written: datetime) -> datetime:
+    """Returns the time that a message carries itself: a reply's start, or a tool's end."""
     stamp = message.get("timestamp")
-    inner = min(end, datetime.fromtimestamp(stamp / 1000, UTC)) if isinstance(stamp, int) else end
-    if role == "toolResult":
-        took = message.get("durationMs")
-        # Tools that ran side by side are all written when the last one ends.
-        start = min(asked, inner) if took is None else inner - timedelta(milliseconds=max(0, took))
-        tool = {"gen_ai.tool.name": _text(message["toolName"])}
-        found.append(
-            Call(
-                _id(f"{key} tool"), "execute_tool", start, inner, bool(message.get("isError")), tool
-            )
-        )
-    # Compactions, branch summaries, cache warming and tools that call a model have usage too.
-    if role == "assistant" or message.get("usage"):
-        spent = usage.from_pi(message.get("usage") or {}, priced=False).attributes()
-        failed = message.get("stopReason") in ("error", "aborted")
-        named = {"gen_ai.request.model": model and _text(model)}
-        start, end = (inner, end if role == "assistant" else inner)
-        found.append(Call(_id(key), "chat", start, end, failed, named | spent))
-    return found
+    if not isinstance(stamp, int):
+        return written
+    return min(written, datetime.fromtimestamp(stamp / 1000, UTC))
+
+
+def _tool_call(key: str, message: dict[str, Any], *, written: datetime, asked: datetime) -> Call:
+    # Tools that ran side by side are all written when the last one ends.
+    end = _own_time(message, written)
+    start = min(asked, end)
+    if message.get("durationMs") is not None:
+        start = end - timedelta(milliseconds=max(0, message["durationMs"]))
+    return Call(
+        id=_id(f"{key} tool"),
+        name="execute_tool",
+        start=start,
+        end=end,
+        failed=bool(message.get("isError")),
+        attributes={"gen_ai.tool.name": _text(message["toolName"])},
+    )
+
+
+def _model_call(key: str, message: dict[str, Any], *, written: datetime, model: str | None) -> Call:
+    start = _own_time(message, written)
+    spent = usage.from_pi(message.get("usage") or {}, priced=False)
+    return Call(
+        id=_id(key),
+        name="chat",
+        start=start,
+        end=written if message.get("role") == "assistant" else start,
+        failed=message.get("stopReason") in ("error", "aborted"),
+        attributes={"gen_ai.request.model": model and _text(model)} | spent.attributes(),
+    )

@@ -46,8 +46,14 @@ class Facts(Struct, frozen=True, gc=False):
     @property
     def usage(self) -> Usage:
         unpriced = self.cost is None and bool(self.input or self.output or self.cost_unknown)
-        tokens = self.input, self.output, self.cache_read, self.cache_write
-        return usage(*tokens, self.cost, int(unpriced))
+        return Usage.from_span_counts(
+            all_input=self.input,
+            output=self.output,
+            cache_read=self.cache_read,
+            cache_write=self.cache_write,
+            cost_usd=self.cost,
+            unpriced_calls=int(unpriced),
+        )
 
 
 class Brief(Struct, kw_only=True, gc=False):
@@ -71,15 +77,8 @@ def facts(span: Span) -> Facts:
     return msgspec.convert(span.attributes, Facts, strict=False)
 
 
-def usage(
-    tokens_in: int, out: int, read: int, written: int, cost: float | None, unpriced: int
-) -> Usage:
-    """The inverse of `Usage.attributes`, where cached tokens count as input."""
-    return Usage(max(0, tokens_in - read - written), out, read, written, cost, unpriced)
-
-
 def size(path: Path) -> int:
-    """Up to the end of the last finished append."""
+    """Returns a store's size, up to the end of the last finished append."""
     try:
         with path.open("rb") as file:
             fcntl.flock(file, fcntl.LOCK_SH)
@@ -89,7 +88,7 @@ def size(path: Path) -> int:
 
 
 def blocks(path: Path, start: int, end: int) -> Iterator[bytes]:
-    """The whole lines that begin between two offsets."""
+    """Yields the whole lines that begin between two offsets, many at a time."""
     if start >= end:
         return
     with path.open("rb") as file:
@@ -99,7 +98,10 @@ def blocks(path: Path, start: int, end: int) -> Iterator[bytes]:
         elif file.read(3) != BOM_UTF8:
             file.seek(0)
         left = end - file.tell()
-        while left > 0 and (block := file.read(min(BLOCK, left) - 1) + file.readline()):
+        while left > 0:
+            block = file.read(min(BLOCK, left) - 1) + file.readline()
+            if not block:
+                return
             left -= len(block)
             yield block
 
@@ -130,30 +132,43 @@ class Reader(Decoder[Span]):
         super().__init__(Span)
 
     def file(self, path: Path, mentioning: str = "") -> Iterator[tuple[Span, Facts]]:
-        """`mentioning` is a hint that lets blocks without that text be passed over undecoded."""
+        """Yields every span in a file, with its facts.
+
+        `mentioning` is a hint that lets blocks without that text be passed over undecoded.
+        """
         needle = msgspec.json.encode(mentioning)[1:-1]
         for block in blocks(path, 0, size(path)):
-            for span in self.lines(block) if needle in block else ():
+            if needle not in block:
+                continue
+            for span in self.lines(block):
                 try:
                     yield span, facts(span)
                 except msgspec.ValidationError:
                     self.skipped += 1
 
     def spans(self, repo: Repository, mentioning: str = "") -> Iterator[Span]:
-        """The repository's own spans, each in its latest revision."""
-        revised: dict[tuple[str, str], tuple[int, Span]] = {}
+        """Yields the repository's own spans, each in its latest revision."""
+        revisions: dict[tuple[str, str], int] = {}
+        revised: dict[tuple[str, str], Span] = {}
         for span, known in self.file(store.path(repo), mentioning):
             if known.repo not in (repo.id, None):
                 continue
             if not known.revision:
                 yield span
-            elif known.revision > revised.get(ids := (span.trace_id, span.span_id), (0,))[0]:
-                revised[ids] = known.revision, span
-        yield from (span for _, span in revised.values())
+                continue
+            ids = (span.trace_id, span.span_id)
+            if known.revision > revisions.get(ids, 0):
+                revisions[ids] = known.revision
+                revised[ids] = span
+        yield from revised.values()
 
 
 def briefs(repo: Repository) -> Iterator[Brief]:
-    """The repository's own spans, every revision of them."""
-    path, decoder, owners = store.path(repo), Decoder(Brief), (repo.id, None)
+    """Yields the repository's own spans in brief, every revision of them."""
+    path = store.path(repo)
+    decoder = Decoder(Brief)
+    owners = (repo.id, None)
     for block in blocks(path, 0, size(path)):
-        yield from (span for span in decoder.lines(block) if span.attributes.repo in owners)
+        for span in decoder.lines(block):
+            if span.attributes.repo in owners:
+                yield span

@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from typing import Annotated, Any, Literal, Self, get_args
 
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 from qq.core.errors import QQError, suggestion
 
@@ -50,25 +51,26 @@ def parse_phase(text: str) -> Phase | None:
 
 
 def is_id(text: str, digits: int) -> bool:
+    """True if `text` is that many lower-case hex digits, not all zero."""
     return len(text) == digits and not text.strip("0123456789abcdef") and text != "0" * digits
 
 
-def _chosen(given: str | None, variable: str, digits: int) -> str | None:
-    """The id that was given, else the one inherited in `variable`."""
-    value = (os.environ.get(variable, "") if given is None else given).lower()
-    if is_id(value, digits):
-        return value
-    if given is not None:
+def _given_or_inherited(given: str | None, variable: str, digits: int) -> str | None:
+    """Returns the id that was given, else the one inherited in `variable`, if that is valid."""
+    if given is None:
+        inherited = os.environ.get(variable, "").lower()
+        return inherited if is_id(inherited, digits) else None
+    if not is_id(given.lower(), digits):
         kind = "trace" if digits == 32 else "span"
         raise QQError(
             f"'{given}' is not a {kind} id: {digits} hex digits, not all zero. "
             f"`qq observe id {kind}` makes one."
         )
-    return None
+    return given.lower()
 
 
 def inherited_trace_id() -> str | None:
-    return _chosen(None, "QQ_TRACE_ID", 32)
+    return _given_or_inherited(None, "QQ_TRACE_ID", 32)
 
 
 class Context(Struct, frozen=True):
@@ -88,25 +90,37 @@ class Context(Struct, frozen=True):
         root_span_id: str | None = None,
     ) -> Self:
         """A new span. Each id is the one given, else the one inherited, else random."""
-        trace = _chosen(trace_id, "QQ_TRACE_ID", 32) or new_trace_id()
-        span = _chosen(span_id, "", 16) or new_span_id()
-        root = _chosen(root_span_id, "PI_ROOT_SPAN_ID", 16)
-        parent = _chosen(parent_span_id, "PI_PARENT_SPAN_ID", 16) or root
+        trace = _given_or_inherited(trace_id, "QQ_TRACE_ID", 32) or new_trace_id()
+        span = _given_or_inherited(span_id, "", 16) or new_span_id()
+        root = _given_or_inherited(root_span_id, "PI_ROOT_SPAN_ID", 16)
+        parent = _given_or_inherited(parent_span_id, "PI_PARENT_SPAN_ID", 16) or root
         # A process that records its own span has already named it to its children as their parent.
         if parent == span:
             parent = None if root == span else root
-        return cls(trace, span, parent, root or parent or span)
+        return cls(
+            trace_id=trace, span_id=span, parent_span_id=parent, root_span_id=root or parent or span
+        )
+
+    @classmethod
+    def of(cls, span: Span) -> Self:
+        return cls(
+            trace_id=span.trace_id,
+            span_id=span.span_id,
+            parent_span_id=span.parent_span_id,
+            root_span_id=span.root_span_id,
+        )
 
     def child(self) -> Self:
-        return type(self)(self.trace_id, new_span_id(), self.span_id, self.root_span_id)
+        return replace(self, span_id=new_span_id(), parent_span_id=self.span_id)
 
     def sibling(self) -> Self:
-        """The next attempt at the same work. Beneath the last one, its time would not count."""
+        """Returns ids for the next attempt: beneath this one, its time would not count."""
         span = new_span_id()
         root = self.root_span_id if self.parent_span_id else span
-        return type(self)(self.trace_id, span, self.parent_span_id, root)
+        return replace(self, span_id=span, root_span_id=root)
 
     def environment(self) -> dict[str, str]:
+        """Returns the variables that make a child process's spans children of this one."""
         return {
             "QQ_TRACE_ID": self.trace_id,
             "PI_ROOT_SPAN_ID": self.root_span_id,
@@ -125,6 +139,7 @@ class Context(Struct, frozen=True):
         source: str,
         attributes: dict[str, Any],
     ) -> Span:
+        """Returns the finished span, without the attributes that are None."""
         return Span(
             trace_id=self.trace_id,
             span_id=self.span_id,

@@ -15,7 +15,7 @@ from qq.observe.spans import Span
 
 
 def path(repo: Repository) -> Path:
-    """With symlinks resolved. Refuses a place where git could pick the spans up."""
+    """Returns the real path of a repository's store. Refuses one that git could pick up."""
     first_name = repo.state.name.removesuffix(f"-{repo.id}")  # it outlasts a rename
     named = layout.spans(first_name)
     real = paths.real(named)
@@ -31,8 +31,9 @@ def path(repo: Repository) -> Path:
 
 
 def append(repo: Repository, spans: Iterable[Span]) -> None:
+    """Stores `spans` as the repository's own."""
     owner = {"repo.id": repo.id}
-    owned = [msgspec.structs.replace(s, attributes=s.attributes | owner) for s in spans]
+    owned = [msgspec.structs.replace(span, attributes=span.attributes | owner) for span in spans]
     try:
         lines = msgspec.json.Encoder().encode_lines(owned)
     except UnicodeEncodeError as error:
@@ -49,6 +50,6 @@ def record(repo: Repository, span: Span) -> None:
         print(f"qq: could not record a span: {error}", file=sys.stderr)
 
 
-def importing(repo: Repository) -> AbstractContextManager[None]:
-    """Held from looking for what is stored to appending the rest. It delays only other imports."""
-    return files.lock(path(repo).with_suffix(".lock"))
+def import_lock(repo: Repository) -> AbstractContextManager[None]:
+    """Returns the lock to hold from looking for what is stored to appending the rest."""
+    return files.lock(layout.span_import_lock(path(repo)))

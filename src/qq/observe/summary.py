@@ -1,22 +1,23 @@
 """Where a repository's time and money went, as typed values."""
 
+import math
 from bisect import bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Iterable
 from functools import partial
-from itertools import chain, compress, count, pairwise
-from typing import Any, get_args
+from itertools import compress, count, pairwise, starmap
+from typing import get_args
 
 from msgspec import Struct
 
 from qq.core.git.repository import Repository
-from qq.observe import reading, store
+from qq.observe import store
 from qq.observe.spans import Phase
-from qq.observe.tally import Tally, in_parallel, scan
+from qq.observe.tally import Tally, UsageSums, in_parallel, scan
 from qq.observe.times import Window
 from qq.observe.usage import Usage
 
-_BITS: dict[Phase | None, int] = {p: 1 << n for n, p in enumerate([*get_args(Phase), None])}
+# A set of phases is an int, with one bit for each.
+_BITS: dict[Phase | None, int] = {phase: 1 << n for n, phase in enumerate([*get_args(Phase), None])}
 
 
 class PhaseTime(Struct):
@@ -71,22 +72,36 @@ class Summary(Struct):
 
 
 def summarize(repo: Repository, window: Window | None = None) -> Summary:
+    """Adds up the repository's spans that start in `window`."""
     window = window or Window()
     tallies = scan(store.path(repo), repo.id, window)
-    traces = len(set(chain.from_iterable(tally.traces for tally in tallies)))
-    phases, recurrence = _phases(tallies), _recurrence(tallies)
+    traces: set[int] = set()
+    not_ok: list[SpanStatus] = []
+    for tally in tallies:
+        traces.update(tally.traces)
+        not_ok += starmap(SpanStatus, tally.not_ok)
+    trace_count = len(traces)
+    traces.clear()  # its memory is better spent on the phases
+    recurrence = _recurrence(tallies)
     spans = sum(row.runs for row in recurrence)
-    not_ok = [SpanStatus(*row) for tally in tallies for row in tally.not_ok]
     statuses = Counter(ok=spans - len(not_ok)) + Counter(row.status for row in not_ok)
     return Summary(
-        window, spans, traces, sum(tally.skipped for tally in tallies), phases, recurrence,
-        dict(statuses.most_common()), _spend(tallies), not_ok,
-    )  # fmt: skip
+        window=window,
+        spans=spans,
+        traces=trace_count,
+        skipped=sum(tally.skipped for tally in tallies),
+        phases=_phases(tallies),
+        recurrence=recurrence,
+        statuses=dict(statuses.most_common()),
+        usage=_spend(tallies),
+        span_statuses=not_ok,
+    )
 
 
-def _find(wanted: set[int], tally: Tally) -> tuple[dict[int, int], dict[int, int]]:
-    """Of each wanted span in the tally: the phases it holds the time of, and its parent if any."""
-    phases, above = {}, {}
+def _look_up(wanted: set[int], tally: Tally) -> tuple[dict[int, int], dict[int, int]]:
+    """Returns the phases whose time each wanted span holds, and its parent if it has one."""
+    phases = {}
+    above = {}
     for phase, timings in tally.phases.items():
         bits = _BITS[phase] | _BITS[None]
         for index in compress(count(), map(wanted.__contains__, timings.ids)):
@@ -99,11 +114,15 @@ def _find(wanted: set[int], tally: Tally) -> tuple[dict[int, int], dict[int, int
 
 
 def _enclosing(tallies: list[Tally]) -> dict[int, int]:
-    """For each span that has children, the phases its time counts in: its own and those above."""
-    columns = (timings.parents for tally in tallies for timings in tally.phases.values())
-    if not (parents := set(chain.from_iterable(columns)) - {0}):
+    """Returns, for each span with children, its own phase and those of the spans above it."""
+    parents: set[int] = set()
+    for tally in tallies:
+        for timings in tally.phases.values():
+            parents.update(timings.parents)
+    parents.discard(0)
+    if not parents:
         return {}
-    (phases, above), *others = in_parallel([partial(_find, parents, tally) for tally in tallies])
+    (phases, above), *others = in_parallel([partial(_look_up, parents, tally) for tally in tallies])
     for more_phases, more_above in others:
         phases |= more_phases
         above |= more_above
@@ -115,66 +134,108 @@ def _enclosing(tallies: list[Tally]) -> dict[int, int]:
             parent = above.pop(parent)
         inherited = phases.get(parent, 0)
         for span in reversed(line):
-            inherited = phases[span] = phases[span] | inherited
+            inherited |= phases[span]
+            phases[span] = inherited
     return phases
 
 
 def _phases(tallies: list[Tally]) -> list[PhaseTime]:
-    enclosing, found = _enclosing(tallies).get, []
+    """Returns the time in each phase, leaving out spans whose time an enclosing span holds."""
+    enclosing = _enclosing(tallies)
+    found = []
     for phase, bit in _BITS.items():
         times: list[float] = []
-        for timings in (tally.phases[phase] for tally in tallies):
+        for tally in tallies:
+            timings = tally.phases[phase]
             stretches = pairwise([*timings.starts, len(timings.ids)])
             for parent, (start, end) in zip(timings.parents, stretches, strict=True):
-                if not enclosing(parent, 0) & bit:
+                if not enclosing.get(parent, 0) & bit:
                     times += timings.durations[start:end]
         if phase is None:
             times = list(filter(None, times))  # without the markers
         if times:
-            times.sort()
-            total = sum(times)
-            p50, p95 = (times[-(-len(times) * rank // 100) - 1] for rank in (50, 95))
-            mean = round(total / len(times), 3)
-            found.append(PhaseTime(phase, len(times), round(total, 3), mean, p50, p95))
+            found.append(_phase_time(phase, times))
     return sorted(found, key=lambda row: -row.total_ms)
 
 
-def _add_up(rows: Iterable[tuple[Any, list[Any]]]) -> dict[Any, list[Any]]:
-    grouped = defaultdict(list)
-    for key, sums in rows:
-        grouped[key].append(sums)
-    return {key: list(map(sum, zip(*group, strict=True))) for key, group in grouped.items()}
+def _phase_time(phase: Phase | None, times: list[float]) -> PhaseTime:
+    times.sort()
+    total = sum(times)
+    return PhaseTime(
+        phase=phase,
+        spans=len(times),
+        total_ms=round(total, 3),
+        mean_ms=round(total / len(times), 3),
+        p50_ms=_percentile(times, 50),
+        p95_ms=_percentile(times, 95),
+    )
+
+
+def _percentile(ordered: list[float], percent: int) -> float:
+    """Returns the value at the nearest rank."""
+    return ordered[math.ceil(len(ordered) * percent / 100) - 1]
 
 
 def _recurrence(tallies: list[Tally]) -> list[Recurrence]:
-    sums = _add_up(
-        ((name, actor), sums)
-        for tally in tallies
-        for actor, names in tally.recurrence.items()
-        for name, sums in names.items()
-    )
-    rows = [
-        Recurrence(name, actor, runs, round(total, 3), round(total / runs, 3))
-        for (name, actor), (runs, total) in sums.items()
-    ]
-    return sorted(rows, key=lambda row: (-row.runs, -row.total_ms, row.name, row.actor))
+    """Returns how often each actor did each thing, and for how long."""
+    rows: dict[tuple[str, str], Recurrence] = {}
+    for tally in tallies:
+        for actor, names in tally.recurrence.items():
+            for name, (runs, total_ms) in names.items():
+                if row := rows.get((name, actor)):
+                    row.runs += runs
+                    row.total_ms += total_ms
+                else:
+                    rows[name, actor] = Recurrence(
+                        name, actor, runs=runs, total_ms=total_ms, mean_ms=0
+                    )
+    for row in rows.values():
+        row.mean_ms = round(row.total_ms / row.runs, 3)
+        row.total_ms = round(row.total_ms, 3)
+    return sorted(rows.values(), key=lambda row: (-row.runs, -row.total_ms, row.name, row.actor))
 
 
 def _spend(tallies: list[Tally]) -> Spend:
-    cells = [cell for tally in tallies for cell in tally.usage.items()]
+    roles = _shares(tallies, column=0)
+    days = _shares(tallies, column=3)
+    return Spend(
+        total=sum((share.usage for share in roles), Usage()),
+        by_role=roles,
+        by_model=_shares(tallies, column=1),
+        by_task=_shares(tallies, column=2),
+        by_day=sorted(days, key=lambda share: share.name or ""),
+    )
 
-    def shares(column: int) -> list[Share]:
-        found = []
-        named = ((str(key[column] or ""), sums) for key, sums in cells)
-        for name, (fed, out, read, written, cost, priced, unpriced) in _add_up(named).items():
-            known = round(cost, 9) if priced else None
-            found.append(
-                Share(name or None, reading.usage(fed, out, read, written, known, unpriced))
-            )
-        return sorted(
-            found, key=lambda s: (-(s.usage.cost_usd or 0), -s.usage.tokens, s.name or "")
-        )
 
-    roles, models, tasks, days = map(shares, range(4))
-    days.sort(key=lambda share: share.name or "")
-    return Spend(sum((share.usage for share in roles), Usage()), roles, models, tasks, days)
+def _shares(tallies: list[Tally], column: int) -> list[Share]:
+    """Returns the usage by one part of the key of `Tally.usage`, dearest first."""
+    groups = defaultdict(list)
+    for tally in tallies:
+        for key, sums in tally.usage.items():
+            groups[str(key[column] or "")].append(sums)
+    shares = [Share(name or None, _total(group)) for name, group in groups.items()]
+    return sorted(shares, key=_dearest_first)
+
+
+def _total(group: list[UsageSums]) -> Usage:
+    total = UsageSums()
+    for sums in group:
+        total.input += sums.input
+        total.output += sums.output
+        total.cache_read += sums.cache_read
+        total.cache_write += sums.cache_write
+        total.cost += sums.cost
+        total.priced += sums.priced
+        total.unpriced += sums.unpriced
+    return Usage.from_span_counts(
+        all_input=total.input,
+        output=total.output,
+        cache_read=total.cache_read,
+        cache_write=total.cache_write,
+        cost_usd=round(total.cost, 9) if total.priced else None,
+        unpriced_calls=total.unpriced,
+    )
+
+
+def _dearest_first(share: Share) -> tuple[float, int, str]:
+    return -(share.usage.cost_usd or 0), -share.usage.tokens, share.name or ""

@@ -12,9 +12,8 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from datetime import datetime, timedelta
 from functools import partial
-from itertools import pairwise
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from qq.core.errors import Outcome, QQError
 from qq.core.files import MB
@@ -25,32 +24,59 @@ from qq.observe.times import Window
 
 SMALLEST_PART = 8 * MB
 MOST_PARTS = 4  # each costs a process's memory
-Day = tuple[str, datetime | None, datetime | None]
 T = TypeVar("T")
+
+
+class Day(NamedTuple):
+    """A local date, and when it begins and ends, if the calendar can say."""
+
+    date: str
+    start: datetime | None = None
+    end: datetime | None = None
+
+
+class UsageSums:
+    """The running totals of some model calls."""
+
+    __slots__ = ("cache_read", "cache_write", "cost", "input", "output", "priced", "unpriced")
+
+    def __init__(self) -> None:
+        self.input = 0  # cached tokens included
+        self.output = 0
+        self.cache_read = 0
+        self.cache_write = 0
+        self.cost = 0.0
+        self.priced = 0  # calls
+        self.unpriced = 0
 
 
 class Timings:
     """The spans of one phase, in columns."""
 
     def __init__(self) -> None:
-        self.ids, self.durations = array("q"), array("d")
+        self.ids = array("q")
+        self.durations = array("d")
         # Of each stretch of siblings: the index it starts at, and their parent, or 0 for none.
-        self.starts, self.parents = array("q", [0]), array("q", [0])
+        self.starts = array("q", [0])
+        self.parents = array("q", [0])
 
 
 class Tally:
+    """What one part of a store adds up to."""
+
     def __init__(self, repo_id: str) -> None:
-        self.repo_id, self.skipped = repo_id, 0
+        self.repo_id = repo_id
+        self.skipped = 0
         self.traces = array("q")  # with repeats
         self.phases: dict[Phase | None, Timings] = defaultdict(Timings)
         # actor, then name: runs, milliseconds
         self.recurrence: dict[str, dict[str, list[Any]]] = defaultdict(dict)
-        # (role, model, Task, day): four kinds of tokens, dollars, priced and unpriced calls
-        self.usage: dict[tuple[Label, Label, Label, str], list[Any]] = {}
+        # by role, model, Task and day
+        self.usage: dict[tuple[Label, Label, Label, str], UsageSums] = defaultdict(UsageSums)
         # trace id, span id, name, stored status, true status, outcome
         self.not_ok: list[tuple[str, str, str, str, str, str | None]] = []
         self.revisions: list[Brief] = []  # not added: a later part may hold a later one
-        self._day: Day = "", None, None
+        self._day = Day("")
 
     def add(self, spans: list[Brief], latest: bool = False) -> None:
         """Adds the repository's own. Revisions are set aside, unless known to be the `latest`.
@@ -58,7 +84,9 @@ class Tally:
         Neighbours mostly share their trace, parent, phase and actor, so look-ups are reused.
         """
         columns: dict[Phase | None, tuple[list[int], list[float]]] = defaultdict(lambda: ([], []))
-        repo_id, traces, calls = self.repo_id, [], []
+        repo_id = self.repo_id
+        traces = []
+        calls = []
         trace_id = parent_id = phase = actor = None
         for span in spans:
             facts = span.attributes
@@ -73,16 +101,22 @@ class Tally:
                 or span.phase is not phase
                 or span.actor != actor
             ):
-                trace_id, parent_id = span.trace_id, span.parent_span_id
-                phase, actor = span.phase, span.actor
-                traces.append(trace := hash(trace_id))
-                timings, parent = self.phases[phase], trace ^ hash(parent_id) if parent_id else 0
-                (ids, durations), names = columns[phase], self.recurrence[actor]
+                trace_id = span.trace_id
+                parent_id = span.parent_span_id
+                phase = span.phase
+                actor = span.actor
+                trace = hash(trace_id)
+                traces.append(trace)
+                parent = trace ^ hash(parent_id) if parent_id else 0
+                timings = self.phases[phase]
+                ids, durations = columns[phase]
+                names = self.recurrence[actor]
                 if parent != timings.parents[-1]:
                     timings.starts.append(len(timings.ids) + len(ids))
                     timings.parents.append(parent)
             ids.append(trace ^ hash(span.span_id))
-            durations.append(duration := span.duration_ms)
+            duration = span.duration_ms
+            durations.append(duration)
             try:
                 sums = names[span.name]
                 sums[0] += 1
@@ -101,27 +135,30 @@ class Tally:
         self._add_usage(calls)
 
     def _add_usage(self, calls: list[Brief]) -> None:
-        previous, sums, (day, dawn, dusk) = None, [], self._day
+        date, day_start, day_end = self._day
+        previous_key = None
         for span in calls:
             facts = span.attributes
-            if dawn is None or dusk is None or not dawn <= span.start_time < dusk:
-                day, dawn, dusk = self._day = _local_day(span.start_time)
-            key = facts.role or span.actor, facts.model, facts.task, day
-            if key != previous:
-                previous, sums = key, self.usage.setdefault(key, [0, 0, 0, 0, 0.0, 0, 0])
-            sums[0] += facts.input
-            sums[1] += facts.output
-            sums[2] += facts.cache_read
-            sums[3] += facts.cache_write
+            if day_start is None or day_end is None or not day_start <= span.start_time < day_end:
+                self._day = _local_day(span.start_time)
+                date, day_start, day_end = self._day
+            key = (facts.role or span.actor, facts.model, facts.task, date)
+            if key != previous_key:
+                previous_key = key
+                sums = self.usage[key]
+            sums.input += facts.input
+            sums.output += facts.output
+            sums.cache_read += facts.cache_read
+            sums.cache_write += facts.cache_write
             if facts.cost is None:
-                sums[6] += 1
+                sums.unpriced += 1
             else:
-                sums[4] += facts.cost
-                sums[5] += 1
+                sums.cost += facts.cost
+                sums.priced += 1
 
 
 def _extend(column: "array[Any]", values: list[Any]) -> None:
-    """Several times as fast as `array.extend`."""
+    """Appends `values` to an array, several times as fast as `array.extend`."""
     column.frombytes(struct.pack(f"{len(values)}{column.typecode}", *values))
 
 
@@ -129,31 +166,42 @@ _days: dict[int, Day] = {}
 
 
 def _local_day(moment: datetime) -> Day:
-    """The local date, and when it begins and ends in the zone of `moment`, to compare quickly."""
+    """Returns the local day of `moment`, with its ends in the same zone, to compare quickly."""
     quarter = int(moment.timestamp() // 900)  # every zone's midnight is on a quarter of an hour
     try:
         if quarter not in _days:
             local = datetime.fromtimestamp(quarter * 900)
             midnight = local.replace(hour=0, minute=0)
-            dawn, dusk = ((midnight + timedelta(n)).astimezone(moment.tzinfo) for n in (0, 1))
-            _days[quarter] = local.date().isoformat(), dawn, dusk
+            _days[quarter] = Day(
+                date=local.date().isoformat(),
+                start=midnight.astimezone(moment.tzinfo),
+                end=(midnight + timedelta(days=1)).astimezone(moment.tzinfo),
+            )
     except (OverflowError, ValueError):  # the first or last day of the calendar
-        return moment.date().isoformat(), None, None
+        return Day(moment.date().isoformat())
     return _days[quarter]
 
 
 def _part(path: Path, start: int, end: int, repo_id: str, window: Window) -> Tally:
-    tally, decoder, everything = Tally(repo_id), reading.Decoder(Brief), window == Window()
+    """Returns the tally of the lines that begin between two offsets."""
+    tally = Tally(repo_id)
+    decoder = reading.Decoder(Brief)
+    limited = window != Window()
     for block in reading.blocks(path, start, end):
         spans = decoder.lines(block)
-        tally.add(spans if everything else [s for s in spans if window.holds(s.start_time)])
+        if limited:
+            spans = [span for span in spans if window.holds(span.start_time)]
+        tally.add(spans)
         spans.clear()  # the next ones reuse their memory while it is in the cache
     tally.skipped = decoder.skipped
     return tally
 
 
 def in_parallel(jobs: Sequence[Callable[[], T]]) -> list[T]:
-    """No pool: its idle workers would outlive a killed parent. These end with their one job."""
+    """Runs the first job here and each other in a fork. Returns their results.
+
+    No pool: its idle workers would outlive a killed parent. These end with their one job.
+    """
     if len(jobs) == 1:
         return [jobs[0]()]
     import pickle
@@ -162,7 +210,8 @@ def in_parallel(jobs: Sequence[Callable[[], T]]) -> list[T]:
         pipes = []
         for job in jobs[1:]:
             receiver, sender = os.pipe()
-            if not (worker := os.fork()):
+            worker = os.fork()
+            if not worker:
                 try:
                     os.close(receiver)
                     with open(sender, "wb") as pipe:
@@ -179,6 +228,7 @@ def in_parallel(jobs: Sequence[Callable[[], T]]) -> list[T]:
 
 
 def _count_parts(size: int) -> int:
+    """Returns how many processes should share a store of `size` bytes."""
     if size < 2 * SMALLEST_PART:
         return 1
     import threading
@@ -189,13 +239,19 @@ def _count_parts(size: int) -> int:
 
 
 def scan(path: Path, repo_id: str, window: Window) -> list[Tally]:
-    """Tallies that between them hold each of the repository's spans in the window once."""
+    """Returns tallies that between them hold each of the repository's spans in the window once."""
     _days.clear()  # the local zone may have changed
     size = reading.size(path)
     parts = _count_parts(size)
-    edges = pairwise(size * n // parts for n in range(parts + 1))
-    tallies = in_parallel([partial(_part, path, *edge, repo_id, window) for edge in edges])
-    revisions = [span for tally in tallies for span in tally.revisions]
+    jobs = []
+    for number in range(parts):
+        start = size * number // parts
+        end = size * (number + 1) // parts
+        jobs.append(partial(_part, path, start, end, repo_id, window))
+    tallies = in_parallel(jobs)
+    revisions = []
+    for tally in tallies:
+        revisions += tally.revisions
     revisions.sort(key=lambda span: span.attributes.revision)
     highest = {(span.trace_id, span.span_id): span for span in revisions}
     tallies[-1].add(list(highest.values()), latest=True)

@@ -21,15 +21,21 @@ class _Status(msgspec.Struct):
 
 
 def resolve(status: str, source: str, facts: Facts) -> tuple[str, str | None]:
-    """A span's true status, and its outcome if it has one."""
-    if facts.exit_status in _SIGNALLED and (status, source) == ("error", "qq-dispatch"):
+    """Returns a span's true status, and its outcome if it has one."""
+    if facts.exit_status in _SIGNALLED and status == "error" and source == "qq-dispatch":
         state = _state(str(facts.run or ""))
-        outcome = state if state in ("complete", "failed", "stopped") else "unresolved"
-        return "ok" if outcome == "complete" else "error", outcome
-    return status, None if facts.outcome is None else str(facts.outcome)
+        if state == "complete":
+            return "ok", state
+        if state in ("failed", "stopped"):
+            return "error", state
+        return "error", "unresolved"
+    if facts.outcome is None:
+        return status, None
+    return status, str(facts.outcome)
 
 
 def _state(run_id: str) -> str | None:
+    """Returns the state that pi-subagents recorded for a run, if it can be read."""
     if not re.fullmatch(r"\w[\w.:-]*", run_id):
         return None
     default = Path(os.environ.get("TMPDIR") or "/tmp", f"pi-subagents-uid-{os.getuid()}")

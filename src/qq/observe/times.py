@@ -16,11 +16,13 @@ class Window(Struct, frozen=True):
     until: datetime | None = None
 
     def holds(self, start: datetime) -> bool:
-        return not ((self.since and start < self.since) or (self.until and start >= self.until))
+        if self.since and start < self.since:
+            return False
+        return not self.until or start < self.until
 
 
 def parse_time(text: str) -> datetime:
-    """ISO 8601, `now`, or a duration such as `7d` for that long ago. No zone means local time."""
+    """Parses ISO 8601, `now`, or a duration such as `7d` ago. No zone means local time."""
     spelled = text.strip().upper()
     try:
         if spelled == "NOW":
@@ -28,7 +30,8 @@ def parse_time(text: str) -> datetime:
         if spelled.endswith(tuple("SMHDW")):
             return now() - timedelta(seconds=parse_duration(spelled))
         written = datetime.fromisoformat(spelled)
-        moment, repeated = (written.replace(fold=fold).astimezone(UTC) for fold in (0, 1))
+        moment = written.replace(fold=0).astimezone(UTC)
+        repeated = written.replace(fold=1).astimezone(UTC)
     except (ValueError, OverflowError, QQError):
         raise QQError(
             f"'{text}' is not a time. Write one like 2027-01-31T09:30:00Z, 2027-01-31 or 7d."
@@ -42,7 +45,10 @@ def parse_time(text: str) -> datetime:
 
 
 def parse_window(since: str | None, until: str | None) -> Window:
-    window = Window(*(None if text is None else parse_time(text) for text in (since, until)))
+    window = Window(
+        since=None if since is None else parse_time(since),
+        until=None if until is None else parse_time(until),
+    )
     if window.since and window.until and window.until < window.since:
         raise QQError(f"--until ({until}) is before --since ({since}). Swap them.")
     return window

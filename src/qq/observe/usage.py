@@ -3,6 +3,7 @@
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 
 class Usage(Struct, frozen=True):
@@ -13,33 +14,69 @@ class Usage(Struct, frozen=True):
     cost_usd: float | None = None  # of the calls that have a price
     unpriced_calls: int = 0
 
+    @classmethod
+    def from_span_counts(
+        cls,
+        *,
+        all_input: int,
+        output: int,
+        cache_read: int,
+        cache_write: int,
+        cost_usd: float | None,
+        unpriced_calls: int,
+    ) -> "Usage":
+        """Returns the usage for counts as spans hold them, with cached tokens among the input."""
+        return cls(
+            input=max(0, all_input - cache_read - cache_write),
+            output=output,
+            cache_read=cache_read,
+            cache_write=cache_write,
+            cost_usd=cost_usd,
+            unpriced_calls=unpriced_calls,
+        )
+
     @property
     def tokens(self) -> int:
         return self.input + self.output + self.cache_read + self.cache_write
 
     def __add__(self, other: "Usage") -> "Usage":
-        costs = [cost for cost in (self.cost_usd, other.cost_usd) if cost is not None]
+        cost = None
+        if self.cost_usd is not None or other.cost_usd is not None:
+            cost = round((self.cost_usd or 0.0) + (other.cost_usd or 0.0), 9)
         return Usage(
-            self.input + other.input,
-            self.output + other.output,
-            self.cache_read + other.cache_read,
-            self.cache_write + other.cache_write,
-            round(sum(costs), 9) if costs else None,
-            self.unpriced_calls + other.unpriced_calls,
+            input=self.input + other.input,
+            output=self.output + other.output,
+            cache_read=self.cache_read + other.cache_read,
+            cache_write=self.cache_write + other.cache_write,
+            cost_usd=cost,
+            unpriced_calls=self.unpriced_calls + other.unpriced_calls,
         )
 
     @property
+    def cost_unknown(self) -> bool:
+        """True if a model was used, and no call has a price."""
+        return self.cost_usd is None and bool(self.tokens or self.unpriced_calls)
+
+    @property
     def cost(self) -> str:
+        """The cost in words, which say so if it is unknown or known only in part."""
+        if self.cost_unknown:
+            return "cost unknown"
         if self.cost_usd is None:
-            return "cost unknown" if self.tokens or self.unpriced_calls else "no tokens"
-        amount = f"${self.cost_usd:,.{4 if 0 < self.cost_usd < 0.1 else 2}f}"
-        return f"{amount} (partial)" if self.unpriced_calls else amount
+            return "no tokens"
+        decimals = 4 if 0 < self.cost_usd < 0.1 else 2
+        amount = f"${self.cost_usd:,.{decimals}f}"
+        if self.unpriced_calls:
+            return f"{amount} (partial)"
+        return amount
 
     def __str__(self) -> str:
-        return f"{self.tokens:,} tokens, {self.cost}" if self.tokens else self.cost
+        if not self.tokens:
+            return self.cost
+        return f"{self.tokens:,} tokens, {self.cost}"
 
     def attributes(self) -> dict[str, Any]:
-        """As span attributes. OpenTelemetry counts cached tokens as input too."""
+        """Returns it as span attributes. OpenTelemetry counts cached tokens as input too."""
         return {
             "gen_ai.usage.input_tokens": self.input + self.cache_read + self.cache_write,
             "gen_ai.usage.output_tokens": self.output,
@@ -52,10 +89,17 @@ class Usage(Struct, frozen=True):
 
 
 def from_pi(usage: dict[str, Any], priced: bool) -> Usage:
-    """One model call as Pi reports it. Pi writes a cost of zero for a model with no price."""
-    kinds = ("input", "output", "cacheRead", "cacheWrite")
-    fresh, output, read, written = (int(usage.get(kind) or 0) for kind in kinds)
-    cost = float((usage.get("cost") or {}).get("total") or 0)
+    """Returns the usage of one of Pi's model calls. Pi writes zero for a cost it cannot know."""
+    counted = Usage(
+        input=int(usage.get("input") or 0),
+        output=int(usage.get("output") or 0),
+        cache_read=int(usage.get("cacheRead") or 0),
+        cache_write=int(usage.get("cacheWrite") or 0),
+    )
+    costs = usage.get("cost") or {}
+    cost = float(costs.get("total") or 0)
     if cost or priced:
-        return Usage(fresh, output, read, written, cost)
-    return Usage(fresh, output, read, written, None, int(any((fresh, output, read, written))))
+        return replace(counted, cost_usd=cost)
+    if counted.tokens:
+        return replace(counted, unpriced_calls=1)
+    return counted

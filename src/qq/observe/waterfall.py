@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from datetime import datetime
 from functools import lru_cache
-from typing import Literal
+from operator import attrgetter
+from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
@@ -54,95 +55,124 @@ class Waterfall(Struct):
     other_traces: list[str] = []  # that the run or Task also appears in, newest first
 
 
+class _Match(NamedTuple):
+    """What a reference was taken to mean. A whole name sorts before a part of one."""
+
+    partial: bool
+    name: str
+
+
 class _Node:
     def __init__(self, span: Span) -> None:
-        self.span, self.facts = span, reading.facts(span)
-        self.start, self.end = span.start_time, max(span.start_time, span.end_time)
+        self.span = span
+        self.facts = reading.facts(span)
+        self.start = span.start_time
+        self.end = max(span.start_time, span.end_time)
         self.children: list[_Node] = []
         self.critical = False
         self.usage = self.facts.usage
 
 
 def find(repo: Repository, reference: str | None = None) -> Waterfall:
-    """A trace by its id or the start of it, or a run's or Task's part of its latest trace."""
+    """Returns a trace by its id or the start of it, or a run's or Task's part of its latest one."""
     wanted = (reference or "").strip().lower()
-    found: dict[tuple[int, str], dict[str, float]] = defaultdict(dict)
-    for span in reading.briefs(repo):
-        if match := _match(span, wanted):
-            end, ends = span.start_time.timestamp() + span.duration_ms / 1000, found[match]
-            ends[span.trace_id] = max(end, ends.get(span.trace_id, end))
+    found = _matching_traces(repo, wanted)
+    if not found and not wanted:
+        raise QQError("This repository has no spans yet. Start a run with `qq dispatch`.")
     if not found:
         raise QQError(
             f"No trace, run or Task of this repository is named '{reference}'. See `qq runs list`."
-            if wanted
-            else "This repository has no spans yet. Start a run with `qq dispatch`."
         )
-    rank, name = min(found)
-    if (rivals := sum(other == rank for other, _ in found)) > 1:
+    best = min(found)
+    rivals = sum(match.partial == best.partial for match in found)
+    if rivals > 1:
         raise QQError(f"'{reference}' could be any of {rivals} runs, Tasks or traces. Give its id.")
-    trace_id, *others = sorted(found[rank, name], key=lambda trace: -found[rank, name][trace])
-    spans = [s for s in reading.Reader().spans(repo, trace_id) if s.trace_id == trace_id]
+    ends = found[best]
+    trace_id, *others = sorted(ends, key=lambda trace: -ends[trace])
+    spans = [span for span in reading.Reader().spans(repo, trace_id) if span.trace_id == trace_id]
     if not spans:
         raise QQError(f"The spans of trace {trace_id} are damaged. Name another.")
-    waterfall = build(spans, part=name)
-    waterfall.other_traces = others if wanted else []
+    waterfall = build(spans, part=best.name)
+    if wanted:
+        waterfall.other_traces = others
     return waterfall
 
 
-def _match(span: Brief, wanted: str) -> tuple[int, str] | None:
-    """How well `wanted` names the span (whole names first), and the name in full."""
+def _matching_traces(repo: Repository, wanted: str) -> dict[_Match, dict[str, float]]:
+    """Returns each thing that `wanted` could mean, with when it last ended in each trace."""
+    found: dict[_Match, dict[str, float]] = defaultdict(dict)
+    for span in reading.briefs(repo):
+        if match := _match(span, wanted):
+            end = span.start_time.timestamp() + span.duration_ms / 1000
+            ends = found[match]
+            ends[span.trace_id] = max(end, ends.get(span.trace_id, end))
+    return found
+
+
+_ANYTHING = _Match(partial=False, name="")
+
+
+def _match(span: Brief, wanted: str) -> _Match | None:
+    """Returns the span's trace, run or Task that `wanted` names, if it names one."""
     if not wanted:
-        return 0, ""
+        return _ANYTHING
     run, task = _names(span.attributes)
     if wanted in (span.trace_id, run, task):
-        return 0, wanted
-    if task and _spelled(task, wanted):
-        return 1, task
+        return _Match(partial=False, name=wanted)
+    if task and _names_task(wanted, task):
+        return _Match(partial=True, name=task)
     if len(wanted) >= 4 and run.endswith(wanted):
-        return 1, run
-    return (1, span.trace_id) if len(wanted) >= 4 and span.trace_id.startswith(wanted) else None
+        return _Match(partial=True, name=run)
+    if len(wanted) >= 4 and span.trace_id.startswith(wanted):
+        return _Match(partial=True, name=span.trace_id)
+    return None
 
 
 @lru_cache(maxsize=4096)
-def _spelled(task: str, wanted: str) -> bool:
-    """As in every command, `7` and `t-007` name T-7."""
+def _names_task(wanted: str, task: str) -> bool:
+    """True if `wanted` is a way to write `task`: as in every command, `7` and `t-007` are T-7."""
     key = id_key(task)
     return id_key(wanted) in (key, key.rpartition("-")[2])
 
 
 def _names(facts: Facts) -> tuple[str, str]:
+    """Returns the ids of a span's run and Task, in lower case."""
     return str(facts.run or "").lower(), str(facts.task or "").lower()
 
 
 def build(spans: list[Span], part: str = "") -> Waterfall:
-    """From the spans of one trace. `part` narrows it to a run or Task, in lower case."""
+    """Returns the waterfall of one trace. `part` narrows it to a run or Task, in lower case."""
     roots = _forest(spans)
     if part:
         roots = list(_part(roots, part)) or roots
-    ordered = list(_walk(roots))
-    for node, _ in reversed(ordered):
+    for node, _ in reversed(list(_walk(roots))):  # children before their parents
         for child in node.children:
-            node.start, node.end = min(node.start, child.start), max(node.end, child.end)
+            node.start = min(node.start, child.start)
+            node.end = max(node.end, child.end)
             node.usage += child.usage
-    start, end = min(root.start for root in roots), max(root.end for root in roots)
+    start = min(root.start for root in roots)
+    end = max(root.end for root in roots)
     split = _critical_path(roots, start, end)
-    rows = [_row(node, depth, start) for node, depth in _walk(roots)]
-    usage = sum((root.usage for root in roots), Usage())
-    return Waterfall(spans[0].trace_id, start, _ms(start, end), usage, split, rows)
+    return Waterfall(
+        trace_id=spans[0].trace_id,
+        start_time=start,
+        duration_ms=_ms(start, end),
+        usage=sum((root.usage for root in roots), Usage()),
+        split_ms=split,
+        rows=[_row(node, depth, start) for node, depth in _walk(roots)],
+    )
 
 
 def _forest(spans: list[Span]) -> list[_Node]:
+    """Links the spans into trees. Returns their roots."""
     nodes = {span.span_id: _Node(span) for span in spans}
-    for _ in range(2):  # a stand-in's own parent, the root, may be missing too
-        orphans = defaultdict(list)
-        for node in nodes.values():
-            if (parent := node.span.parent_span_id) and parent not in nodes:
-                orphans[parent].append(node.span)
-        nodes |= {parent: _Node(_stand_in(parent, kin)) for parent, kin in orphans.items()}
+    _add_stand_ins(nodes)
+    _add_stand_ins(nodes)  # a stand-in's own parent, the root, may be missing too
     children = defaultdict(list)
     for node in nodes.values():
         children[node.span.parent_span_id].append(node)
-    roots, placed = [], set()
+    roots = []
+    placed = set()
     # True roots first. What is left over after them hangs in a cycle.
     for root in [*children[None], *nodes.values()]:
         if root in placed:
@@ -150,50 +180,82 @@ def _forest(spans: list[Span]) -> list[_Node]:
         roots.append(root)
         placed.add(root)
         for node, _ in _walk([root]):
-            node.children = [c for c in children[node.span.span_id] if c not in placed]
+            node.children = [child for child in children[node.span.span_id] if child not in placed]
             placed.update(node.children)
-    for siblings in (roots, *(node.children for node in nodes.values())):
-        _nest_in_sessions(siblings)
+    _nest_in_sessions(roots)
+    for node in nodes.values():
+        _nest_in_sessions(node.children)
     return roots
 
 
+def _add_stand_ins(nodes: dict[str, _Node]) -> None:
+    """Adds a node for each parent that is named but has no span."""
+    orphans = defaultdict(list)
+    for node in nodes.values():
+        parent = node.span.parent_span_id
+        if parent and parent not in nodes:
+            orphans[parent].append(node.span)
+    for parent, children in orphans.items():
+        nodes[parent] = _Node(_stand_in(parent, children))
+
+
 def _stand_in(span_id: str, children: list[Span]) -> Span:
-    """For a parent that is still running, or was killed before it could record itself."""
-    first, start = children[0], min(child.start_time for child in children)
+    """Returns a span for a parent that is still running, or was killed before it was recorded."""
+    first = children[0]
     root = first.root_span_id
-    ids = Context(first.trace_id, span_id, None if root == span_id else root, root)
-    calls = all(child.name in _KINDS for child in children)
-    keys = ("run.id", "task.id") if calls else ()
-    shared = {key: first.attributes.get(key) for key in keys}
+    parent = None if root == span_id else root
+    ids = Context(
+        trace_id=first.trace_id, span_id=span_id, parent_span_id=parent, root_span_id=root
+    )
+    actor = ""
+    shared = {}
+    if all(child.name in _KINDS for child in children):
+        actor = first.actor
+        shared["run.id"] = first.attributes.get("run.id")
+        shared["task.id"] = first.attributes.get("task.id")
+    name = "invoke_agent" if shared.get("run.id") else "(not recorded)"
+    start = min(child.start_time for child in children)
     return ids.span(
-        "invoke_agent" if shared.get("run.id") else "(not recorded)", start, start, phase=None,
-        actor=first.actor if calls else "", status=UNFINISHED, source="", attributes=shared,
-    )  # fmt: skip
+        name, start, start, phase=None, actor=actor, status=UNFINISHED, source="", attributes=shared
+    )
 
 
 def _nest_in_sessions(siblings: list[_Node]) -> None:
-    """Work that a session starts is recorded beside it, because the session is imported last.
+    """Moves work that happened during an imported session beneath it, or beneath its tool call.
 
-    Left there, a whole delivery would count as one long tool call.
+    That work is recorded beside the session, which is imported last. Left there, a whole delivery
+    would count as one long tool call.
     """
-    sessions = [n for n in siblings if n.span.source == importing.SOURCE and n.facts.revision]
-    for session in sessions:
-        hosts = [*(c for c in session.children if c.span.name == "execute_tool"), session]
-        for node in [node for node in siblings if not node.facts.revision]:
-            if host := next((h for h in hosts if h.start <= node.start <= node.end <= h.end), None):
-                siblings.remove(node)
-                host.children.append(node)
+    for session in list(filter(_is_session, siblings)):
+        hosts = [child for child in session.children if child.span.name == "execute_tool"]
+        hosts.append(session)
+        for node in list(siblings):
+            if node.facts.revision:
+                continue
+            for host in hosts:
+                if host.start <= node.start and node.end <= host.end:
+                    siblings.remove(node)
+                    host.children.append(node)
+                    break
+
+
+def _is_session(node: _Node) -> bool:
+    return node.span.source == importing.SOURCE and node.facts.revision > 0
 
 
 def _walk(roots: list[_Node]) -> Iterator[tuple[_Node, int]]:
-    pending = [(root, 0) for root in sorted(roots, key=lambda node: node.start)[::-1]]
+    """Yields each node with its depth: depth first, each level in order of starting."""
+    by_start = attrgetter("start")
+    pending = [(root, 0) for root in sorted(roots, key=by_start)[::-1]]
     while pending:
         node, depth = pending.pop()
         yield node, depth
-        pending += [(c, depth + 1) for c in sorted(node.children, key=lambda c: c.start)[::-1]]
+        for child in sorted(node.children, key=by_start)[::-1]:
+            pending.append((child, depth + 1))
 
 
 def _part(roots: list[_Node], name: str) -> Iterator[_Node]:
+    """Yields the topmost nodes that belong to the run or Task `name`."""
     pending = list(roots)
     while pending:
         node = pending.pop()
@@ -211,7 +273,8 @@ def _critical_path(roots: list[_Node], start: datetime, end: datetime) -> dict[K
         kind, children, start, cursor = pending.pop()
         for child in sorted(children, key=lambda child: (child.end, cursor - child.start))[::-1]:
             if child.start < cursor:
-                child.critical, until = True, min(child.end, cursor)
+                child.critical = True
+                until = min(child.end, cursor)
                 split[kind] += _ms(until, cursor)
                 own = _KINDS.get(child.span.name, "other")
                 pending.append((own, child.children, child.start, until))
@@ -225,11 +288,22 @@ def _ms(start: datetime, end: datetime) -> float:
 
 
 def _row(node: _Node, depth: int, origin: datetime) -> Row:
-    span, run = node.span, node.facts.run
-    detail = next((str(span.attributes[key]) for key in _DETAILS if span.attributes.get(key)), "")
+    span = node.span
+    detail = next(filter(None, map(span.attributes.get, _DETAILS)), "")
     status, outcome = teardown.resolve(span.status, span.source, node.facts)
     return Row(
-        span.span_id, depth, span.name, detail, span.actor, span.phase,
-        _KINDS.get(span.name, "other"), status, outcome, str(run) if run else None,
-        _ms(origin, node.start), _ms(node.start, node.end), node.critical, node.usage,
-    )  # fmt: skip
+        span_id=span.span_id,
+        depth=depth,
+        name=span.name,
+        detail=str(detail),
+        actor=span.actor,
+        phase=span.phase,
+        kind=_KINDS.get(span.name, "other"),
+        status=status,
+        outcome=outcome,
+        run_id=str(node.facts.run) if node.facts.run else None,
+        offset_ms=_ms(origin, node.start),
+        duration_ms=_ms(node.start, node.end),
+        critical=node.critical,
+        usage=node.usage,
+    )

@@ -10,8 +10,7 @@ from qq.core.git import repository
 from qq.models.scripted import bash, envelope
 from support.agents import use
 from support.delivery import deliver, prepare
-from support.reap import add_submodule, apply_report, finished_tree, undo_last
-from support.studio import store_run
+from support.reap import add_submodule, apply_report, finished_tree, store_run, undo_last
 from support.world import commit, need, sleeper, survivors, wait_for
 
 
@@ -116,7 +115,7 @@ def test_a_second_mount_shares_the_state_and_is_no_move(inside, renumbered):
     known = files.load(own / "repository.json", repository.Registration)
     known.device += renumbered  # as after a reboot
     files.save(own / "repository.json", known)
-    run = store_run(repository.Repository(inside.repo / ".git"))
+    run = store_run("20270131-070000-3f9c", inside.repo, "main")
     (view := inside.root / "view").mkdir()
     mounted = [need("bwrap"), "--dev-bind", "/", "/", "--bind", inside.repo, view, "--chdir", view]
     assert run.run_id in inside.qq("runs", "list", prefix=mounted).out
@@ -150,7 +149,7 @@ def test_state_that_names_only_a_path_opens_and_then_follows_a_move(inside):
 
 def test_a_deleted_repositorys_runs_can_be_read_and_its_successor_starts_afresh(inside):
     state(inside.repo)
-    run = store_run(repository.locate()[0])
+    run = store_run("20270131-070000-3f9c", inside.repo, "main")
     shutil.rmtree(inside.repo)
     assert inside.qq("runs", "show", run.run_id, cwd=inside.home).code == 0
     inside.new_repo(inside.repo)

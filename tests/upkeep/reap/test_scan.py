@@ -5,11 +5,18 @@ from pathlib import Path
 
 from qq.core import files
 from qq.dispatch import runs
-from qq.observe.spans import Context, now
 from qq.sandbox.records import PrivateRepo
 from qq.upkeep.reap import latest
 from qq.upkeep.reap.scan import scan
-from support.reap import apply_report, finished_branch, finished_tree, repo, undo_last, verdicts
+from support.reap import (
+    apply_report,
+    finished_branch,
+    finished_tree,
+    repo,
+    store_run,
+    undo_last,
+    verdicts,
+)
 
 LONG_AGO = time.time() - 40 * 86400
 
@@ -151,14 +158,8 @@ def test_documents_that_cite_removed_paths_go_uncommitted(inside):
 
 
 def old_run(name, tree, branch=None, **fields):
-    run = runs.Run(
-        run_id=name, title="", role="implementer", phase="implementation", writes=True, agent="pi",
-        model="m", sandbox="", timeout=1, worktree=str(tree), branch=branch, started=now(),
-        trace=Context("a" * 32, "b" * 16, None, "b" * 16), base="", floor="", head="",
-        **{"outcome": "succeeded"} | fields,
-    )  # fmt: skip
-    runs.save(repo(), run)
-    os.utime(runs.folder(repo(), name) / "run.json", (LONG_AGO, LONG_AGO))
+    store_run(name, tree, branch, **fields)
+    os.utime(repo().state.run(name).record, (LONG_AGO, LONG_AGO))
 
 
 def test_old_runs_go_with_their_refs_but_not_live_killed_or_resumable_ones(inside):
@@ -166,13 +167,18 @@ def test_old_runs_go_with_their_refs_but_not_live_killed_or_resumable_ones(insid
     inside.commit({"live": "1"}, cwd=inside.worktree("live"))
     for name in ("r-old", "r-recent"):
         old_run(name, "/gone")
-    os.utime(runs.folder(repo(), "r-recent") / "run.json")
-    old_run("r-killed", killed, "killed", loans=[PrivateRepo("p", "f", str(killed), "h", "killed")])
+    os.utime(repo().state.run("r-recent").record)
+    old_run(
+        "r-killed",
+        killed,
+        "killed",
+        private_repos=[PrivateRepo("p", "f", str(killed), "h", "killed")],
+    )
     old_run("r-live", read, outcome="running")
     old_run("r-open", inside.root / "live", "live")
     os.utime(files.private_dir(repo().state.root / "checks" / "c-old"), (LONG_AGO, LONG_AGO))
     inside.git("update-ref", "refs/qq/runs/r-old/found-0", "main")
-    with files.lock(runs.folder(repo(), "r-live") / "lock"):
+    with files.lock(repo().state.run("r-live").lock):
         nominated, held = verdicts()
     assert nominated == {"r-old", "c-old"}
     assert "was killed" in held["killed"] and "is live" in held["read"]

@@ -5,6 +5,7 @@ import re
 import shutil
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
+from itertools import chain
 from pathlib import Path
 
 from qq.core import files
@@ -13,9 +14,12 @@ from qq.core.git.repository import Repository
 
 
 def slug(text: str, longest: int = 40) -> str:
-    """Words of `text` that are safe in a branch or folder name."""
+    """Returns words of `text` that are safe in a branch or folder name."""
     words = "-".join(re.findall(r"[a-z0-9]+", text[:400].lower()))
-    return words if len(words) <= longest else words[: longest + 1].rsplit("-", 1)[0][:longest]
+    if len(words) <= longest:
+        return words
+    whole_words = words[: longest + 1].rsplit("-", 1)[0]
+    return whole_words[:longest]
 
 
 def path_for(repo: Repository, branch: str) -> Path:
@@ -64,7 +68,8 @@ def _clone_submodules(source: Git, target: Git) -> None:
     modules = source.folder / "modules"
     for module in source.submodules():
         assert module.tree
-        name, path = module.folder.relative_to(modules), module.tree.relative_to(source.tree)
+        name = module.folder.relative_to(modules)
+        path = module.tree.relative_to(source.tree)
         if f"submodule.{name}.url" not in source.config or not (target.tree / path).is_dir():
             continue  # nested deeper, or absent from this commit
         local = {
@@ -80,7 +85,7 @@ def _clone_submodules(source: Git, target: Git) -> None:
 
 def copy_ignored(repo: Repository, tree: Path, patterns: Sequence[str]) -> None:
     """Copies the files the operator listed, such as `.env`, from the primary checkout."""
-    for source in (path for pattern in patterns for path in repo.primary.glob(pattern)):
+    for source in chain.from_iterable(map(repo.primary.glob, patterns)):
         target = tree / source.relative_to(repo.primary)
         # A committed symlink must not redirect the copy.
         if os.path.lexists(target) or os.path.realpath(target) != str(target):
@@ -93,6 +98,7 @@ def copy_ignored(repo: Repository, tree: Path, patterns: Sequence[str]) -> None:
 
 
 def writer_lock(checkout: Git) -> AbstractContextManager[None]:
+    """Returns the lock that a worktree's one writer holds. It refuses rather than waits."""
     busy = f"Another writer is at work in {checkout.tree}. Wait for it, or see `qq runs list`."
     return files.lock(checkout.folder / "qq-writer.lock", busy)
 
