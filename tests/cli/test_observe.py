@@ -1,6 +1,7 @@
 import re
 
 import pytest
+from rich.cells import cell_len
 
 from qq.cli import observe
 from qq.core.errors import QQError
@@ -82,3 +83,10 @@ def test_long_waterfalls_fold_and_names_stay_text(inside, capsys):
     assert "\x1b" not in folded
     observe.show(everything=True)
     assert capsys.readouterr().out.count("chat") == 100
+
+
+def test_wide_characters_keep_a_waterfalls_bars_in_line(inside):
+    stored(inside, span("a", name="plan"), span("b", name="設計" * 40), span("c", name="実装"))
+    rows = [line for line in inside.qq("observe", "show").out.splitlines() if "|" in line]
+    assert len(rows) == 3
+    assert len({cell_len(row.partition("|")[0]) for row in rows}) == 1

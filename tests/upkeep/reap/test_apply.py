@@ -9,14 +9,14 @@ from qq.core.errors import QQError
 from qq.delivery.trash import storage
 from qq.upkeep.reap import latest
 from support.reap import (
-    apply_report,  # fmt: skip
-    branches,  # fmt: skip
-    finished_branch,  # fmt: skip
-    finished_tree,  # fmt: skip
-    repo,  # fmt: skip
-    undo_last,  # fmt: skip
-    verdicts,  # fmt: skip
-    write_report,  # fmt: skip
+    apply_report,
+    branches,
+    finished_branch,
+    finished_tree,
+    repo,
+    undo_last,
+    verdicts,
+    write_report,
 )
 
 
@@ -132,3 +132,15 @@ def test_text_that_is_not_utf_8_stops_nothing_and_comes_back(inside):
     assert [remark.name for remark in apply_report().removed] == ["merged"]
     undo_last()
     assert inside.git("config", "branch.merged.description") == "caf\udce9"
+
+
+def test_a_worktree_that_cannot_be_examined_fails_the_apply_and_a_changed_one_is_kept(inside):
+    broken = finished_tree(inside, "broken")
+    edited = finished_tree(inside, "edited")
+    path = write_report()
+    inside.write(".git/worktrees/broken/index", "not an index")
+    inside.write(edited / "draft", "x")
+    done = apply_report(path)
+    assert [remark.name for remark in done.failed] == [str(broken)]
+    assert {remark.name for remark in done.kept} == {str(edited), "broken", "edited"}
+    assert not done.removed

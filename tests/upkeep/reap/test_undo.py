@@ -5,13 +5,13 @@ import signal
 
 from qq.core import process
 from support.reap import (
-    add_submodule,  # fmt: skip
-    apply_report,  # fmt: skip
-    branches,  # fmt: skip
-    finished_branch,  # fmt: skip
-    finished_tree,  # fmt: skip
-    undo_last,  # fmt: skip
-    write_report,  # fmt: skip
+    add_submodule,
+    apply_report,
+    branches,
+    finished_branch,
+    finished_tree,
+    undo_last,
+    write_report,
 )
 from support.world import need, wait_for
 
