@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from qq.core.errors import QQError
 from qq.core.git import Git
 from qq.core.git.repository import Repository
-from qq.tasks.backlog import markdown, writing
+from qq.tasks.backlog import markdown
 from qq.tasks.backlog.layout import Layout, layout_of, nearest_layout
 
 # A ref to each blob carried. A squash merge leaves no other trace of it.
@@ -47,6 +47,8 @@ def uncommitted(primary: Git, layout: Layout) -> dict[str, str]:
 @contextmanager
 def set_aside(repo: Repository, incoming: str) -> Iterator[None]:
     """Clears carried copies out of the way of a merge of `incoming`, and restores them on error."""
+    from qq.tasks.backlog import writing
+
     primary = repo.checkout_at(repo.primary)
     layout = nearest_layout(repo)
     compare = ("diff-tree", "-r", "-z", "--name-only", "HEAD", incoming)

@@ -1,18 +1,21 @@
-"""Backlog.md as a source of Tasks."""
+"""Backlog.md as a source of Tasks. What writes is imported on use, since a status only reads."""
 
 from collections.abc import Iterable
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import filterfalse
+from typing import TYPE_CHECKING
 
 from qq.core.errors import QQError
 from qq.core.git import Git
 from qq.core.git.repository import Repository
-from qq.tasks.backlog import copies, tasks, writing
-from qq.tasks.backlog.branch import TaskFile
+from qq.tasks.backlog import copies, tasks
 from qq.tasks.backlog.layout import Layout, nearest_layout
 from qq.tasks.base import Task, TaskList
+
+if TYPE_CHECKING:
+    from qq.tasks.backlog.branch import TaskFile
 
 
 @dataclass
@@ -33,6 +36,8 @@ class BacklogSource:
         return {}
 
     def create(self, text: str) -> Task:
+        from qq.tasks.backlog import writing
+
         return writing.create(self.repo, text)
 
     def is_task_record(self, path: str) -> bool:
@@ -45,10 +50,10 @@ class BacklogSource:
         return list(filterfalse(self.is_bookkeeping, paths))
 
     def carry(self, checkout: Git, task: Task, edited: bool = False) -> None:
-        TaskFile(self.repo, task).carry(checkout, edited)
+        self._file(task).carry(checkout, edited)
 
     def close(self, checkout: Git, task: Task, summary: str) -> None:
-        TaskFile(self.repo, task).close(checkout, summary)
+        self._file(task).close(checkout, summary)
 
     def uncommitted(self) -> list[str]:
         if self.repo.primary == self.repo.common:  # a bare repository
@@ -60,7 +65,12 @@ class BacklogSource:
         return copies.set_aside(self.repo, incoming)
 
     def landed(self, task: Task, summary: str) -> None:
-        TaskFile(self.repo, task).close_in_place(summary)
+        self._file(task).close_in_place(summary)
 
     def tidy(self) -> None:
         copies.forget_carried(self.repo)
+
+    def _file(self, task: Task) -> "TaskFile":
+        from qq.tasks.backlog.branch import TaskFile
+
+        return TaskFile(self.repo, task)

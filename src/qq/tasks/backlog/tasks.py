@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -39,6 +40,7 @@ def find(repo: Repository, ids: list[str]) -> dict[str, Task]:
     for id in ids:
         keys |= {id_key(id), id_key(f"{layout.prefix}-{id.strip()}")}
 
+    @cache  # the tree and the default branch have much the same files
     def may_hold_one(path: str) -> bool:
         key = named_id(path)
         return key in keys or not key[-1:].isdigit()  # a name with no id may hide any
