@@ -1,10 +1,11 @@
 """The released qq writes state, and today's qq opens it through its commands.
 
-Writing it is the slow part, so each of three worlds holds several states, and its tests share it.
+Writing it is the slow part, so a class's world holds several states, and its tests share it.
 """
 
 import json
 import re
+import shlex
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -275,6 +276,8 @@ class TestChangesWithNoForge:
         for word in ("started", "abandoned"):
             assert world.qq("change", "start", ids[word], **released).code == 0
         assert world.qq("change", "retire", ids["abandoned"], "--unmerged", **released).code == 0
+        [ready] = world.repo.glob("backlog/tasks/*ready.md")
+        ready.write_text(ready.read_text().replace("Please.", "Not committed yet."))
         ends = {"ready": "succeeded", "question": "blocked", "red": "exhausted"}
         for word, outcome in (ends | {"finding": "exhausted"}).items():
             delivered = result(world, "deliver", ids[word], **released)
@@ -290,7 +293,10 @@ class TestChangesWithNoForge:
     @pytest.mark.parametrize("word", SETTLED)
     def test_a_change_keeps_every_documented_key(self, world, old, word):
         now = status_of(world, old[word]["task"])
-        assert_kept(now, old[word], CHANGE_KEYS)
+        expected = old[word]
+        if word == "abandoned":  # it went on showing the outcome that it had before
+            expected = expected | {"outcome": "canceled"}
+        assert_kept(now, expected, CHANGE_KEYS)
         assert now["reason"] and bool(now["next"]) == bool(old[word]["next"])
 
     def test_status_and_the_page_show_each_change(self, world, old):
@@ -310,17 +316,23 @@ class TestChangesWithNoForge:
 
     def test_a_ready_change_is_no_longer_ready_under_a_new_gate(self, world, old):
         before = world.git("rev-parse", "HEAD")
-        world.gate(checks=[CHECK, "test -f README.md"])
+        world.write("qq.yaml", json.dumps({"checks": [CHECK, "test -f README.md"]}))
+        world.git("commit", "-qm", "Add a check", "qq.yaml")
         try:
             now = status_of(world, old["ready"]["task"])
         finally:
-            world.git("reset", "-q", "--hard", before)
+            world.git("reset", "-q", "--keep", before)
         assert (now["outcome"], now["gate"]) == ("paused", "unchecked")
 
-    def test_a_landed_change_stays_merged_and_is_retired(self, world, old):
+    def test_a_landed_change_stays_merged(self, world, old):
         with no_model_work(world):
             assert result(world, "deliver", old["landed"]["task"])["outcome"] == "succeeded"
-        assert result(world, "change", "retire", old["landed"]["task"])["stage"] == "retired"
+
+    def test_an_abandoned_change_comes_back_from_the_trash(self, world, old):
+        assert result(world, "reap", "undo")["outcome"] == "succeeded"
+        back = status_of(world, old["abandoned"]["task"])
+        assert (back["outcome"], back["stage"]) == ("paused", "started")
+        assert Path(back["worktree"]).is_dir()
 
     def test_a_started_change_is_delivered_on_its_branch(self, world, old):
         done = result(world, "deliver", old["started"]["task"])
@@ -360,6 +372,19 @@ class TestChangesWithNoForge:
         assert len(done["runs"]) == 2 and set(killed["runs"]) <= set(done["runs"])
         assert world.git("show", f"{done['branch']}:{file}") == "done"
         assert len(session(world, word)) == prompts
+
+    def test_the_merge_command_that_was_printed_still_lands(self, world, old):
+        """This moves main, so it comes last."""
+        task = old["ready"]["task"]
+        *by_hand, land = map(shlex.split, old["ready"]["next"].split(" && "))
+        assert [command[1] for command in by_hand] == ["stash", "merge"]
+        for command in by_hand:
+            world.git(*command[1:])
+        assert result(world, *land[1:])["stage"] == "landed"
+        assert world.git("status", "--porcelain") == world.git("stash", "list") == ""
+        assert result(world, "task", "show", task)["done"]
+        for id in (task, old["landed"]["task"]):
+            assert result(world, "change", "retire", id)["stage"] == "retired"
 
 
 def deliver_with_ci(hosted, task, state, **options):
@@ -433,3 +458,10 @@ class TestChangesOnGitea:
         with no_model_work(world):
             done = result(world, "deliver", old["comment"]["task"])
         assert (done["outcome"], done["commit"]) == ("succeeded", old["comment"]["commit"]), done
+
+    def test_a_squashed_pull_request_is_landed_and_retired(self, world, hosted, old):
+        """This moves main, so it comes last."""
+        hosted.merge(old["green"]["pull_request"]["number"], "squash")
+        assert result(world, "change", "land", old["green"]["task"])["stage"] == "landed"
+        assert (world.repo / "green.txt").exists()
+        assert result(world, "change", "retire", old["green"]["task"])["stage"] == "retired"
