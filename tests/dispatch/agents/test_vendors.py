@@ -54,7 +54,7 @@ def test_a_panel_of_two_other_vendors_reviews_what_pi_implements(world):
     [("codex", "openai-codex", "gpt-6.2-sol", "chatgpt-account-id"),
      ("claude", "anthropic", "claude-opus-5-5", "anthropic-beta")],
 )  # fmt: skip
-def test_a_subscription_lends_its_access_token_alone_and_its_limit_keeps_the_reset(
+def test_a_subscription_gives_its_access_token_alone_and_its_limit_keeps_the_reset(
     world, agent, provider, model, header
 ):
     install(agent)
