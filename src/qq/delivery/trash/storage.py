@@ -29,7 +29,7 @@ class Item(Struct):
 
 
 class Batch(files.Record, kw_only=True):
-    """The items that were removed together."""
+    """The items that were removed together. `relocation` reads their kinds and paths too."""
 
     id: str
     time: datetime
