@@ -92,7 +92,7 @@ def from_format_1(repo: Repository, stored: dict[str, Any]) -> Change:
 
 
 def _implementer(repo: Repository, old: _Format1) -> Run | None:
-    """A retired Change's run is not read, since a status reads every Change."""
+    """Returns the implementer's run. A retired Change's is not read, to keep a status quick."""
     if old.stage == "retired" or not (old.implementer and runs.exists(repo, old.implementer)):
         return None
     return runs.load(repo, old.implementer)
@@ -110,12 +110,11 @@ def _earlier_attempts(old: _Format1) -> list[AnyFact]:
 
 
 def _subjects(old: _Format1, keys: list[str]) -> tuple[str, ...]:
-    """Format 1 named a red job by the id of one run of it."""
-    renamed = {
-        orders.job_subject(commit, check.id): orders.job_subject(commit, check.name)
-        for check in old.ci_checks
-        for commit in filter(None, [old.checked, old.pushed])
-    }
+    """Returns today's names for jobs and comments. Format 1 named a job by one run of it."""
+    renamed = {}
+    for commit in filter(None, [old.checked, old.pushed]):
+        for check in old.ci_checks:
+            renamed[orders.job_subject(commit, check.id)] = orders.job_subject(commit, check.name)
     return tuple(renamed.get(key, key) for key in keys)
 
 
