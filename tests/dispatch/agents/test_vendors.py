@@ -209,8 +209,10 @@ def test_cached_tokens_and_long_prompts_have_their_own_prices(request):
     models = [{"id": "b", "cost": PRICE | {"tiers": tiers}}]
     offer(inside, "messages", "anthropic-messages", inside.model.url, "", models=models)
     spent = connect(role(), "claude").spent
-    assert spent(100, 10, 900, 0).cost_usd == pytest.approx(240e-6)
-    assert spent(100, 10, 900, 30, kept_long=10).cost_usd == pytest.approx(1300e-6)
+    assert spent(fresh=100, output=10, read=900, written=0).cost_usd == pytest.approx(240e-6)
+    assert spent(
+        fresh=100, output=10, read=900, written=30, kept_long=10
+    ).cost_usd == pytest.approx(1300e-6)
 
 
 def test_a_reset_later_today_is_read_from_codex():
