@@ -1,13 +1,12 @@
 """`qq change start|status|land|retire`."""
 
-import subprocess
 from pathlib import Path
 
 import pytest
 
 from qq.models.scripted import bash, envelope
 from support.backlog import write_task
-from support.delivery import agents, ci, deliver, prepare
+from support.delivery import agents, ci, deliver, prepare, shell
 from support.world import commit, sleeper, survivors, wait_for
 
 
@@ -117,10 +116,6 @@ def test_landing_in_another_checkout_leaves_the_primary_one_alone(world):
     landed = world.qq("change", "land", "T-1")
     assert landed.code == 0, landed
     assert (world.root / "main/feature.txt").exists() and file.exists()
-
-
-def shell(world, command, cwd=None):
-    subprocess.run(command, shell=True, cwd=cwd or world.repo, env=world.env, check=True)
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """A Task to deliver, and scripted agents to deliver it."""
 
 import json
+import subprocess
 
 from qq.models import scripted
 from support.backlog import write_task
@@ -77,3 +78,16 @@ def ci(hosted, *states, then=None):
 
 def remote_head(world):
     return world.git("ls-remote", "origin", "refs/heads/qq/*").split()[0]
+
+
+def shell(world, command, cwd=None):
+    subprocess.run(command, shell=True, cwd=cwd or world.repo, env=world.env, check=True)
+
+
+def standing(world, task="T-1"):
+    """The state, gate and detail in `qq status`, which `qq change status` must agree with."""
+    [item] = [i for i in world.qq("status", "--json").result["waiting"] if i["name"] == task]
+    shown = world.qq("change", "status", task, "--json").result
+    assert item["state"] in (shown["outcome"], shown["stage"])
+    assert [item[key] for key in ("gate", "next", "stage")] == [shown[key] for key in ("gate", "next", "stage")]  # fmt: skip
+    return item["state"], item["gate"], item["detail"]
