@@ -84,6 +84,7 @@ def test_only_refresh_asks_the_forge(inside, gitea, monkeypatch):
     store_change(repo, "T-1", "ready", "succeeded", pull_request=pull, checked=head, branch=BRANCH)
     push(inside, more="unchecked")
     inside.git("reset", "-q", "--hard", head)  # as if someone else had pushed it
+    inside.git("update-ref", f"refs/remotes/origin/{BRANCH}", head)
     assert states(inside)[0][0] == "ready"
     assert states(inside, "--refresh") == [("paused", "qq deliver T-1")]
     hosted.merge(pull.number)
@@ -122,10 +123,11 @@ def test_a_run_that_called_no_model_has_no_unknown_cost(inside):
     assert "cost unknown" in inside.qq("runs", "list").out
 
 
-@pytest.mark.parametrize("word", ["fetch", "for-each-ref", "rev-list"])
+@pytest.mark.parametrize("word", ["fetch", "for-each-ref", "merge-base"])
 def test_a_killed_git_is_named_and_hides_nothing(inside, word):
     checked = inside.commit({"feature": "checked"}, cwd=inside.worktree("qq/t-1"))
     store_change(repository(inside.repo), "T-1", "ready", "succeeded", checked=checked)
+    inside.commit({"other": "work"})
     inside.git("remote", "add", "origin", inside.repo)
     killed_at(inside, word)
     result = inside.qq("status", "--all", "--refresh", "--json").result

@@ -1,0 +1,86 @@
+"""Laying `qq status` out: one screen for a terminal, and everything for a pipe."""
+
+import math
+import shutil
+import sys
+from dataclasses import dataclass
+
+from qq.cli import output
+from qq.core.text import one_line
+from qq.studio import overview
+from qq.studio.overview import Item, Overview
+
+_INDENT = " " * 13
+
+
+def screen(found: Overview, named: bool) -> str:
+    """With `named`, each entry says which repository it is from."""
+    spend = _spend(found, named)
+    if not (found.waiting or found.running):
+        hint = 'Hand over a task with: qq deliver --new "WHAT YOU WANT DONE"'
+        return "\n".join(["Nothing needs you, and nothing is running.", hint, "", *spend])
+    size = shutil.get_terminal_size()
+    on_terminal = sys.stdout.isatty()
+    layout = _Layout(size.columns if on_terminal else 200, named)
+    room = size.lines - 8 if on_terminal else sys.maxsize
+    running = layout.fit([[layout.running(item)] for item in found.running], room // 3)
+    lines = [f"Needs you ({len(found.waiting)})" if found.waiting else "Nothing needs you."]
+    lines += layout.fit(list(map(layout.waiting, found.waiting)), room - len(running))
+    if running:
+        lines += ["", f"Running ({len(found.running)})", *running]
+    return "\n".join([*lines, "", *spend])
+
+
+def _spend(found: Overview, named: bool) -> list[str]:
+    lines = [f"Last 7 days: {found.spent}"]
+    real = [spend for spend in found.week if not spend.repository.demo]
+    if named and len(real) > 1:
+        real.sort(key=lambda spend: spend.usage.cost_usd or 0, reverse=True)
+        shares = ", ".join(f"{spend.repository.name} {spend.usage.cost}" for spend in real)
+        lines.append(f"  {one_line(shares, 200)}")
+    return lines
+
+
+@dataclass(frozen=True)
+class _Layout:
+    width: int
+    named: bool
+
+    def fit(self, blocks: list[list[str]], room: int) -> list[str]:
+        """Returns as many whole blocks as `room` has lines for, and at least one."""
+        lines: list[str] = []
+        for shown, block in enumerate(blocks):
+            room -= sum(math.ceil(output.width(line) / self.width) for line in block)
+            if shown and room < 0:
+                command = "qq status --all" if self.named else "qq status"
+                return [*lines, f"  ... and {len(blocks) - shown:,} more: {command} | less"]
+            lines += block
+        return lines
+
+    def running(self, item: Item) -> str:
+        notes = [overview.age(item.since)]
+        if item.usage.tokens:
+            notes.append(item.usage.cost)
+        return self._headline(item, output.pad(one_line(item.detail, 20), 14), notes)
+
+    def waiting(self, item: Item) -> list[str]:
+        notes = [overview.age(item.since)]
+        if item.gate == "unchecked" and item.state in ("ready", "merged"):
+            notes.insert(0, "unchecked")
+        lines = [self._headline(item, output.pad(item.state, 9), notes)]
+        if item.detail and (item.state != "ready" or item.target_moved):
+            # A question, a path or a command is of no use with its end cut off.
+            whole = item.state in ("blocked", "report", "ready")
+            cells = 400 if whole else max(20, self.width - len(_INDENT))
+            lines.append(_INDENT + output.fit(item.detail, cells))
+        command = one_line(f"next: {item.next}", 4000)
+        if self.named and item.kind != "run" and not item.repository.demo:
+            command += f"   (in {item.repository.path})"
+        return [*lines, _INDENT + command]
+
+    def _headline(self, item: Item, lead: str, notes: list[str]) -> str:
+        name = f"{item.repository.name} {item.name}" if self.named else item.name
+        start = f"  {lead}  {one_line(name)}  "
+        end = f"  ({', '.join(notes)})"
+        room = self.width - output.width(start) - output.width(end)
+        return start + output.fit(item.title, max(20, room)) + end
