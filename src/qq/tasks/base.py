@@ -27,6 +27,10 @@ class Task(Struct):
     path: str = ""  # relative to the repository's root
     done: bool = False
     summary: str = ""
+    labels: list[str] = []
+    assignees: list[str] = []
+    milestone: str = ""
+    parent: str = ""  # the id of the Task that this one is a part of
 
 
 class TaskList(Protocol):

@@ -1,5 +1,6 @@
 """Backlog.md's file format: front matter, marked sections and criteria."""
 
+import json
 import re
 from typing import Any
 
@@ -9,7 +10,8 @@ from qq.tasks.backlog.layout import Layout, blocks, strings
 from qq.tasks.base import Criterion, Task
 
 # Backlog.md accepts `assignee: @name`, which YAML does not.
-_HANDLES = re.compile(r"^(?:assignee|reporter):.*@.*|^[ \t]*- @.*", re.M)
+_WITH_HANDLES = re.compile(r"^(?:assignee|reporter):.*@.*|^[ \t]*- @.*", re.M)
+_BARE_HANDLE = re.compile(r"""("[^"]*"|'[^']*')|(?<=[\s:\[,])@[^,\]\n]*""")
 _CRITERION = re.compile(r"^[-*] \[([ xX])\] ++(?:#\d+ ++)?(.*\S(?:\n[ \t]+\S.*)*)", re.M)
 _MARKED = re.compile(r"^<!-- ([A-Z_:]+):BEGIN -->[ \t]*\n", re.M)
 _HEADING = re.compile(r"^## +(.*)", re.M)
@@ -63,18 +65,29 @@ def parse(content: bytes, path: str, layout: Layout) -> Task:
         path=path,
         done=has_done_status or path.startswith(f"{layout.folder}/completed/"),
         summary=sections.get("SECTION:FINAL_SUMMARY", ""),
+        labels=values("labels"),
+        assignees=values("assignee"),
+        milestone=" ".join(values("milestone")),
+        parent=" ".join(values("parent_task_id")),
     )
 
 
 def _front_matter(head: str, path: str) -> dict[str, Any]:
     """Returns the values by key, in lower case too. A key written in lower case wins."""
     if "@" in head:
-        head = _HANDLES.sub("", head)
+        head = _WITH_HANDLES.sub(_quote_handles, head)
     # The blank line stands for the `---`, so that an error's line number is the file's.
     front = documents.parse_yaml("\n" + head, path)
     if not isinstance(front, dict):
         return {}
     return {key.lower(): value for key, value in front.items()} | front
+
+
+def _quote_handles(line: re.Match[str]) -> str:
+    def quoted(found: re.Match[str]) -> str:
+        return found[1] or json.dumps(found[0].strip(), ensure_ascii=False)
+
+    return _BARE_HANDLE.sub(quoted, line[0])
 
 
 def _sections(body: str) -> tuple[dict[str, str], list[str]]:
