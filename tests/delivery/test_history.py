@@ -134,3 +134,33 @@ def test_a_job_that_code_cannot_fix_gets_one_turn_however_the_summary_is_worded(
     result = deliver(world, on=ci(hosted, "failure"))
     assert (result["outcome"], result["attempts"], len(prompts(world))) == ("blocked", 2, 2)
     assert history_on_remote(world).count("Close T-1") == 1
+
+
+def test_a_force_push_after_the_operators_own_push_is_not_undone(world, hosted):
+    agents(world, bash("mkdir .circleci; echo x > .circleci/x"), *WITH_DUMP)
+    blocked = deliver(world)
+    shell(world, blocked["reason"].split("`")[1])
+    rewrite_elsewhere(world, hosted, blocked["branch"], "git reset -q --hard HEAD~2")
+    assert deliver(world)["outcome"] == "succeeded" and "dump.sql" not in history_on_remote(world)
+
+
+def test_a_purged_commit_that_the_operator_merged_in_by_hand_is_not_pushed(world, hosted):
+    first = deliver(world)
+    world.commit({"dump.sql": "customers"})
+    world.git("push", "-q")
+    shell(world, "git merge -q --no-edit origin/main", first["worktree"])
+    rewrite_elsewhere(world, hosted, "main", "git reset -q --hard HEAD~")
+    deliver(world)
+    assert "dump.sql" not in history_on_remote(world) + world.git("ls-tree", first["branch"])
+
+
+def test_a_file_that_a_colleague_deletes_is_no_false_claim_and_their_squash_is_whole(world, hosted):
+    agents(world, *WITH_DUMP)
+    first = deliver(world)
+    rewrite_elsewhere(world, hosted, first["branch"], "git rm -q dump.sql && git commit -qm Drop")
+    assert deliver(world)["outcome"] == "succeeded" and len(prompts(world)) == 1
+    world.commit({"suggestion.txt": "x"}, cwd=world.root / "elsewhere")
+    world.git("push", "-q", cwd=world.root / "elsewhere")
+    hosted.merge(1, "squash")
+    assert "T-1 is merged" in world.qq("runs", "resume", first["runs"][0], "More").err
+    assert [world.qq("change", step, "T-1").code for step in ("land", "retire")] == [0, 0]

@@ -85,8 +85,12 @@ class Model:
         worst = "matters" if self.observed.target.move == "matters" else move
         self.see(target=replace(self.observed.target, tip=self.fresh(), move=worst))
 
-    def turn(self, outcome="succeeded", **said):
+    def turn(self, outcome="succeeded", told=True, **said):
         known = self.change.implementer and self.writer
+        if told and known and isinstance(self.step, steps.Implement) and self.step.problems:
+            self.record(
+                replace(self.change.latest(facts.SentBack), told_in=known.progress.turns + 1)
+            )
         more = {"run_id": known.run_id, "turns": known.progress.turns + 1, "resumed": now()} if known else {}  # fmt: skip
         self.add_run(make_run(outcome=outcome, head=self.observed.head, **more | said))
 
@@ -114,8 +118,8 @@ class Model:
         head = self.observed.head
         match step:
             case steps.Implement():
-                self.commit()
                 self.turn()
+                self.commit()
                 self.check()
             case steps.Check():
                 self.check()
@@ -268,6 +272,13 @@ def test_what_was_sent_back_is_sent_again_until_a_turn_on_it_has_finished():
     assert type(model.step) is steps.Check and answered(model.change, model.observed) == {"comment 1"}  # fmt: skip
 
 
+def test_a_turn_of_the_operators_own_does_not_answer_what_was_waiting_to_be_sent():
+    model = ready()
+    model.send_back(COMMENT)
+    model.turn(told=False)
+    assert model.step.problems == (COMMENT,) and not answered(model.change, model.observed)
+
+
 def test_a_commit_by_hand_overtakes_a_repair_but_not_an_edit_to_the_task():
     model = ready()
     model.send_back(RED)
@@ -302,8 +313,8 @@ def test_an_objection_that_is_answered_in_words_goes_to_a_fresh_reviewer():
 def test_a_comment_whose_unpushed_answer_was_set_aside_goes_back_again():
     model = ready()
     model.send_back(COMMENT)
-    model.commit()
     model.turn()
+    model.commit()
     model.remote("rewritten", "x")
     model.take(model.step)
     assert not answered(model.change, model.observed)

@@ -4,6 +4,9 @@ from pathlib import Path
 
 import pytest
 
+from qq.core import config
+from qq.core.errors import QQError
+from qq.core.git import repository
 from qq.models.scripted import bash, envelope
 from support.backlog import write_task
 from support.delivery import agents, deliver, prepare, prompts, review_orders, shell, standing
@@ -21,6 +24,7 @@ def test_a_task_set_to_done_by_hand_is_not_merged_and_frees_no_dependent(world):
     again = deliver(world)
     assert (again["stage"], again["commit"]) == ("ready", first["commit"])
     world.commit({}, "Call it done")
+    assert world.qq("task", "ready", "--json").result["tasks"] == []
     assert "waits for T-1" in deliver(world, "T-2")["reason"]
     assert deliver(world, "--ready")["tasks"][0]["outcome"] == "waiting"
     assert "not merged" in world.qq("change", "land", "T-1").err
@@ -145,3 +149,37 @@ def test_a_run_is_not_resumed_where_its_commits_would_be_stranded(world):
     world.commit({}, "Reopen")
     world.qq("change", "start", "T-1")
     assert "an earlier Change" in refusal() and len(review_orders(world)) == 1
+
+
+def test_a_merge_that_is_undone_is_no_merge_and_takes_no_work_from_the_branch(world):
+    result = deliver(prepare(world))
+    before = world.git("rev-parse", "main")
+    world.git("merge", "--no-ff", "--no-edit", result["branch"])
+    world.commit({"late.txt": "x"}, cwd=Path(result["worktree"]))
+    assert deliver(world)["stage"] == "merged" and "left out" in standing(world)[2]
+    world.qq("change", "land", "T-1")
+    world.git("reset", "-q", "--hard", before)
+    assert "not merged" in world.qq("change", "retire", "T-1").err
+    again = deliver(world)
+    assert again["stage"] == "ready" and len(prompts(world)) == 1
+    assert world.git("show", f"{again['commit']}:feature.txt") == "done"
+
+
+def test_a_merge_that_leaves_nothing_of_the_work_closes_no_task(world):
+    yields = bash("git merge -X theirs --no-edit main")
+    agents(prepare(world, attempts=2), commit(), envelope(), yields, envelope())
+    deliver(world)
+    world.commit({"feature.txt": "theirs\n"})
+    assert "except Task files" in deliver(world)["reason"]
+
+
+def test_an_unpushed_commit_on_main_does_not_hide_the_remotes_stricter_gate(inside):
+    inside.gate(checks=["true"])
+    inside.git("clone", "-q", inside.repo, clone := inside.root / "clone")
+    inside.gate(checks=["false"])
+    inside.commit({"unpushed": "x"}, cwd=clone)
+    inside.git("fetch", "-q", cwd=clone)
+    assert config.gate(repository.locate(clone)[0]).checks == ["false"]
+    inside.commit({"qq.yaml": "checks: [other]"}, cwd=clone)
+    with pytest.raises(QQError, match="both here and on origin"):
+        config.gate(repository.locate(clone)[0])

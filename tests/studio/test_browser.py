@@ -114,8 +114,8 @@ def test_every_page_shows_markup_as_text_and_fits_a_phone_in_light_and_dark(insi
         events=[Event("model", text=text), Event("envelope", data=[text])], base=base, head=head,
     )  # fmt: skip
     pull = PullRequest(1, "javascript:alert(1)", "open", "qq/t-1", head)
-    more = {"title": text, "pull_request": pull, "reviews": {"reviewer": run.run_id}}
-    store_change(repo, "T-1", "reviewing", "blocked", run, **more)
+    more = {"title": text, "pull_request": pull}
+    store_change(repo, "T-1", "ready", "blocked", run, run, **more)
     files.write_atomic(repo.state.run(run.run_id).logs / "1-ci.log", text)
     call = run.trace.span(
         "chat", run.started, run.started + timedelta(seconds=90), phase="review", actor="reviewer",

@@ -117,7 +117,7 @@ def _checked_and_reviewed(repo, task_digest, head, its_runs, stage):
     if stage in ("ready", "landed"):
         review = its_runs[1] if its_runs[1:] else store_run(repo, days=30, cost=0, role="reviewer", writes=False)  # fmt: skip
         reviewed = facts.Reviewed(head, task_digest, "reviewer", review.run_id, 1)
-        found += [facts.RunStarted(review.run_id, writes=False), reviewed]
+        found += [facts.RunStarted(review.run_id, writes=review is writer), reviewed]
     return found
 
 

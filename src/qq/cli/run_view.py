@@ -17,13 +17,13 @@ from qq.verify.results import Result
 
 _INTERNAL = (
     "briefed",
+    "claims_settled",
     "external_commits",
     "found_dirty",
     "private_repos",
     "problems",
     "protected_commit",
     "resumed",
-    "rewritten",
     "trace",
 )
 

@@ -23,7 +23,7 @@ from qq.core.errors import Outcome, QQError
 from qq.core.git import repository
 from qq.core.git.repository import Repository
 from qq.core.text import elapsed, one_line
-from qq.delivery import changes, survey
+from qq.delivery import changes, refresh, survey
 from qq.dispatch import admission, recovery, runs
 from qq.dispatch.admission import Job
 from qq.dispatch.events import Event
@@ -170,6 +170,8 @@ def resume(
     stored = recovery.current(repo, run_id)
     if stored.progress.outcome is Outcome.SUCCEEDED and not message:
         raise QQError(f"Run {run_id} has succeeded. Give a message to ask for more.")
+    if stored.asked.task and stored.asked.writes:  # its Change may have been merged on the forge
+        refresh.refresh(repo, only=stored.asked.task)
     if why := survey.why_not_resume(repo, stored):
         raise QQError(why)
     if deliver:

@@ -9,35 +9,36 @@ from qq import tasks
 from qq.cli import output
 from qq.core.git import repository
 from qq.core.text import listing
-from qq.tasks.base import Task, TaskList
+from qq.delivery.dependencies import Dependencies
+from qq.tasks.base import Task
 
 app = output.new_app("List or show Tasks, or find those that are ready.\n\nExample: qq task ready")
 
 
-def _load() -> TaskList:
+def _load() -> Dependencies:
     repo, _ = repository.locate()
-    return tasks.source(repo).load()
+    return Dependencies(repo, tasks.source(repo).load())
 
 
-def _record(backlog: TaskList, task: Task) -> dict[str, Any]:
+def _record(backlog: Dependencies, task: Task) -> dict[str, Any]:
     return msgspec.structs.asdict(task) | {"waiting_on": backlog.waiting_on(task)}
 
 
-def _report(backlog: TaskList, found: list[Task], *, if_none: str, as_json: bool) -> None:
+def _report(backlog: Dependencies, found: list[Task], *, if_none: str, as_json: bool) -> None:
     if as_json:
         records = [_record(backlog, task) for task in found]
-        output.json_line({"tasks": records, "problems": backlog.problems})
+        output.json_line({"tasks": records, "problems": backlog.listed.problems})
     elif found:
         rows = [("TASK", "STATUS", "PRIORITY", "WAITS ON", "TITLE")]
         for task in found:
             waits_on = "" if task.done else listing(backlog.waiting_on(task), 3)
             rows.append((task.id, task.status, task.priority, waits_on, task.title))
         output.table(rows)
-    elif backlog.tasks:
+    elif backlog.listed.tasks:
         output.say(if_none)
     else:
         output.say('No Tasks yet. Try `qq deliver --new "TEXT"`.')
-    for problem in backlog.problems:
+    for problem in backlog.listed.problems:
         output.note(f"qq: {problem}")
 
 
@@ -59,7 +60,7 @@ def list_tasks(
     Example: qq task list --status "To Do"
     """
     backlog = _load()
-    found = backlog.tasks
+    found = backlog.listed.tasks
     if status:
         found = [task for task in found if task.status.lower() == status.lower()]
     _report(backlog, found, if_none=f"No Task has the status '{status}'.", as_json=as_json)
@@ -67,12 +68,12 @@ def list_tasks(
 
 @app.command()
 def ready(as_json: output.Json = False) -> None:
-    """List the open Tasks whose dependencies are done, most urgent first.
+    """List the open Tasks whose dependencies are merged, most urgent first.
 
     Example: qq task ready
     """
     backlog = _load()
-    found = [task for task in backlog.open() if not backlog.waiting_on(task)]
+    found = [task for task in backlog.listed.open() if not backlog.waiting_on(task)]
     _report(backlog, found, if_none="No Task is ready.", as_json=as_json)
 
 
@@ -86,7 +87,7 @@ def show(
     Example: qq task show T-12
     """
     backlog = _load()
-    task = backlog.get(id)
+    task = backlog.listed.get(id)
     if as_json:
         output.json_line(_record(backlog, task))
         return

@@ -155,10 +155,29 @@ def _load(path: Path) -> OperatorConfig:
     return documents.convert(parsed, OperatorConfig, path)
 
 
+def gate_commit(repo: Repository) -> str:
+    """Returns the default branch's commit, here or on the remote, that has the newer qq.yaml."""
+    tip = repo.default_tip()
+    remote = repo.remote_tip(repo.default_branch)
+    if not remote or repo.git.is_ancestor(remote, tip):
+        return tip
+    fork = repo.git.merge_base(tip, remote)
+    earlier = repo.git.file(fork, GATE_FILE) if fork else None
+    ours = repo.git.file(tip, GATE_FILE)
+    if repo.git.file(remote, GATE_FILE) in (earlier, ours):
+        return tip
+    if ours == earlier:
+        return remote
+    raise QQError(
+        f"{GATE_FILE} has changed on {repo.default_branch} both here and on {repo.remote}. "
+        "Pull, so that the two are merged."
+    )
+
+
 def gate(repo: Repository) -> Gate:
     """Returns the default branch's qq.yaml, so that a change cannot loosen its own gate."""
     source = f"{GATE_FILE} on {repo.default_branch}"
-    tip = repo.default_tip()
+    tip = gate_commit(repo)
     content = repo.git.file(tip, GATE_FILE)
     if content is None:
         if (repo.primary / GATE_FILE).exists():

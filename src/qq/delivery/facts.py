@@ -69,13 +69,14 @@ class RunStarted(Fact, frozen=True):
 
 
 class SentBack(Fact, frozen=True):
-    """Problems with `commit` are for the implementer's turn after `turn`."""
+    """Problems with `commit` are for the implementer, who had then had `turn` turns."""
 
     commit: str
     run_id: str
     turn: int
     problems: tuple[Problem, ...]
     counts: bool = True  # as an attempt
+    told_in: int | None = None  # the turn that was started with them
 
     def key(self) -> object:
         return self.run_id, self.turn
@@ -162,7 +163,10 @@ class Described(Fact, frozen=True):
 
 
 class Landed(Fact, frozen=True):
+    """The merge was landed. This counts while the target holds `target_tip`."""
+
     commit: str  # the Change's last that was merged
+    target_tip: str | None = None
 
 
 class Retired(Fact, frozen=True):

@@ -28,7 +28,7 @@ def land(repo: Repository, change: Change, task: Task, *, forge: Forge | None) -
     source = tasks.source(repo)
     source.landed(task, f"Delivered by {change.branch}.")
     source.tidy()
-    changes.record(repo, change, Landed(merge.commit))
+    changes.record(repo, change, Landed(merge.commit, tip))
     return tip
 
 
@@ -101,6 +101,6 @@ def retire(repo: Repository, change: Change, *, forge: Forge | None, unmerged: b
         undo = trash.retire(repo, change.branch, head, checkout)
     tasks.source(repo).tidy()
     # Once the branch has gone, git may no longer be able to tell.
-    landed = [Landed(merge.commit)] if merge else []
+    landed = [Landed(merge.commit)] if merge and not change.latest(Landed) else []
     changes.record(repo, change, *landed, Retired())
     return undo

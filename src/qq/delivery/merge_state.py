@@ -29,25 +29,46 @@ def ask_forge(change: Change, forge: Forge | None) -> Change:
 def refreshed(repo: Repository, change: Change, forge: Forge | None) -> Change:
     """The same as `ask_forge`, and stores the answer. Needs the Change's lock."""
     asked = ask_forge(change, forge)
-    if asked is not change:
-        changes.save(repo, asked)
+    if asked is change:
+        return change
+    pull = asked.pull_request
+    if pull and pull.state == "merged" and not repo.git.resolve(f"{pull.head}^{{commit}}"):
+        # Others pushed to it last, and its branch may be gone. Only this shows what it held.
+        fetch = ("fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--", repo.remote or "")
+        repo.remote_git.run(*fetch, f"refs/pull/{pull.number}/head", check=False, timeout=300)
+    changes.save(repo, asked)
     return asked
 
 
 def find(repo: Repository, change: Change, head: str | None, tips: set[str]) -> Merge | None:
     """Returns the merge of a Change whose branch is at `head` and whose target is at `tips`."""
-    own = head or change.accepted_commit
-    if own and _shown_by_git(repo, change, own, tips):
-        return Merge(own)
-    pull = change.pull_request
-    landed = change.latest(Landed)
-    if pull and pull.state == "merged":
-        commit = pull.head
-    elif landed:
-        commit = landed.commit
-    else:
+    commit = _merged_commit(repo, change, head, tips)
+    if not commit:
         return None
     return Merge(commit, whole=not head or repo.git.is_ancestor(head, commit))
+
+
+def _merged_commit(
+    repo: Repository, change: Change, head: str | None, tips: set[str]
+) -> str | None:
+    if head and _shown_by_git(repo, change, head, tips):
+        return head
+    pull = change.pull_request
+    if pull and pull.state == "merged":
+        return pull.head
+    accepted = change.accepted_commit
+    if accepted and accepted != head and _shown_by_git(repo, change, accepted, tips):
+        return accepted
+    landed = change.latest(Landed)
+    if not landed:
+        return None
+    if head and landed.target_tip:  # the merge may have been undone
+        return (
+            landed.commit
+            if any(repo.git.is_ancestor(landed.target_tip, tip) for tip in tips)
+            else None
+        )
+    return landed.commit
 
 
 def _shown_by_git(repo: Repository, change: Change, head: str, tips: set[str]) -> bool:

@@ -122,7 +122,8 @@ def _pending(old: _Format1, feedback: _Feedback, run_id: str) -> AnyFact:
     evidence = feedback.text.removeprefix(feedback.headline).strip()
     problem = Problem("migrated", feedback.headline, evidence, _subjects(old, feedback.keys))
     counts = old.attempts > 1
-    return facts.SentBack(feedback.head, run_id, feedback.turn, (problem,), counts=counts)
+    turn = feedback.turn
+    return facts.SentBack(feedback.head, run_id, turn, (problem,), counts=counts, told_in=turn + 1)
 
 
 def _evidence(repo: Repository, old: _Format1, run: Run | None) -> list[AnyFact]:

@@ -128,11 +128,15 @@ def unanswered(change: Change, run: Run, head: str | None) -> SentBack | None:
         head = edit.commit  # an edit holds whatever has happened to the branch
     if not sent or sent.run_id != run.run_id:
         return None
-    if run.progress.turns == sent.turn:
+    if not _was_told(sent, run):
         return sent if sent.commit == head else None  # else someone has built on it since
     checked = change.latest(Checked)
-    judged = checked and checked.run_id == run.run_id and checked.turn > sent.turn
+    judged = checked and checked.run_id == run.run_id and checked.turn >= (sent.told_in or 0)
     return None if judged or run.progress.envelope else sent
+
+
+def _was_told(sent: SentBack, run: Run) -> bool:
+    return sent.told_in is not None and run.progress.turns >= sent.told_in
 
 
 def _judges(checked: Checked, run: Run) -> bool:
@@ -268,7 +272,7 @@ def answered(change: Change, observed: Observed) -> set[str]:
     unpushed: set[str] = set()
     for fact in change.facts:
         if isinstance(fact, SentBack):
-            waiting = run and fact.run_id == run.run_id and fact.turn >= run.progress.turns
+            waiting = run and fact.run_id == run.run_id and not _was_told(fact, run)
             for problem in () if waiting else fact.problems:
                 unpushed.update(problem.subjects)
         elif isinstance(fact, Pushed):

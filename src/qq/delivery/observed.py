@@ -39,6 +39,7 @@ class Remote(Struct, frozen=True):
     name: str = "origin"
     tip: str | None = None
     relation: Relation = "absent"
+    before: str | None = None  # where it stood before it was rewritten
 
 
 class Observed(Struct, frozen=True, kw_only=True):

@@ -11,11 +11,13 @@ from qq.core.git.repository import Repository
 from qq.core.text import digest_of
 from qq.delivery import changes, merge_state, target
 from qq.delivery.change import Change
-from qq.delivery.facts import Began, Landed, Pushed, Retired
-from qq.delivery.observed import Merge, Move, Observed, Relation, Remote, Target
+from qq.delivery.facts import Began, Pushed, Retired
+from qq.delivery.observed import Merge, Move, Observed, Remote, Target
 from qq.dispatch import recovery, runs
 from qq.dispatch.record import Run
 from qq.tasks.base import Task
+
+_MOST_MOVES = 200  # of a branch on the remote, to look back over
 
 
 def gate_digest(repo: Repository, commit: str) -> str:
@@ -40,6 +42,7 @@ class Observer:
         self.repo = repo
         self.task_ids = list(task_ids)
         self._source = tasks.source(repo)
+        self._reflogs: dict[str, list[str]] = {}
 
     @cached_property
     def _refs(self) -> dict[str, str]:
@@ -55,7 +58,7 @@ class Observer:
 
     @cached_property
     def _gate_digest(self) -> str:
-        return gate_digest(self.repo, self._default_tip)
+        return gate_digest(self.repo, config.gate_commit(self.repo))
 
     @cached_property
     def _uncommitted(self) -> set[str]:
@@ -67,29 +70,34 @@ class Observer:
     def is_retired(self, change: Change) -> bool:
         return change.latest(Retired) is not None and not self.head(change)
 
-    def merge(self, change: Change) -> Merge | None:
-        """Returns the Change's merge, by git and by what the forge last said."""
-        return merge_state.find(self.repo, change, self.head(change), self._target_tips(change))
+    def has_forge(self, change: Change) -> bool:
+        """Whether its last delivery had one, which has not been switched off since."""
+        began = change.latest(Began)
+        if not (began and began.forge):
+            return False
+        return config.operator_config().repository(self.repo).forge != "none"
+
+    def merge(self, change: Change, pushed: bool = False) -> Merge | None:
+        """Returns the Change's merge. With `pushed`, one that is only here does not count."""
+        there = self._remote_tip(self._target_name(change))
+        tips = {there} if pushed and there else self._target_tips(change)
+        return merge_state.find(self.repo, change, self.head(change), tips)
 
     def observe(
         self, change: Change, known_runs: dict[str, Run], has_forge: bool | None = None
     ) -> Observed:
-        """By default, there is a forge if the last delivery had one and it is not switched off."""
-        settings = config.operator_config()
         if has_forge is None:
-            began = change.latest(Began)
-            has_forge = bool(began and began.forge)
-            has_forge = has_forge and settings.repository(self.repo).forge != "none"
+            has_forge = self.has_forge(change)
         head = self.head(change)
         merge = self.merge(change)
-        open_head = None if merge or change.latest(Landed) else head
+        open_head = None if merge else head
         aim = self.target(change, open_head, has_forge)
         return Observed(
             head=head,
             target=aim,
             gate_digest=self._gate_digest,
             task=self._tasks.get(change.task),
-            reviewers=tuple(settings.delivery.reviewers),
+            reviewers=tuple(config.operator_config().delivery.reviewers),
             remote=self._remote(change, open_head) if has_forge else None,
             merge=merge,
             runs={run_id: known_runs[run_id] for run_id in change.runs if run_id in known_runs},
@@ -125,28 +133,39 @@ class Observer:
         if checked := change.checks_of(head):
             old = checked.target_tip
             move = target.move(self.repo, head, old=old, new=tip, gate_digest=self._gate_digest)
-        purged = target.purged(self.repo.git, change, head, tips)
+        fetched = frozenset(self._earlier_tips(name) if there else ())
+        purged = target.purged(self.repo.git, change, head, tips=tips, fetched=fetched)
         return Target(name, tip, ref, move=move, purged=purged)
 
+    def _earlier_tips(self, branch: str) -> list[str]:
+        """Returns where the remote's branch has stood after anyone's fetch or push from here."""
+        if branch not in self._reflogs:
+            ref = f"refs/remotes/{self.repo.remote}/{branch}"
+            walk = ("rev-list", "--walk-reflogs", f"--max-count={_MOST_MOVES}", ref, "--")
+            self._reflogs[branch] = self.repo.git.run(*walk, check=False).stdout.decode().split()
+        return self._reflogs[branch]
+
     def _remote(self, change: Change, head: str | None) -> Remote:
+        name = self.repo.remote or ""
         tip = self._remote_tip(change.branch)
         pushed = change.latest(Pushed)
-        relation = self._relation(head, tip, pushed.commit if pushed else None) if head else "same"
-        return Remote(self.repo.remote or "", tip, relation)
-
-    def _relation(self, head: str, tip: str | None, pushed: str | None) -> Relation:
-        holds = self.repo.git.is_ancestor
+        if not head:
+            return Remote(name, tip, "same")
         if not tip:
-            return "deleted" if pushed else "absent"
-        if pushed and not holds(pushed, tip):
-            return "rewritten"
+            return Remote(name, None, "deleted" if pushed else "absent")
+        holds = self.repo.git.is_ancestor
+        if pushed and not holds(pushed.commit, tip):
+            return Remote(name, tip, "rewritten", before=pushed.commit)
         if tip == head:
-            return "same"
+            return Remote(name, tip, "same")
+        for earlier in self._earlier_tips(change.branch):  # such as after a push by hand
+            if not holds(earlier, tip) and holds(earlier, head):
+                return Remote(name, tip, "rewritten", before=earlier)
         if holds(tip, head):
-            return "behind"
-        if pushed and not holds(pushed, head):
-            return "rewritten here"
-        return "ahead" if holds(head, tip) else "diverged"
+            return Remote(name, tip, "behind")
+        if pushed and not holds(pushed.commit, head):
+            return Remote(name, tip, "rewritten here")
+        return Remote(name, tip, "ahead" if holds(head, tip) else "diverged")
 
     def _in_the_way(self, head: str | None, aim: Target) -> tuple[str, ...]:
         if not (head and self._uncommitted):

@@ -5,14 +5,19 @@ from qq.core.errors import QQError
 from qq.core.git.repository import Repository
 from qq.delivery import changes, merge_state, starting
 from qq.delivery.change import Change
-from qq.delivery.facts import CiSeen, Landed, Retired
+from qq.delivery.facts import CiSeen, Landed
+from qq.delivery.observer import Observer
 from qq.forges.base import Forge
 
 
-def refresh(repo: Repository) -> list[str]:
-    """Fetches, and records what the forge says. Returns what went wrong."""
-    stored = changes.every(repo, [])
-    unfinished = [one for one in stored if not (one.latest(Landed) or one.latest(Retired))]
+def refresh(repo: Repository, only: str | None = None) -> list[str]:
+    """Fetches, and records what the forge says of each Change, or one. Returns what went wrong."""
+    observer = Observer(repo)
+    stored = [change for change in changes.every(repo, []) if only in (None, change.task)]
+    try:
+        unfinished = [one for one in stored if observer.head(one) and not one.latest(Landed)]
+    except (QQError, OSError) as error:
+        return [f"{repo.name} was not refreshed: {error}"]
     if not unfinished:
         return []
     published = [change.task for change in unfinished if change.pull_request]

@@ -8,10 +8,10 @@ from qq.core import config
 from qq.core.errors import Outcome, QQError
 from qq.core.git import Git, worktrees
 from qq.core.git.repository import Repository
-from qq.delivery import changes, merge_state, orders, target
+from qq.delivery import changes, orders
 from qq.delivery.change import Change
+from qq.delivery.dependencies import Dependencies
 from qq.delivery.facts import TaskCarried
-from qq.delivery.observer import Observer
 from qq.forges.base import Forge
 from qq.observe.spans import now
 from qq.tasks.base import Task, TaskList
@@ -51,35 +51,10 @@ def _has_lost_its_branch(repo: Repository, change: Change) -> bool:
     return made and not repo.git.resolve(f"refs/heads/{change.branch}")
 
 
-def has_unmerged_work(repo: Repository, task_id: str, forge: Forge | None) -> bool:
-    """Whether the Task has an open Change with work on it, whatever its file says."""
-    change = changes.find(repo, task_id)
-    if not change:
-        return False
-    observer = Observer(repo)
-    head = observer.head(change)
-    if not head or observer.merge(change):
-        return False
-    if change.pull_request:
-        return not observer.merge(merge_state.ask_forge(change, forge))
-    changed = target.changed_since_fork(repo.git, repo.default_tip(), head)
-    return not all(map(tasks.source(repo).is_task_record, changed))
-
-
-def waiting_on(repo: Repository, task: Task, *, listed: TaskList, forge: Forge | None) -> list[str]:
-    """Returns the dependencies that are not merged, even if their files say that they are done."""
-    undone = listed.waiting_on(task)
-    return [
-        other
-        for other in task.dependencies
-        if other in undone or has_unmerged_work(repo, listed.get(other).id, forge)
-    ]
-
-
 def _plan(repo: Repository, task: Task, *, listed: TaskList, forge: Forge | None) -> Change:
     if task.done:
         raise QQError(f"{task.id} is done already.")
-    if waiting := waiting_on(repo, task, listed=listed, forge=forge):
+    if waiting := Dependencies(repo, listed, forge).waiting_on(task):
         raise QQError(f"{task.id} waits for {', '.join(waiting)} to be merged.", Outcome.BLOCKED)
     branch = _free_branch(repo, task, forge)
     # A pull request must not carry commits that the operator has yet to push.

@@ -9,7 +9,7 @@ from qq.core import config
 from qq.core.git import Git
 from qq.core.git.repository import Repository
 from qq.delivery.change import Change
-from qq.delivery.facts import TargetSeen
+from qq.delivery.facts import Checked, TargetSeen
 from qq.delivery.observed import Move
 from qq.verify import packages
 
@@ -17,7 +17,7 @@ from qq.verify import packages
 @lru_cache(maxsize=1024)
 def changed_since_fork(git: Git, other: str, tip: str) -> frozenset[str]:
     """Returns the paths that `tip` has changed since it parted from `other`."""
-    fork = git.run("merge-base", "--", other, tip, check=False).stdout.decode().strip()
+    fork = git.merge_base(other, tip)
     return frozenset(git.changed_files(fork or other, tip))
 
 
@@ -59,16 +59,32 @@ def move(repo: Repository, head: str, *, old: str, new: str, gate_digest: str) -
     return "matters" if shared else "harmless"
 
 
-def purged(git: Git, change: Change, head: str, tips: set[str]) -> tuple[str, ...]:
-    """Returns the commits that `head` took from its target, and that `tips` no longer hold."""
-    seen = {change.base, *(fact.commit for fact in change.every(TargetSeen))}
-    if seen <= tips:
-        return ()
-    lost = git.text("rev-list", "--ignore-missing", *seen, "--not", *tips, "--").split()
+def purged(
+    git: Git, change: Change, head: str, *, tips: set[str], fetched: frozenset[str]
+) -> tuple[str, ...]:
+    """Returns the commits that `head` took from its target, and that `tips` no longer hold.
+
+    `fetched` is where the remote's copy of the target has stood, whoever fetched it.
+    """
+    seen = frozenset({change.base, *(fact.commit for fact in change.every(TargetSeen))})
+    now = frozenset(tips)
+    lost = {*_commits(git, seen, now), *_commits(git, fetched, now)}
     if not lost:
         return ()
-    held = set(git.text("rev-list", head, "--not", *tips, "--").split())
-    return tuple(commit for commit in lost if commit in held)
+    # A merge of the Change that was undone takes nothing away from the Change itself.
+    for checked in change.every(Checked):
+        theirs = frozenset({change.base, checked.target_tip})
+        lost -= set(_commits(git, frozenset({checked.commit}), theirs))
+    return tuple(commit for commit in _commits(git, frozenset({head}), now) if commit in lost)
+
+
+@lru_cache(maxsize=1024)
+def _commits(git: Git, of: frozenset[str], without: frozenset[str]) -> tuple[str, ...]:
+    """Returns the commits that `of` hold and `without` lack, newest first."""
+    if of <= without:
+        return ()
+    query = ("rev-list", "--topo-order", "--ignore-missing", *of, "--not", *without, "--")
+    return tuple(git.text(*query).split())
 
 
 def merged_tree(git: Git, one: str, other: str) -> str | None:
@@ -80,7 +96,7 @@ def merged_tree(git: Git, one: str, other: str) -> str | None:
 def as_merged(repo: Repository, head: str, tip: str, gate_digest: str) -> str | None:
     """Returns a commit that checks as the merge of `head` into `tip` would; None if none can."""
     git = repo.git
-    fork = git.run("merge-base", "--", head, tip, check=False).stdout.decode().strip()
+    fork = git.merge_base(head, tip)
     if fork and move(repo, head, old=fork, new=tip, gate_digest=gate_digest) != "matters":
         return head
     tree = merged_tree(git, tip, head)

@@ -44,8 +44,8 @@ def hold_report_against_git(job: Job) -> list[Problem]:
         return problems
     if said.status != "complete":
         raise QQError(one_line(said.summary, 600), Outcome(said.status))
-    # Held to its claims now, a delegate would put back what someone has taken out.
-    if not run.measured.rewritten:
+    # Held to its claims again, a delegate would put back what someone has taken out.
+    if not run.measured.claims_settled:
         made = [commit.id for commit in run.measured.commits]
         untrue = envelope.false_claims(
             said,
@@ -55,6 +55,7 @@ def hold_report_against_git(job: Job) -> list[Problem]:
             tree=job.context.tree,
         )
         problems += [Problem("false_claim", claim) for claim in untrue]
+        run.measured.claims_settled = not problems
     if left := found_work.left_by_delegate(run):
         why = f"Left uncommitted, so not delivered: {listing(left)}. Commit or remove."
         problems.append(Problem("uncommitted", why))
@@ -68,7 +69,14 @@ def _lack_of_work(job: Job) -> list[Problem]:
     why = "Reported `complete`, but no commit changes anything"
     if not changed:
         return [Problem("no_change", f"{why}.")]
-    if job.run.asked.task and all(map(tasks.source(job.context.repo).is_task_record, changed)):
+    if not job.run.asked.task:
+        return []
+    repo = job.context.repo
+    head = job.run.measured.head
+    is_task_record = tasks.source(repo).is_task_record
+    # A merge that takes the target's side can leave nothing of the work.
+    delivered = repo.git.changed_files(repo.fork_point(head), head)
+    if all(map(is_task_record, changed)) or all(map(is_task_record, delivered)):
         return [Problem("no_change", f"{why} except Task files, which are not the work.")]
     return []
 

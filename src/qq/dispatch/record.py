@@ -55,7 +55,7 @@ class Measured(Struct, kw_only=True):
 
     head: str
     external_commits: list[str] = []  # on the branch, but not the delegate's
-    rewritten: bool = False  # someone rewrote the branch after the delegate's last turn
+    claims_settled: bool = False  # the last turn's held, or are about history that is gone
     commits: list[Commit] = []
     files_changed: list[str] = []
     uncommitted: list[str] = []
@@ -95,6 +95,7 @@ class Run(files.Record, kw_only=True):
             "protected_commit": stored["floor"],
             "private_repos": stored["loans"],
             "external_commits": stored["others"],
+            "claims_settled": stored["outcome"] == "succeeded",
             "problems": [migrated_problem(text) for text in stored["problems"]],
         }
         # Each part takes its own fields, and ignores the rest.

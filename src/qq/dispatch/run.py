@@ -131,7 +131,7 @@ def _take_turn(job: Job, prompt: str) -> list[Problem]:
     job.journal.step(f"{job.role.name} on {run.asked.model}, turn {progress.turns}")
     if run.asked.writes:
         measuring.record_external_commits(job.checkout, run)
-        run.measured.rewritten = False
+        run.measured.claims_settled = False
     job.journal.save()
 
     prompt_file = job.folder.prompt(progress.turns)

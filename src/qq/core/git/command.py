@@ -251,6 +251,11 @@ class Git:
         answer = self.run("merge-base", "--is-ancestor", "--", older, newer, check=False)
         return answer.returncode == 0
 
+    def merge_base(self, one: str, other: str) -> str | None:
+        """Returns the latest commit that both hold, if they share any."""
+        found = self.run("merge-base", "--", one, other, check=False)
+        return found.stdout.decode().strip() or None
+
     def file(self, commit: str, path: str) -> bytes | None:
         """A file's content in a commit, through symlinks that stay inside the repository."""
         query = os.fsencode(f"{commit}:{path}\n")

@@ -13,11 +13,12 @@ from qq import forges, tasks
 from qq.core.errors import Outcome, QQError
 from qq.core.git.repository import Repository
 from qq.core.stop import Stop
-from qq.delivery import changes, loop, opening, starting, status
+from qq.delivery import changes, loop, opening, status
 from qq.delivery.batch import conflicts
 from qq.delivery.change import Change
 from qq.delivery.changes import Taken
 from qq.delivery.context import Teller
+from qq.delivery.dependencies import Dependencies
 from qq.delivery.facts import Retired
 from qq.delivery.slots import Slot
 from qq.delivery.status import Status
@@ -147,13 +148,11 @@ class Batch:
         return tasks.source(self.repo).load()
 
     def _classify(self, entry: Entry, listed: TaskList) -> None:
-        repo = self.repo
+        needs = Dependencies(self.repo, listed, self._forge)
         try:
             task = entry.task = listed.get(entry.task.id)
-            done = task.done and not starting.has_unmerged_work(repo, task.id, self._forge)
-            waiting = (
-                [] if done else starting.waiting_on(repo, task, listed=listed, forge=self._forge)
-            )
+            done = task.done and not needs.has_unmerged_work(task.id)
+            waiting = [] if done else needs.waiting_on(task)
         except QQError as error:
             entry.settle(error.outcome, str(error))
             return

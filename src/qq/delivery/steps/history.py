@@ -21,17 +21,16 @@ def take_remote(work: Delivery, observed: Observed) -> None:
         work.tell(f"taking in {remote.tip[:12]}, which someone else pushed")
         _move_branch(work, remote.tip)
         return
-    pushed = work.change.latest(Pushed)
-    assert pushed
+    assert remote.before
     git = work.repo.git
-    kept = _keep(work, pushed.commit)
+    kept = _keep(work, remote.before)
     # Whoever rewrote it may have done so here, and gone on from there.
-    shared = git.run("merge-base", "--", pushed.commit, head, check=False).stdout.decode().strip()
+    shared = git.merge_base(remote.before, head) or head
     if not (git.is_ancestor(remote.tip, head) and git.is_ancestor(shared, remote.tip)):
         kept = _keep(work, head)
         _move_branch(work, remote.tip)
     work.tell(f"taking the rewritten branch at {remote.tip[:12]}; the old commits stay in {kept}")
-    work.record(Rewritten(pushed.commit, remote.tip), Pushed(remote.tip))
+    work.record(Rewritten(remote.before, remote.tip), Pushed(remote.tip))
 
 
 def leave_purged(work: Delivery, observed: Observed) -> None:
@@ -110,7 +109,9 @@ def brought_back(work: Delivery, observed: Observed) -> str | None:
     outgoing = _contents(git, observed.head, published)
     removed: set[str] = set()
     for rewriting in rewritings:
-        removed.update(_contents(git, rewriting.old, [rewriting.new, observed.target.tip]))
+        before = _contents(git, rewriting.old, [observed.target.tip])
+        after = _contents(git, rewriting.new, [observed.target.tip])
+        removed |= before.keys() - after.keys()
     removed.discard(git.text("hash-object", "--stdin"))  # every empty file is the same
     back = {id: path for id, path in outgoing.items() if id in removed}
     paths = tasks.source(work.repo).without_bookkeeping(filter(None, back.values()))

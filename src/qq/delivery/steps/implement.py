@@ -46,8 +46,11 @@ def implement(work: Delivery, observed: Observed, problems: tuple[Problem, ...])
     tries = f"attempt {max(1, work.change.attempts)} of {work.settings.attempts}"
     work.tell(f"implementing, {tries}")
     message = None
-    if problems:
+    run = next_step.implementer(work.change, observed)
+    sent = work.change.latest(SentBack)
+    if problems and run and sent:
         message = prompts.repair(problems) + orders.rewriting_note(work.change)
+        work.record(replace(sent, told_in=run.progress.turns + 1))
     _run(work, observed, _admit(work, observed, message), with_turn=True)
 
 
@@ -117,7 +120,7 @@ def _check(work: Delivery, job: Job, problems: list[Problem], gate_digest: str) 
     return Checked(
         commit=head,
         gate_digest=gate_digest,
-        target_tip=aim.tip,
+        target_tip=aim.purged[0] if aim.purged else aim.tip,
         run_id=job.run.run_id,
         turn=job.run.progress.turns,
         verdict=job.run.measured.gate,

@@ -55,7 +55,7 @@ def record_external_commits(checkout: Git, run: Run) -> None:
         added = checkout.text("rev-list", tip, f"^{measured.head}", "--")
         measured.external_commits += added.split()
     else:
-        measured.rewritten = True  # after a rebase its own work has new ids too
+        measured.claims_settled = True  # after a rebase its own work has new ids too
     run.progress.protected_commit = tip
     _move_head(run, tip)
 
