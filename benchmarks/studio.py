@@ -31,11 +31,11 @@ def store_history(world, repo, runs, days):
         task, is_open = f"T-{number}", number < OPEN_CHANGES
         more = common | {"task": task, "days": number * days / (runs // 2)}
         pair = [store_run(repo, events=talk * (200 if is_open else 2), **more) for _ in range(2)]
-        store_change(repo, task, "ready" if is_open else "retired", "succeeded", *pair, base=base)
         if is_open:
             world.git("checkout", "-q", "-b", f"qq/t-{number}", base)
             world.commit({name: "".join(SOURCE[n * 150 + number :][:150]) for n, name in enumerate(names)})  # fmt: skip
-    world.git("checkout", "-q", "main")
+            world.git("checkout", "-q", "main")
+        store_change(repo, task, "ready" if is_open else "retired", "succeeded", *pair, base=base)
 
 
 def main():
