@@ -118,18 +118,32 @@ class OperatorConfig(Struct, forbid_unknown_fields=True):
 
 
 class Package(Struct, forbid_unknown_fields=True):
-    """One part of a monorepo. Its checks run in its own folder."""
+    """One part of a monorepo. Its commands run in its own folder, where `junit` starts too."""
 
     path: str
+    install: list[ShellCommand] = []
+    setup: list[ShellCommand] = []
     checks: list[ShellCommand] = []
+    junit: list[Glob] = []
     depends_on: list[str] = []
+
+
+class Service(Struct, forbid_unknown_fields=True):
+    """A server that runs beside each check and delegate. It is up once `ready` passes."""
+
+    run: ShellCommand
+    ready: ShellCommand | None = None
 
 
 class Gate(Struct, forbid_unknown_fields=True):
     """A repository's qq.yaml: how to set a checkout up, and what green means."""
 
+    install: list[ShellCommand] = []
     setup: list[ShellCommand] = []
+    services: dict[str, Service] = {}
     checks: list[ShellCommand] = []
+    junit: list[Glob] = []
+    ignore: list[Glob] = []
     packages: dict[str, Package] = {}
 
 
@@ -186,15 +200,21 @@ def gate(repo: Repository) -> Gate:
                 "run. Commit it there first."
             )
         return Gate()
-    parsed = documents.parse_yaml(files.decode_text(content, source), source)
-    found = documents.convert(parsed, Gate, source)
+    found = parse_gate(files.decode_text(content, source), source)
+    for name, package in found.packages.items():
+        # A mistyped path would own no file, and its dependents would go unchecked.
+        if package.path != "." and not repo.git.resolve(f"{tip}:{package.path}"):
+            raise QQError(f"{source}: the path of {name}, '{package.path}', is not on that branch.")
+    return found
+
+
+def parse_gate(text: str, source: str) -> Gate:
+    """Returns the gate that `text` declares. Errors name `source`."""
+    found = documents.convert(documents.parse_yaml(text, source), Gate, source)
     for name, package in found.packages.items():
         package.path = os.path.normpath(package.path.replace("\\", "/"))
         for other in package.depends_on:
             if other not in found.packages:
                 hint = suggestion(other, found.packages)
                 raise QQError(f"{source}: {name} depends on the unknown '{other}'. {hint}")
-        # A mistyped path would own no file, and its dependents would go unchecked.
-        if package.path != "." and not repo.git.resolve(f"{tip}:{package.path}"):
-            raise QQError(f"{source}: the path of {name}, '{package.path}', is not on that branch.")
     return found

@@ -126,6 +126,10 @@ class Scratch:
         """For the git that makes a fresh checkout."""
         return Scratch(self.root / "checkout")
 
+    def part(self, name: str) -> "Scratch":
+        """For one of several that are in use at once."""
+        return Scratch(self.root / name)
+
     def tree(self, name: str) -> Path:
         return self.root / "tree" / name
 

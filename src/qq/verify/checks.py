@@ -1,7 +1,8 @@
 """Running `setup` and `checks`, confined. Checks get a fresh checkout of the exact commit."""
 
+import os
 import shlex
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -44,6 +45,32 @@ class _Module(NamedTuple):
 
 
 @dataclass(frozen=True)
+class Prepared:
+    """A fresh checkout of one commit, installed and set up."""
+
+    tree: Path  # holds the commit's files, and whatever commands write there
+    seen_at: Path  # where commands see `tree`
+    results: list[Result]  # of install and setup
+    _runner: "Runner"
+    _place: _Place
+
+    @property
+    def ready(self) -> bool:
+        return all(result.passed for result in self.results)
+
+    def run(
+        self,
+        check: packages.Check,
+        *,
+        env: Mapping[str, str] | None = None,
+        access: ExtraAccess | None = None,
+    ) -> Result:
+        """Runs a check, always afresh. The folders of `access` are seen at their own paths."""
+        place = self._place._replace(access=self._place.access + (access or ExtraAccess()))
+        return self._runner._run(place, "check", check, env=env)
+
+
+@dataclass(frozen=True)
 class Runner:
     context: SandboxContext
     gate: Gate
@@ -76,19 +103,32 @@ class Runner:
         files.write_atomic(stamp, wanted)
         return None
 
-    def check(self, checkout: Git, commit: str, wanted: list[packages.Check]) -> list[Result]:
-        """Runs setup and the checks where no uncommitted or ignored file can sway them."""
+    def check(
+        self, checkout: Git, commit: str, wanted: list[packages.Check], *, afresh: bool = False
+    ) -> list[Result]:
+        """Runs setup and the checks where no uncommitted or ignored file can sway them.
+
+        With `afresh`, no remembered result stands in for a run.
+        """
         if not wanted:
             return []
+        with self.prepared(checkout, commit, wanted) as fresh:
+            if not fresh.ready:
+                return fresh.results
+            return [*fresh.results, *map(fresh.run, wanted)]
+
+    @contextmanager
+    def prepared(
+        self, checkout: Git, commit: str, wanted: list[packages.Check]
+    ) -> Iterator[Prepared]:
+        """Yields a fresh checkout of `commit` that is set up for the `wanted` checks.
+
+        Several can be open at once, each in a thread of its own.
+        """
         self._fill_cache()
         with self._fresh_checkout(checkout, commit, self.context) as (place, checked_out):
-            if not checked_out.passed:
-                return [checked_out]
-            results = self._setup(place)
-            if all(result.passed for result in results):
-                for check in wanted:
-                    results.append(self._run(place, "check", check))
-        return results
+            results = self._setup(place) if checked_out.passed else [checked_out]
+            yield Prepared(place.context.tree, place.context.tree, results, self, place)
 
     def _is_default_branch_code(self, checkout: Git, head: str) -> bool:
         repo = self.context.repo
@@ -137,8 +177,7 @@ class Runner:
     ) -> Iterator[tuple[_Place, Result]]:
         """Checks `commit` out for the length of the block. Also yields how that went."""
         repo = like.repo
-        scratch = self.context.folders.gate
-        files.remove_tree(scratch.root)
+        scratch = self.context.folders.gate.part(os.urandom(4).hex())
         tree = files.private_dir(scratch.tree(repo.name))
         try:
             git = programs.require("git")
@@ -159,7 +198,13 @@ class Runner:
             files.discard_tree(scratch.root, repo.state.discarded)
 
     def _run(
-        self, place: _Place, kind: Kind, check: packages.Check, *, argv: process.Argv | None = None
+        self,
+        place: _Place,
+        kind: Kind,
+        check: packages.Check,
+        *,
+        argv: process.Argv | None = None,
+        env: Mapping[str, str] | None = None,
     ) -> Result:
         """Runs one command, or `argv` under that command's name, into a log of its own."""
         context = place.context
@@ -167,7 +212,7 @@ class Runner:
         started = now()
         secrets = context.secrets
         log = self.logs / f"{started:%H%M%S-%f}-{kind}.log"
-        command = Command(argv or _in_shell(check), context.tree, {})
+        command = Command(argv or _in_shell(check), context.tree, env or {})
         with files.open_private(log, "xb") as file, context.start(command, place.access) as child:
             for line in process.lines(child, context.stop.check, files.MB):
                 if file.tell() < LARGEST_LOG:
