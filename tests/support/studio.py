@@ -98,6 +98,7 @@ def _write_task(repo, change):
         files.write_atomic(
             path, f"---\nid: {change.task}\ntitle: {json.dumps(change.title)}\n---\n"
         )
+        files.write_atomic(repo.primary / "backlog/config.yml", "task_prefix: T\n")
         files.write_atomic(repo.common / "info/exclude", "backlog/\n")
         known = tasks.source(repo).find([change.task])
     return orders.task_digest(known[change.task])

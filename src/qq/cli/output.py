@@ -72,6 +72,8 @@ def error_result(error: QQError | OSError) -> dict[str, Any]:
 
 def width(text: str) -> int:
     """Returns how many cells of a terminal one line of printable text takes."""
+    if text.isascii():  # the usual case, and rich is slow to import
+        return len(text)
     from rich.cells import cell_len
 
     return cell_len(text)
@@ -79,13 +81,13 @@ def width(text: str) -> int:
 
 def fit(text: str, cells: int) -> str:
     """Returns `text` as one printable line, cut with an ellipsis if it is wider than `cells`."""
-    from rich.cells import set_cell_size
-
     line = _flatten(text)
     if width(line) <= cells:
         return line
     if cells < 1:
         return ""
+    from rich.cells import set_cell_size
+
     return set_cell_size(line, cells - 1).rstrip() + "…"
 
 

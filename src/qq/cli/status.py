@@ -1,5 +1,6 @@
 """`qq status`"""
 
+import gc
 from typing import Annotated
 
 import typer
@@ -25,6 +26,7 @@ def main(
 
     Example: qq status --all
     """
+    gc.disable()  # thousands of records are read, and none is garbage before the end
     here = repository.here()
     problems: list[str] = []
     repos = [here] if here and not everywhere else repository.known()

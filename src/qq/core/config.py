@@ -169,9 +169,8 @@ def _load(path: Path) -> OperatorConfig:
     return documents.convert(parsed, OperatorConfig, path)
 
 
-def gate_commit(repo: Repository) -> str:
-    """Returns the default branch's commit, here or on the remote, that has the newer qq.yaml."""
-    tip = repo.default_tip()
+def gate_commit(repo: Repository, tip: str) -> str:
+    """Returns whichever has the newer qq.yaml: the default branch's `tip`, or the remote's."""
     remote = repo.remote_tip(repo.default_branch)
     if not remote or repo.git.is_ancestor(remote, tip):
         return tip
@@ -191,7 +190,7 @@ def gate_commit(repo: Repository) -> str:
 def gate(repo: Repository) -> Gate:
     """Returns the default branch's qq.yaml, so that a change cannot loosen its own gate."""
     source = f"{GATE_FILE} on {repo.default_branch}"
-    tip = gate_commit(repo)
+    tip = gate_commit(repo, repo.default_tip())
     content = repo.git.file(tip, GATE_FILE)
     if content is None:
         if (repo.primary / GATE_FILE).exists():

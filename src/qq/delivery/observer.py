@@ -58,7 +58,7 @@ class Observer:
 
     @cached_property
     def _gate_digest(self) -> str:
-        return gate_digest(self.repo, config.gate_commit(self.repo))
+        return gate_digest(self.repo, config.gate_commit(self.repo, self._default_tip))
 
     @cached_property
     def _uncommitted(self) -> set[str]:

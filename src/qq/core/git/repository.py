@@ -98,7 +98,7 @@ class Repository:
     def id(self) -> str:
         return self._state_name[-12:]
 
-    @property
+    @cached_property
     def state(self) -> layout.RepositoryState:
         return layout.repository(self._state_name)
 
