@@ -121,11 +121,11 @@ class Package(Struct, forbid_unknown_fields=True):
     """One part of a monorepo. Its commands run in its own folder, where `junit` starts too."""
 
     path: str
+    checks: list[ShellCommand] = []
+    depends_on: list[str] = []
     install: list[ShellCommand] = []
     setup: list[ShellCommand] = []
-    checks: list[ShellCommand] = []
     junit: list[Glob] = []
-    depends_on: list[str] = []
 
 
 class Service(Struct, forbid_unknown_fields=True):
