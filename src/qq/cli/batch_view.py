@@ -87,6 +87,7 @@ def summary(batch: Batch, as_json: bool) -> None:
             "reason": tally(batch),
             "usage": batch.spent,
             "tasks": list(map(_result, batch.entries)),
+            "left_out": batch.left_out,
             "conflicts": conflicts,
             "problems": batch.problems,
         }
@@ -102,6 +103,8 @@ def summary(batch: Batch, as_json: bool) -> None:
         conflict_lines.append(f"{' and '.join(conflict.tasks)}, in {listing(conflict.files, 3)}")
         conflict_lines.append(f"  {'  '.join(conflict.where)}")
     rows = _unfinished_rows(batch)
+    left_out = [one_line(f"{left.task}: {left.reason}", 300) for left in batch.left_out]
+    rows.append(("left out", "\n".join(left_out)))
     rows.append(("conflicts", "\n".join(conflict_lines)))
     rows.append(("problems", "\n".join(batch.problems)))
     if batch.entries:

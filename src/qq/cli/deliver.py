@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from qq import tasks
-from qq.cli import change_view, output, run_view
+from qq.cli import change_view, output, run_view, task_filter
 from qq.cli.dispatch import Dollars, Timeout, Tokens, dollars, read_order, seconds
 from qq.core import stop
 from qq.core.errors import QQError
@@ -57,6 +57,9 @@ def main(
     task_ids: Tasks = None,
     new: New = None,
     ready: Annotated[bool, typer.Option("--ready", help="Every ready Task, by priority.")] = False,
+    labels: task_filter.Labels = None,
+    assignees: task_filter.Assignees = None,
+    milestones: task_filter.Milestones = None,
     model: Model = None,
     jobs: Jobs = None,
     budget: Dollars = None,
@@ -77,6 +80,9 @@ def main(
     named = task_ids or []
     if [bool(named), new is not None, ready].count(True) != 1:
         raise QQError("Name Tasks, describe one with --new TEXT, or take all with --ready.")
+    wanted = task_filter.of(labels, assignees, milestones)
+    if wanted and not ready:
+        raise QQError("--label, --assignee and --milestone narrow --ready. Add that, or drop them.")
     many = ready or len(named) > 1
     whole = Budget("batch" if many else "delivery", budget, max_tokens, seconds(max_time))
     each = partial(Budget, "Task", task_budget, task_max_tokens, seconds(task_max_time))
@@ -86,7 +92,7 @@ def main(
         from qq.cli import batch_view
         from qq.delivery.batch.runner import JOBS, Batch
 
-        batch = Batch(repo, named, options, task_budget=each, jobs=jobs or JOBS)
+        batch = Batch(repo, named or wanted, options, task_budget=each, jobs=jobs or JOBS)
         progress = batch_view.Progress(batch, as_json)
         with stop.deferred_signals(), progress.shown():
             batch.run(progress.tell, progress.watcher)

@@ -6,9 +6,10 @@ import msgspec
 import typer
 
 from qq import tasks
-from qq.cli import output
+from qq.cli import output, task_filter
 from qq.core.git import repository
-from qq.core.text import listing
+from qq.core.text import listing, one_line
+from qq.delivery.batch import selection
 from qq.delivery.dependencies import Dependencies
 from qq.tasks.base import Task
 
@@ -24,10 +25,12 @@ def _record(backlog: Dependencies, task: Task) -> dict[str, Any]:
     return msgspec.structs.asdict(task) | {"waiting_on": backlog.waiting_on(task)}
 
 
-def _report(backlog: Dependencies, found: list[Task], *, if_none: str, as_json: bool) -> None:
+def _report(
+    backlog: Dependencies, found: list[Task], *, if_none: str, as_json: bool, **more: Any
+) -> None:
     if as_json:
         records = [_record(backlog, task) for task in found]
-        output.json_line({"tasks": records, "problems": backlog.listed.problems})
+        output.json_line({"tasks": records, "problems": backlog.listed.problems, **more})
     elif found:
         rows = [("TASK", "STATUS", "PRIORITY", "WAITS ON", "TITLE")]
         for task in found:
@@ -67,14 +70,23 @@ def list_tasks(
 
 
 @app.command()
-def ready(as_json: output.Json = False) -> None:
-    """List the open Tasks whose dependencies are merged, most urgent first.
+def ready(
+    labels: task_filter.Labels = None,
+    assignees: task_filter.Assignees = None,
+    milestones: task_filter.Milestones = None,
+    as_json: output.Json = False,
+) -> None:
+    """List the Tasks that `qq deliver --ready` would start, most urgent first.
 
     Example: qq task ready
     """
     backlog = _load()
-    found = [task for task in backlog.listed.open() if not backlog.waiting_on(task)]
-    _report(backlog, found, if_none="No Task is ready.", as_json=as_json)
+    wanted = task_filter.of(labels, assignees, milestones)
+    chosen = selection.select(backlog.repo, backlog.listed, wanted)
+    found = [task for task in chosen.tasks if not backlog.waiting_on(task)]
+    _report(backlog, found, if_none="No Task is ready.", as_json=as_json, left_out=chosen.left_out)
+    for left in [] if as_json else chosen.left_out:
+        output.note(one_line(f"{left.task} is left out. {left.reason}", 300))
 
 
 @app.command()

@@ -27,6 +27,7 @@ class Task(Struct):
     path: str = ""  # relative to the repository's root
     done: bool = False
     summary: str = ""
+    underway: bool = False  # its status is past those of work that waits to be taken
     labels: list[str] = []
     assignees: list[str] = []
     milestone: str = ""

@@ -14,7 +14,7 @@ from qq.core.errors import Outcome, QQError
 from qq.core.git.repository import Repository
 from qq.core.stop import Stop
 from qq.delivery import changes, loop, opening, status
-from qq.delivery.batch import conflicts
+from qq.delivery.batch import conflicts, selection
 from qq.delivery.change import Change
 from qq.delivery.changes import Taken
 from qq.delivery.context import Teller
@@ -67,13 +67,13 @@ class Batch:
     def __init__(
         self,
         repo: Repository,
-        named: list[str],
+        wanted: list[str] | selection.Filter,
         options: Options,
         *,
         task_budget: Callable[[], Budget],
         jobs: int = JOBS,
     ) -> None:
-        """Takes the `named` Tasks in that order, or else every open one by priority."""
+        """Takes the named Tasks in that order, or else those meant for qq, by priority."""
         self.repo = repo
         self.options = options
         self.task_budget = task_budget
@@ -81,8 +81,12 @@ class Batch:
         self.started = now()
         self.stop = Stop(also=[budget.check for budget in options.budgets])
         listed = self._load()
-        chosen = [listed.get(task) for task in named] or listed.open()
-        self.entries = [Entry(task) for task in {task.id: task for task in chosen}.values()]
+        if isinstance(wanted, selection.Filter):
+            chosen = selection.select(repo, listed, wanted)
+        else:
+            chosen = selection.Selection(list(map(listed.get, wanted)))
+        self.entries = [Entry(task) for task in {task.id: task for task in chosen.tasks}.values()]
+        self.left_out = chosen.left_out
         self.problems = listed.problems
         self._forge = forges.connect(repo) if self.entries else None
         for entry in self.entries:

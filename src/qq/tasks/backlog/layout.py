@@ -88,6 +88,14 @@ class Layout:
         return statuses[-1:]
 
     @cached_property
+    def to_do_statuses(self) -> set[str]:
+        """In lower case: those before `In Progress`, else the first; and that of a new Task."""
+        statuses = list(map(str.lower, self.setting("statuses")))
+        end = statuses.index("in progress") if "in progress" in statuses else 1
+        new = map(str.lower, self.setting("default_status"))
+        return {*statuses[:end], *new, "to do", "todo", "open", ""}
+
+    @cached_property
     def task_folders(self) -> list[str]:
         """The folders whose Tasks are listed."""
         return [f"{self.folder}/tasks", f"{self.folder}/completed"]

@@ -65,6 +65,7 @@ def parse(content: bytes, path: str, layout: Layout) -> Task:
         path=path,
         done=has_done_status or path.startswith(f"{layout.folder}/completed/"),
         summary=sections.get("SECTION:FINAL_SUMMARY", ""),
+        underway=not has_done_status and status.lower() not in layout.to_do_statuses,
         labels=values("labels"),
         assignees=values("assignee"),
         milestone=" ".join(values("milestone")),

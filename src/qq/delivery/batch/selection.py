@@ -1,0 +1,99 @@
+"""Which open Tasks are meant for qq, when none is named."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable
+
+from msgspec import Struct
+
+from qq.core.git.repository import Repository
+from qq.core.text import id_key, listing
+from qq.tasks.base import Task, TaskList
+
+_HELD = {"blocked", "on hold", "waiting"}  # as a status or a label
+
+
+class Filter(Struct, frozen=True):
+    """A Task must have every label, and one of the assignees and of the milestones."""
+
+    labels: list[str] = []
+    assignees: list[str] = []
+    milestones: list[str] = []
+
+    def __bool__(self) -> bool:
+        return bool(self.labels or self.assignees or self.milestones)
+
+    def admits(self, task: Task) -> bool:
+        if self.assignees and _names(self.assignees).isdisjoint(_names(task.assignees)):
+            return False
+        if self.milestones and _names(self.milestones).isdisjoint(_names([task.milestone])):
+            return False
+        return _names(self.labels) <= _names(task.labels)
+
+
+class LeftOut(Struct, frozen=True):
+    task: str
+    title: str
+    reason: str
+
+
+class Selection(Struct):
+    tasks: list[Task] = []  # most urgent first
+    left_out: list[LeftOut] = []  # of those that the filter admits
+
+
+def select(repo: Repository, listed: TaskList, wanted: Filter) -> Selection:
+    subtasks = defaultdict(list)
+    for task in listed.tasks:
+        if task.parent:
+            subtasks[id_key(task.parent)].append(task)
+    own_names = _names(wanted.assignees) | _operators_names(repo)
+    found = Selection()
+    for task in filter(wanted.admits, listed.open()):
+        reason = _why_held(task) or _why_only_a_heading(subtasks[id_key(task.id)])
+        if not (reason or _was_begun_here(repo, task)):
+            reason = _why_someone_elses(task, own_names)
+        if reason:
+            found.left_out.append(LeftOut(task.id, task.title, reason))
+        else:
+            found.tasks.append(task)
+    return found
+
+
+def _names(written: Iterable[str]) -> set[str]:
+    return {name.strip().removeprefix("@").casefold() for name in written}
+
+
+def _operators_names(repo: Repository) -> set[str]:
+    """Returns what the operator may be called in a Task, as far as git knows."""
+    known = [repo.git.config.get(key, "") for key in ("user.name", "user.email", "github.user")]
+    mailbox = known[1].partition("@")[0].rpartition("+")[2]
+    return _names([*known, mailbox, "qq"])
+
+
+def _was_begun_here(repo: Repository, task: Task) -> bool:
+    return os.path.exists(repo.state.change(task.id).record)
+
+
+def _why_held(task: Task) -> str | None:
+    if _names([task.status]) & _HELD:
+        return f"Its status is {task.status}."
+    if held := _names(task.labels) & _HELD:
+        return f"It is labelled {min(held)}."
+    return None
+
+
+def _why_only_a_heading(subtasks: list[Task]) -> str | None:
+    if undone := [task.id for task in subtasks if not task.done]:
+        return f"Its work is in its open subtasks: {listing(undone, 3)}."
+    if subtasks:
+        return "Its subtasks are done. Close it, or name it to have the rest delivered."
+    return None
+
+
+def _why_someone_elses(task: Task, own_names: set[str]) -> str | None:
+    if task.underway:
+        return f"Its status is {task.status}, and qq did not begin it."
+    if task.assignees and own_names.isdisjoint(_names(task.assignees)):
+        return f"It is assigned to {listing(task.assignees, 3)}. --assignee takes it."
+    return None

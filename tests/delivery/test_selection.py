@@ -1,0 +1,63 @@
+"""What `--ready` takes."""
+
+import pytest
+
+from support.backlog import write_task
+
+FRONT = {
+    "T-1": "",
+    "T-2": "status: Blocked",
+    "T-3": "status: in progress",
+    "T-4": "assignee: [@Sam]",
+    "T-5": "assignee: ['@op']\nlabels: [API, web]\nmilestone: v2",
+    "T-6": "",
+    "T-6.1": "parent_task_id: t-06\nlabels: [api]",
+    "T-7": "labels: [On Hold]",
+}
+
+
+@pytest.fixture
+def ready(world):
+    write_task(world, "T-1", "Item").unlink()
+    for id, more in FRONT.items():
+        world.write(
+            f"backlog/tasks/{id.lower()} - Item.md", f"---\nid: {id}\ntitle: Item\n{more}\n---\n"
+        )
+
+    def ask(*flags):
+        result = world.qq("task", "ready", "--json", *flags).result
+        return [task["id"] for task in result["tasks"]], {
+            t["task"]: t["reason"] for t in result["left_out"]
+        }
+
+    return ask
+
+
+def test_work_that_is_held_taken_or_split_is_left_out_with_its_reason(ready):
+    taken, why = ready()
+    assert taken == ["T-1", "T-5", "T-6.1"]
+    words = {
+        "T-2": "Blocked",
+        "T-3": "in progress",
+        "T-4": "@Sam",
+        "T-6": "T-6.1",
+        "T-7": "on hold",
+    }
+    assert why.keys() == words.keys() and all(words[task] in why[task] for task in words)
+
+
+def test_filters_narrow_it_whatever_their_case(ready):
+    assert ready("--label", "api") == (["T-5", "T-6.1"], {})
+    assert ready("--label", "api", "--label", "WEB", "--milestone", "V2") == (["T-5"], {})
+    assert ready("--assignee", "sam") == (["T-4"], {})
+
+
+def test_a_task_in_progress_here_goes_on(world, ready):
+    assert world.qq("change", "start", "T-3").code == 0
+    assert "T-3" in ready()[0]
+
+
+def test_a_batch_says_what_it_left_out_and_starts_nothing(world, ready):
+    done = world.qq("deliver", "--ready", "--label", "on hold")
+    assert done.code == 0 and "T-7: It is labelled on hold." in done.out, done
+    assert "narrow --ready" in world.qq("deliver", "T-1", "--label", "api").err
