@@ -4,7 +4,7 @@ import signal
 
 import pytest
 
-from qq.delivery import evidence
+from qq.dispatch import sensitive
 from qq.models.scripted import bash, envelope
 from support.delivery import (
     agents,
@@ -60,7 +60,7 @@ def test_a_task_becomes_a_green_pull_request_whose_body_is_the_evidence(world, h
     for expected in (
         "feature.txt exists", "| test -f feature.txt | check | passed |", result["commit"],
         "No blocking findings", "Slow on big input", "Rename it?", "tokens, $", "CI is green",
-        "**Deletes tests:** tests/test\\_old.py", "were run):** qq.yaml",
+        "It deletes tests: tests/test\\_old.py", "were run): qq.yaml",
     ):  # fmt: skip
         assert expected in pull["body"]
     for absent in ("#1", "@admin", "<script>", str(world.root), world.env["GITEA_TOKEN"]):
@@ -163,7 +163,7 @@ def test_a_workflow_edit_is_pushed_only_by_the_operator(world, hosted):
     assert world.git("ls-remote", "origin", "refs/heads/qq/*") == ""
     world.git(*blocked["reason"].split("`")[1].split()[1:])
     assert deliver(world, on=ci(hosted, "success"))["outcome"] == "succeeded"
-    assert "**Edits CI:**" in hosted.pulls()[0]["body"]
+    assert "It edits CI:" in hosted.pulls()[0]["body"]
 
 
 def test_a_closed_pull_request_is_not_opened_again(world, hosted):
@@ -225,8 +225,8 @@ def test_killed_at_every_step_it_continues_with_nothing_done_twice(world, hosted
     "path", [".github/workflows/a.yml", ".gitea/workflows", ".github", ".gitlab-ci.yml"]
 )
 def test_what_counts_as_a_workflow(path):
-    assert evidence.is_workflow(path)
-    assert not evidence.is_workflow(f"docs/{path}") and not evidence.is_workflow(
+    assert sensitive.is_workflow(path)
+    assert not sensitive.is_workflow(f"docs/{path}") and not sensitive.is_workflow(
         ".github/CODEOWNERS"
     )
 

@@ -14,6 +14,7 @@ from qq.delivery.status import Status
 _KEYS = (
     "outcome",
     "reason",
+    "attention",
     "task",
     "title",
     "stage",
@@ -54,6 +55,7 @@ def verdict(found: Status, as_json: bool, done: str = "") -> None:
         return
     output.headline(found.outcome, found.reason)
     rows = [
+        ("attention", "\n".join(found.attention)),
         ("task", f"{found.task} {found.title} ({found.stage})"),
         ("pull request", found.pull_request.url if found.pull_request else ""),
         ("checks", found.gate if found.runs else ""),

@@ -9,6 +9,7 @@ from qq.cli import output
 from qq.core import config
 from qq.core.errors import Outcome
 from qq.core.text import clip, count, elapsed, listing, one_line
+from qq.dispatch import attention
 from qq.dispatch.events import Event
 from qq.dispatch.journal import Watcher
 from qq.dispatch.record import Run
@@ -24,6 +25,7 @@ _INTERNAL = (
     "problems",
     "protected_commit",
     "resumed",
+    "sensitive_edits",
     "trace",
 )
 
@@ -61,9 +63,10 @@ def progress(as_json: bool, since: datetime | None = None, indent: str = "") -> 
 
 def result(run: Run) -> dict[str, Any]:
     """The run as `--json` gives it: in one level, without what only qq needs."""
-    found = {"run_id": run.run_id, "trace_id": run.progress.trace.trace_id}
+    found: dict[str, Any] = {"run_id": run.run_id, "trace_id": run.progress.trace.trace_id}
     for part in (run.asked, run.progress, run.measured):
         found |= msgspec.structs.asdict(part)
+    found["attention"] = attention.of_run(run)
     return {key: value for key, value in found.items() if key not in _INTERNAL}
 
 
@@ -86,14 +89,12 @@ def verdict(run: Run, as_json: bool) -> None:
         output.json_line(result(run))
         return
     output.headline(run.progress.outcome, run.progress.reason or run.asked.title)
-    rows = []
+    rows = [("attention", "\n".join(attention.of_run(run)))]
     if said := run.progress.envelope:
         rows += [
             ("it says", "" if said.summary == run.progress.reason else clip(said.summary, 20_000)),
-            ("findings", "\n".join(finding.describe() for finding in said.findings)),
-            ("questions", "\n".join(said.open_questions)),
+            ("findings", "\n".join(finding.describe() for finding in said.every_finding)),
             ("decisions", "\n".join(said.contestable_decisions)),
-            ("risks", "\n".join(said.unresolved_risks)),
         ]
     measured = run.measured
     if run.asked.writes:

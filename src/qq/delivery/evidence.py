@@ -6,28 +6,15 @@ from collections.abc import Iterable
 
 from qq.core.config import GATE_FILE
 from qq.core.text import clip, count, format_duration, listing, printable
-from qq.delivery import next_step, status
+from qq.delivery import attention, next_step, status
 from qq.delivery.change import Change
 from qq.delivery.context import Delivery
 from qq.delivery.observed import Observed
 from qq.dispatch.record import Run
 from qq.observe.spans import now
+from qq.tasks.base import Task
 
-FORGE_FOLDERS = (".github", ".gitea", ".forgejo")
-_WORKFLOWS = (
-    *(f"{folder}/{kind}/" for folder in FORGE_FOLDERS for kind in ("workflows", "actions")),
-    ".circleci/", ".buildkite/", ".woodpecker", ".drone.", ".gitlab-ci.yml", ".travis.yml",
-    "jenkinsfile", "azure-pipelines.yml",
-)  # fmt: skip
-_TEST_FILE = re.compile(
-    r"(^|/)(tests?|specs?|__tests__)/|(^|/|[._-])(test|spec)s?[._-]|Tests?\.\w+$"
-)
 _LONGEST_BODY = 60_000  # GitHub takes 65,536 characters
-
-
-def is_workflow(path: str) -> bool:
-    # A symlink or submodule in a folder's place counts too.
-    return path.lower() in FORGE_FOLDERS or f"{path.lower()}/".startswith(_WORKFLOWS)
 
 
 def inert(text: str, limit: int = 1500) -> str:
@@ -43,19 +30,12 @@ def body(work: Delivery, observed: Observed) -> str:
     assert implemented and implemented.progress.envelope
     said = implemented.progress.envelope
     reviews = list(next_step.reviews(change, observed).values())
-    risks = []
-    questions = []
-    for run in (implemented, *reviews):
-        questions += run.questions
-        risks += run.progress.envelope.unresolved_risks if run.progress.envelope else []
     sections = {
-        "Look closely": _bullets(_flags(work, implemented.measured.head)),
+        "Look closely": _bullets(map(inert, attention.of_change(change, observed))),
         "Checks that qq ran": f"{_checks(implemented, observed)}\n\n{_ci(change, observed)}",
-        "Acceptance criteria": _bullets(inert(criterion.text) for criterion in work.task.criteria),
+        "Acceptance criteria": _criteria(work.task, reviews),
         "What the implementer says": inert(said.summary, 8000),
         "Review": _review(reviews),
-        "Risks": _bullets(map(inert, risks)),
-        "Open questions": _bullets(map(inert, questions)),
         "Decisions you might contest": _bullets(map(inert, said.contestable_decisions)),
     }
     parts = [f"## {title}\n\n{text}" for title, text in sections.items() if text]
@@ -73,21 +53,15 @@ def _bullets(lines: Iterable[str]) -> str:
     return "\n".join(f"- {line}" for line in lines)
 
 
-def _flags(work: Delivery, head: str) -> list[str]:
-    git = work.repo.git
-    fork = work.repo.fork_point(head)
-    changed = git.changed_files(fork, head)
-    gone = git.fields(
-        "diff-tree", "-r", "-z", "-M", "--name-only", "--diff-filter=D", fork, head, "--"
-    )
-    guidance = ("AGENTS.md", "CLAUDE.md")
-    flagged = {
-        "Edits CI": list(filter(is_workflow, changed)),
-        "Edits the checks (the default branch's were run)": [p for p in changed if p == GATE_FILE],
-        "Edits the agents' guidance": [p for p in changed if p.rpartition("/")[2] in guidance],
-        "Deletes tests": list(filter(_TEST_FILE.search, gone)),
-    }
-    return [f"**{what}:** {inert(listing(paths, 20))}" for what, paths in flagged.items() if paths]
+def _criteria(task: Task, reviews: list[Run]) -> str:
+    judged = attention.judgements(reviews)
+    lines = []
+    for number, criterion in enumerate(task.criteria, 1):
+        evidence = "**no evidence**"
+        if number in judged:
+            evidence = f"the reviewer's evidence: {inert(judged[number].evidence)}"
+        lines.append(f"{number}. {inert(criterion.text)} ({evidence})")
+    return "\n".join(lines)
 
 
 def _checks(run: Run, observed: Observed) -> str:
@@ -119,5 +93,4 @@ def _review(reviews: list[Run]) -> str:
         if said := run.progress.envelope:
             who = f"{inert(run.asked.role)} ({inert(run.asked.model)})"
             parts.append(f"**No blocking findings** from {who}: {inert(said.summary, 4000)}")
-    parts.append(_bullets(inert(finding.describe()) for finding in next_step.findings(reviews)))
-    return "\n\n".join(filter(None, parts))
+    return "\n\n".join(parts)

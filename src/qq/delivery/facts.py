@@ -106,6 +106,12 @@ class Reviewed(Fact, frozen=True):
     role: str
     run_id: str
     turn: int  # the implementer's, whose answer to earlier findings the reviewer was given
+    tree: str | None = None  # of `commit`; a commit that changes nothing has the same
+
+    @property
+    def subject(self) -> tuple[str, str]:
+        """The code and the Task that were reviewed."""
+        return self.tree or self.commit, self.task_digest
 
     def key(self) -> object:
         return self.run_id

@@ -196,7 +196,7 @@ def reviews(change: Change, observed: Observed) -> dict[str, Run]:
         if not (run and current and fact.commit == observed.head):
             continue
         # An objection that the implementer has answered in words goes to a fresh reviewer.
-        if fact.turn == turn or not _blocking([run]):
+        if fact.turn == turn or not blocking([run]):
             found[fact.role] = run
     return {role: found[role] for role in observed.reviewers if role in found}
 
@@ -205,14 +205,14 @@ def findings(runs: list[Run]) -> list[Finding]:
     """Returns the blocking ones first, with each that several reviewers made listed once."""
     found = []
     for run in runs:
-        found += run.progress.envelope.findings if run.progress.envelope else []
+        found += run.progress.envelope.every_finding if run.progress.envelope else []
     unique: dict[object, Finding] = {}
     for finding in sorted(found, key=lambda finding: finding.severity != "blocking"):
         unique.setdefault((finding.title.casefold(), finding.file, finding.line), finding)
     return list(unique.values())
 
 
-def _blocking(runs: list[Run]) -> list[Finding]:
+def blocking(runs: list[Run]) -> list[Finding]:
     return [finding for finding in findings(runs) if finding.severity == "blocking"]
 
 
@@ -226,12 +226,12 @@ def _reviews(change: Change, observed: Observed) -> Step | None:
         if not run or run.progress.outcome is not Outcome.SUCCEEDED:
             why = f"Its latest commit has no review by {role}."
             return steps.Review(role, run.run_id if run else None, why=why, stage="reviewing")
-    blocking = _blocking(list(found.values()))
-    if not blocking:
+    objections = blocking(list(found.values()))
+    if not objections:
         return None
-    titles = listing((one_line(finding.title) for finding in blocking), 3)
-    headline = f"The review has {count(len(blocking), 'blocking finding')}: {titles}"
-    evidence = "\n\n".join(finding.describe() for finding in blocking)
+    titles = listing((one_line(finding.title) for finding in objections), 3)
+    headline = f"The review has {count(len(objections), 'blocking finding')}: {titles}"
+    evidence = "\n\n".join(finding.describe() for finding in objections)
     return steps.Repair((Problem("finding", headline, evidence),), why=headline, stage="reviewing")
 
 

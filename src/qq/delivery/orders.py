@@ -27,8 +27,12 @@ def _paragraphs(*parts: str) -> str:
     return "\n\n".join(filter(None, parts))
 
 
-def _task(task: Task) -> str:
-    criteria = "\n".join(f"- {criterion.text}" for criterion in task.criteria)
+def _task(task: Task, numbered: bool = False) -> str:
+    lines = []
+    for number, criterion in enumerate(task.criteria, 1):
+        marker = f"{number}." if numbered else "-"
+        lines.append(f"{marker} {criterion.text}")
+    criteria = "\n".join(lines)
     sections = {"Acceptance criteria": criteria, "Plan": task.plan, "Notes": task.notes}
     headed = [f"## {name}\n\n{text}" for name, text in sections.items() if text]
     return _paragraphs(task.description, *headed)
@@ -56,7 +60,7 @@ def for_reviewer(task: Task, implemented: Run, *, span: str, diff: str, earlier:
         diff = f"{diff[:LONGEST_DIFF]}\n[Cut here. Read the rest with `git diff {span}`.]"
     parts = [
         f"Review {task.id}: {task.title}",
-        _task(task),
+        _task(task, numbered=True),
         f"## Checks that qq ran on this commit\n\n{results or 'None: it is unchecked.'}",
         f"## The change, {span}",
         "qq itself marked the Task's file done; that is not evidence.",

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from qq.core.errors import Outcome
 from qq.core.text import digest_of
-from qq.delivery import next_step, orders
+from qq.delivery import attention, next_step, orders
 from qq.delivery.change import Change
 from qq.delivery.facts import Began, Checked, CiSeen, CiVerdict, Ended, Retired, TaskCarried
 from qq.delivery.observed import Observed
@@ -24,6 +24,7 @@ FINISHED: tuple[Stage, ...] = ("merged", "landed", "retired")
 class Status(Struct, frozen=True, kw_only=True):
     outcome: Outcome
     reason: str
+    attention: list[str]  # what to know before merging
     stage: Stage
     next: str  # the command that moves it on
     task: str
@@ -71,6 +72,7 @@ def status(change: Change, observed: Observed) -> Status:
     return Status(
         outcome=standing.outcome,
         reason=standing.reason,
+        attention=[] if finished else attention.of_change(change, observed),
         stage=stage,
         next=standing.next,
         task=change.task,

@@ -22,13 +22,25 @@ class Finding(msgspec.Struct, omit_defaults=True):
     line: int | None = None
     detail: str | None = None
 
-    def describe(self) -> str:
-        text = f"{self.severity}: {self.title}"
+    def statement(self, before_detail: str = "\n") -> str:
+        """Returns its title, place and detail."""
+        text = self.title
         if place := ":".join(map(str, filter(None, (self.file, self.line)))):
             text += f" ({place})"
         if self.detail:
-            text += f"\n{self.detail}"
+            text += before_detail + self.detail
         return text
+
+    def describe(self) -> str:
+        return f"{self.severity}: {self.statement()}"
+
+
+class Judgement(msgspec.Struct):
+    """A reviewer's word on one acceptance criterion."""
+
+    number: int
+    met: bool
+    evidence: str = ""
 
 
 class ClaimedCheck(msgspec.Struct):
@@ -48,6 +60,17 @@ class Envelope(msgspec.Struct, rename="camel", omit_defaults=True):
     open_questions: list[str] = []
     unresolved_risks: list[str] = []
     findings: list[Finding] = []
+    criteria: list[Judgement] = []
+
+    @property
+    def every_finding(self) -> list[Finding]:
+        """Its findings, and a blocking one for each criterion that is not met."""
+        found = list(self.findings)
+        for judgement in self.criteria:
+            if not judgement.met:
+                title = f"Acceptance criterion {judgement.number} is not met"
+                found.append(Finding("blocking", title, detail=judgement.evidence))
+        return found
 
     @property
     def says_checks_pass(self) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from qq import tasks
 from qq.core.errors import Outcome, QQError
 from qq.core.text import listing, one_line
-from qq.dispatch import envelope
+from qq.dispatch import envelope, sensitive
 from qq.dispatch.admission import Job
 from qq.dispatch.problems import Problem, headlines
 from qq.dispatch.record import Run
@@ -38,6 +38,8 @@ def look_for_leaks(job: Job, also: Sequence[str] = ()) -> None:
 def hold_report_against_git(job: Job) -> list[Problem]:
     """Returns what is wrong with the commits and the claims. A delegate that gave up ends it."""
     run = job.run
+    if run.asked.writes:
+        run.measured.sensitive_edits = sensitive.edits(job.context.repo, run.measured.head)
     problems = [Problem("bad_commits", warning) for warning in run.measured.warnings]
     said = run.progress.envelope
     if not said:

@@ -20,7 +20,7 @@ from qq.core.git import repository
 from qq.core.git.repository import Repository
 from qq.delivery import changes, next_step, observer, orders, status, survey
 from qq.delivery.facts import CiSeen
-from qq.dispatch import recovery, runs
+from qq.dispatch import attention, recovery, runs
 from qq.dispatch.admission import LARGEST_ORDER
 from qq.dispatch.record import Run
 from qq.observe import reading, waterfall
@@ -163,6 +163,7 @@ def run_page(request: Request, refusal: str = "", answer: str = "") -> Response:
         events=events,
         task=change.task if change else None,
         delivering=change and run.run_id in survey.of(repo, change).relies_on,
+        attention=attention.of_run(run),
         refusal=refusal,
         answer=answer,
         order=files.read_text(order, 2 * LARGEST_ORDER) if order.exists() else "",

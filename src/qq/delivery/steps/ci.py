@@ -6,11 +6,11 @@ import time
 
 from qq.core.errors import Outcome, QQError
 from qq.core.text import format_duration, listing, parse_duration
-from qq.delivery import evidence
 from qq.delivery.context import Delivery
 from qq.delivery.facts import CiSeen, CiVerdict, FeedbackSeen
 from qq.delivery.observed import Observed
 from qq.delivery.steps import feedback
+from qq.dispatch import sensitive
 from qq.forges.base import Check
 from qq.observe.spans import now
 
@@ -140,6 +140,6 @@ def _tip_on_remote(work: Delivery) -> str | None:
 def _declares_ci(work: Delivery, commit: str) -> bool:
     """Whether a workflow listens for pull requests. One that only runs on a schedule does not."""
     git = work.repo.git
-    folders = [f"{name}/workflows/" for name in evidence.FORGE_FOLDERS]
+    folders = [f"{name}/workflows/" for name in sensitive.FORGE_FOLDERS]
     paths = git.fields("ls-tree", "--full-tree", "-z", "--name-only", commit, "--", *folders)
     return any(re.search(rb"\bpull_request\b", git.file(commit, path) or b"") for path in paths)

@@ -7,6 +7,7 @@ from qq.delivery.context import Delivery
 from qq.delivery.facts import Described, PullSeen, Pushed
 from qq.delivery.observed import Observed
 from qq.delivery.steps import history
+from qq.dispatch import sensitive
 
 
 def publish(work: Delivery, observed: Observed) -> None:
@@ -60,7 +61,7 @@ def _refuse_what_only_the_operator_may_push(work: Delivery, observed: Observed) 
     edited = set(repo.git.changed_files(repo.fork_point(head), head))
     if remote.tip:
         edited &= set(repo.git.changed_files(remote.tip, head))
-    if workflows := sorted(filter(evidence.is_workflow, edited)):
+    if workflows := sorted(filter(sensitive.is_workflow, edited)):
         raise QQError(
             f"It edits {listing(workflows)}, which would run with the repository's secrets once "
             f"pushed. Read it, then run {by_hand}.",

@@ -30,6 +30,7 @@ def review(work: Delivery, observed: Observed, step: Review) -> None:
                 role=step.role,
                 run_id=job.run.run_id,
                 turn=implemented.progress.turns,
+                tree=work.repo.git.resolve(f"{observed.head}^{{tree}}"),
             )
             work.record(RunStarted(job.run.run_id, writes=False), reviewed)
         execute(job, work.watch)

@@ -1,0 +1,28 @@
+"""Telling tests, and what configures them, from other files by their names."""
+
+import re
+
+_TEST_FOLDER = re.compile(
+    r"(?i)(^|/)(tests?|specs?|e2e|test[_-]?(data|utils?|helpers?|support|suite)|[\w.]+[._-]tests?"
+    r"|(__)?fixtures(__)?|golden|snapshots|__tests__|__mocks__|__snapshots__)/"
+)
+_TEST_FILE = re.compile(
+    r"(^|/)(tests?([._-][^/]*)?|[^/]+[._-](test|spec|test-d)s?\.\w+|[^/]*[a-z]Tests?\.\w+"
+    r"|test(utils?|helpers?)\.\w+|expected([._-][^/]*)?|[^/]+\.(snap|golden|expected|bats))$"
+)
+_RUNNER_CONFIG = re.compile(
+    r"(^|/)(conftest\.py|(site|user)customize\.py|\.?pytest\.(ini|toml)|tox\.ini|noxfile\.py"
+    r"|\.coveragerc|\.?ruff\.toml|\.?mypy\.ini|\.flake8|\.?pylintrc|\.golangci\.\w+|nextest\.toml"
+    r"|(jest|vitest|playwright|ava|eslint)\.(config|setup|workspace)\.[\w.]+|setupTests\.\w+"
+    r"|\.(mocharc|eslintrc|nycrc|c8rc|taprc)(\.\w+)?|\.eslintignore|\.rspec|phpunit\.xml(\.dist)?)$"
+)
+
+
+def is_test(path: str) -> bool:
+    """Whether a file is a test, or a test's helper or data."""
+    return bool(_TEST_FOLDER.search(path) or _TEST_FILE.search(path))
+
+
+def is_runner_config(path: str) -> bool:
+    """Whether a file does nothing but configure a test runner or a linter."""
+    return bool(_RUNNER_CONFIG.search(path))
