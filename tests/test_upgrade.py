@@ -165,7 +165,11 @@ def write_tasks(world, *words):
     ids = {}
     for number, word in enumerate(words, 1):
         ids[word] = f"T-{number}"
-        write_task(world, ids[word], f"Case {word}", criteria=["It works"], description="Please.")
+        file = write_task(
+            world, ids[word], f"Case {word}", criteria=["It works"], description="Please."
+        )
+        # The released qq did not read this, and it must not count as an edit.
+        file.write_text(file.read_text().replace("labels:", "references: [README.md]\nlabels:"))
     world.commit({})
     return ids
 

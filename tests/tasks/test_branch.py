@@ -289,3 +289,15 @@ def test_a_primary_checkout_that_is_behind_does_not_bring_old_criteria_back(insi
     change.close()
     criteria = tasks.read(change.tree).get("T-1").criteria
     assert [criterion.text for criterion in criteria] == ["adds quickly", "removes"]
+
+
+def test_closing_ticks_the_definition_of_done_that_the_operator_wrote(inside, file):
+    boxes = "- [ ] #1 docs\n- [x] #2 tests"
+    section = f"\n## Definition of Done\n<!-- DOD:BEGIN -->\n{boxes}\n<!-- DOD:END -->\n"
+    inside.commit({file.relative_to(inside.repo): file.read_text() + section})
+    change = Change(inside)
+    edit(change.tree / PATH, "- [ ] #1 docs\n", "")
+    inside.commit({}, cwd=change.tree)
+    change.close()
+    closed = tasks.read(change.tree).get("T-1").definition_of_done
+    assert [(box.text, box.done) for box in closed] == [("docs", True), ("tests", True)]

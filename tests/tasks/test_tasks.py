@@ -5,6 +5,7 @@ import yaml
 
 from qq.core.errors import QQError
 from qq.core.git import repository
+from qq.delivery import orders
 from qq.tasks.backlog import markdown, tasks
 from qq.tasks.backlog.layout import Layout, blocks
 from qq.tasks.backlog.listing import Backlog
@@ -216,3 +217,27 @@ def test_the_fetched_default_branch_counts_before_it_is_pulled(inside):
     with pytest.raises(QQError, match="Renumber"):
         found.get("T-4")
     assert not tasks.read(inside.repo).get("T-1").done
+
+
+def test_every_field_that_the_cli_writes_reaches_the_implementer(inside):
+    write_task(inside, "T-1", "Checkout", description="All of paying.")
+    flags = "--parent=T-1 --dod=Walrus --ref=src/pelican.py --doc=docs/heron.md --labels=qq,ui"
+    backlog(inside, "task", "create", "Part", *flags.split(), "--assignee=@sam")
+    backlog(inside, "task", "edit", "T-1.1", "--comment=Leave the otter alone.")
+    task = load().get("T-1.1")
+    assert (task.labels, task.assignees, task.parent) == (["qq", "ui"], ["@sam"], "T-1")
+    assert tasks.find(repository.locate()[0], ["T-1.1"]) == {"T-1.1": task}
+    order = orders.for_implementer(task)
+    for word in ("Walrus", "pelican", "heron", "otter", "All of paying."):
+        assert word in order
+
+
+@pytest.mark.parametrize(
+    "front", ["assignee: [@sam, '@kim']", "assignee:\n  - @sam\n  - '@kim'\nreporter: @lee"]
+)
+def test_handles_need_no_quotes(front):
+    assert parsed(front).assignees == ["@sam", "@kim"]
+
+
+def test_a_reference_with_a_colon_is_its_text():
+    assert parsed("references:\n  - see: a.py\n  - b.py").references == ["see: a.py", "b.py"]

@@ -56,3 +56,9 @@ def test_the_backlogs_own_settings_apply_but_it_neither_commits_nor_reuses_an_id
     task = create("Next")
     assert (task.id, task.status) == ("SHOP-008", "New")
     assert inside.git("rev-parse", "HEAD") == head
+
+
+def test_an_id_just_typed_in_another_worktree_is_not_given_out(inside):
+    write_task(inside, "T-1", "First")
+    write_task(inside, "T-2", "Not committed", cwd=inside.worktree())
+    assert create("Next").id == "T-3"

@@ -11,7 +11,7 @@ from qq.core.git import repository
 from qq.core.text import listing, one_line
 from qq.delivery.batch import selection
 from qq.delivery.dependencies import Dependencies
-from qq.tasks.base import Task
+from qq.tasks.base import Criterion, Task
 
 app = output.new_app("List or show Tasks, or find those that are ready.\n\nExample: qq task ready")
 
@@ -45,9 +45,9 @@ def _report(
         output.note(f"qq: {problem}")
 
 
-def _checklist(task: Task) -> str:
+def _checklist(boxes: list[Criterion]) -> str:
     lines = []
-    for criterion in task.criteria:
+    for criterion in boxes:
         box = "[x]" if criterion.done else "[ ]"
         lines.append(f"{box} {criterion.text}")
     return "\n".join(lines)
@@ -108,13 +108,20 @@ def show(
         [
             ("status", task.status),
             ("priority", task.priority),
+            ("labels", ", ".join(task.labels)),
+            ("assignees", ", ".join(task.assignees)),
+            ("milestone", task.milestone),
+            ("part of", task.parent),
             ("depends on", ", ".join(task.dependencies)),
             ("waits on", ", ".join(backlog.waiting_on(task))),
             ("file", task.path),
             ("description", task.description),
-            ("criteria", _checklist(task)),
+            ("criteria", _checklist(task.criteria)),
+            ("done when", _checklist(task.definition_of_done)),
             ("plan", task.plan),
             ("notes", task.notes),
+            ("comments", task.comments),
+            ("references", "\n".join([*task.references, *task.documents])),
             ("summary", task.summary),
         ]
     )

@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct, field
 
+from qq import tasks
 from qq.core import config
 from qq.core.errors import Outcome
 from qq.core.git.repository import Repository
@@ -19,6 +20,7 @@ from qq.dispatch.record import Run
 from qq.forges.base import Check, PullRequest
 from qq.observe.spans import Context
 from qq.observe.usage import Usage
+from qq.tasks import details
 from qq.verify.results import Verdict
 
 
@@ -64,6 +66,7 @@ class _Format1(Struct, kw_only=True):
 
 def from_format_1(repo: Repository, stored: dict[str, Any]) -> Change:
     old = msgspec.convert(stored, _Format1)
+    old.terms = _task_digest(repo, old)
     change = Change(
         task=old.task,
         title=old.title,
@@ -89,6 +92,16 @@ def from_format_1(repo: Repository, stored: dict[str, Any]) -> Change:
     if old.described and old.stage == "ready":
         change = change.with_facts(facts.Described(next_step.evidence_digest(change)))
     return change.with_facts(*_ending(old))
+
+
+def _task_digest(repo: Repository, old: _Format1) -> str:
+    """Returns today's digest for a Task that is unedited. Format 1's covered less of it."""
+    if old.stage in ("landed", "retired"):
+        return old.terms
+    task = tasks.source(repo).find([old.task]).get(old.task)
+    if task and old.terms == orders.task_digest(details.without(task)):
+        return orders.task_digest(task)
+    return old.terms
 
 
 def _implementer(repo: Repository, old: _Format1) -> Run | None:

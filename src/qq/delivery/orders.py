@@ -11,6 +11,7 @@ from qq.delivery.facts import Rewritten, SentBack
 from qq.delivery.observed import Target
 from qq.dispatch.problems import Problem
 from qq.dispatch.record import Run
+from qq.tasks import details
 from qq.tasks.base import Task
 
 LONGEST_DIFF = 200_000
@@ -34,6 +35,7 @@ def _task(task: Task, numbered: bool = False) -> str:
         lines.append(f"{marker} {criterion.text}")
     criteria = "\n".join(lines)
     sections = {"Acceptance criteria": criteria, "Plan": task.plan, "Notes": task.notes}
+    sections |= details.sections(task)
     headed = [f"## {name}\n\n{text}" for name, text in sections.items() if text]
     return _paragraphs(task.description, *headed)
 

@@ -32,6 +32,11 @@ class Task(Struct):
     assignees: list[str] = []
     milestone: str = ""
     parent: str = ""  # the id of the Task that this one is a part of
+    parent_text: str = ""  # that one's title and description
+    definition_of_done: list[Criterion] = []
+    comments: str = ""
+    references: list[str] = []
+    documents: list[str] = []
 
 
 class TaskList(Protocol):

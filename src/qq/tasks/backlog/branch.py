@@ -165,4 +165,4 @@ class TaskFile:
 
 
 def _wording(task: Task) -> list[str]:
-    return [criterion.text for criterion in task.criteria]
+    return [box.text for box in [*task.criteria, *task.definition_of_done]]

@@ -9,32 +9,34 @@ from qq.core.git.repository import Repository
 from qq.core.text import clip, printable
 from qq.tasks.backlog import cli, markdown
 from qq.tasks.backlog.layout import Layout
-from qq.tasks.base import Task
+from qq.tasks.base import Criterion, Task
 
 LONGEST_SUMMARY = 20_000
 # Random, so that no Task holds it already.
 _SUMMARY_PLACEHOLDER = f"QQ-SUMMARY-{os.urandom(8).hex()}"
 _DESCRIPTION = "<!-- SECTION:DESCRIPTION:BEGIN -->\n"
-_CRITERIA = re.compile(r"(?ims)^## +acceptance criteria[ \t]*\n(.*?)(?=^## |\Z)")
+_CRITERIA = re.compile(
+    r"(?ims)^## +(acceptance criteria|definition of done)[ \t]*\n(.*?)(?=^## |\Z)"
+)
+_HEADINGS = {name.lower(): name for name in ("Acceptance Criteria", "Definition of Done")}
 _BOX = re.compile(r"(?m)^[-*] \[([ xX])\] +")
 
 
 def is_closed(task: Task) -> bool:
-    """Whether a Task is done, with every criterion ticked."""
-    return task.done and all(criterion.done for criterion in task.criteria)
+    """Whether a Task is done, with its criteria and its Definition of Done ticked."""
+    return task.done and all(box.done for box in [*task.criteria, *task.definition_of_done])
 
 
 def closed(repo: Repository, content: bytes, *, path: str, layout: Layout, summary: str) -> bytes:
-    """Returns a Task's file with the done status, every criterion ticked and `summary`."""
+    """Returns a Task's file with the done status, every box ticked and `summary`."""
     task = markdown.parse(content, path, layout)
     status = layout.done_statuses[0]
     summary = _as_section_text(summary)
     if is_closed(task) and task.status == status and summary in ("", task.summary):
         return content
     flags = [f"--status={status}"]
-    for number, criterion in enumerate(task.criteria, 1):
-        if not criterion.done:
-            flags.append(f"--check-ac={number}")
+    flags += _ticking("--check-ac", task.criteria)
+    flags += _ticking("--check-dod", task.definition_of_done)
     if summary:
         flags.append(f"--final-summary={_SUMMARY_PLACEHOLDER}")
     # The CLI would take a heading in the description for a section, so it does not see it.
@@ -49,6 +51,10 @@ def closed(repo: Repository, content: bytes, *, path: str, layout: Layout, summa
     if not is_closed(markdown.parse(result, path, layout)):
         raise QQError(f"Backlog.md could not close {task.id}. Check {path}.", Outcome.FAILED)
     return result
+
+
+def _ticking(flag: str, boxes: list[Criterion]) -> list[str]:
+    return [f"{flag}={number}" for number, box in enumerate(boxes, 1) if not box.done]
 
 
 def _as_section_text(summary: str) -> str:
@@ -70,5 +76,5 @@ def _edit(repo: Repository, body: str, *, layout: Layout, flags: list[str]) -> b
 
 def _respell_criteria(section: re.Match[str]) -> str:
     """Returns the section with the one spelling of heading and boxes that the CLI knows."""
-    boxes = _BOX.sub(lambda box: f"- [{box[1].lower()}] ", section[1])
-    return f"## Acceptance Criteria\n{boxes}"
+    boxes = _BOX.sub(lambda box: f"- [{box[1].lower()}] ", section[2])
+    return f"## {_HEADINGS[section[1].lower()]}\n{boxes}"

@@ -21,6 +21,9 @@ class Backlog:
         self._by_key: dict[str, list[Task]] = defaultdict(list)
         for task in self.tasks:
             self._by_key[id_key(task.id)].append(task)
+        for task in self.tasks:
+            if task.parent and (parents := self._by_key.get(self._key(task.parent))):
+                task.parent_text = f"{parents[0].title}\n\n{parents[0].description}".strip()
         duplicates = self._duplicates()
         unreadable = {named_id(path): reason for path, reason in broken.items()}
         cycles = self._cycles()

@@ -2,6 +2,7 @@
 
 import json
 import re
+from itertools import chain
 from typing import Any
 
 from qq.core import documents, files
@@ -43,6 +44,10 @@ def parse(content: bytes, path: str, layout: Layout) -> Task:
         except ValueError as error:
             raise QQError(f"{path}: {key} {error}.") from None
 
+    def optional(key: str) -> list[str]:
+        """Takes an entry such as `- see: a.py` as its text, where `values` would refuse."""
+        return _as_written(front.get(key))
+
     ids = values("id")
     if len(ids) != 1:
         raise QQError(f"{path} has no id in its front matter.")
@@ -61,16 +66,32 @@ def parse(content: bytes, path: str, layout: Layout) -> Task:
         description=sections.get("SECTION:DESCRIPTION", ""),
         plan=sections.get("SECTION:PLAN", ""),
         notes="\n\n".join(filter(None, [sections.get("SECTION:NOTES"), *other_text])),
-        criteria=[Criterion(text, mark != " ") for mark, text in _CRITERION.findall(checklist)],
+        criteria=checkboxes(checklist),
         path=path,
         done=has_done_status or path.startswith(f"{layout.folder}/completed/"),
         summary=sections.get("SECTION:FINAL_SUMMARY", ""),
         underway=not has_done_status and status.lower() not in layout.to_do_statuses,
-        labels=values("labels"),
-        assignees=values("assignee"),
-        milestone=" ".join(values("milestone")),
-        parent=" ".join(values("parent_task_id")),
+        labels=optional("labels"),
+        assignees=optional("assignee"),
+        milestone=" ".join(optional("milestone")),
+        parent=" ".join(optional("parent_task_id")),
+        definition_of_done=checkboxes(sections.get("DOD", "")),
+        comments=sections.get("COMMENTS", ""),
+        references=optional("references"),
+        documents=optional("documentation"),
     )
+
+
+def checkboxes(text: str) -> list[Criterion]:
+    return [Criterion(words, mark != " ") for mark, words in _CRITERION.findall(text)]
+
+
+def _as_written(value: object) -> list[str]:
+    if isinstance(value, list):
+        return list(chain.from_iterable(map(_as_written, value)))
+    if isinstance(value, dict):
+        return [f"{key}: {', '.join(_as_written(inner))}" for key, inner in value.items()]
+    return strings(value)
 
 
 def _front_matter(head: str, path: str) -> dict[str, Any]:

@@ -36,6 +36,14 @@ def load(repo: Repository) -> Backlog:
 def find(repo: Repository, ids: list[str]) -> dict[str, Task]:
     """Returns what `load` gives for each id that it can, reading the files named after them."""
     layout = layout_of(repo)
+    found = _find(repo, layout, ids)
+    if parents := [task.parent for task in found.values() if task.parent]:
+        with_parents = _find(repo, layout, [*ids, *parents])
+        return {id: with_parents[id] for id in ids if id in with_parents}
+    return found
+
+
+def _find(repo: Repository, layout: Layout, ids: list[str]) -> dict[str, Task]:
     keys = set()
     for id in ids:
         keys |= {id_key(id), id_key(f"{layout.prefix}-{id.strip()}")}

@@ -58,12 +58,14 @@ def _prefix_in_use(repo: Repository) -> str:
 
 
 def last_id(repo: Repository, layout: Layout, prefix: str, known: Iterable[str] = ()) -> str | None:
-    """Returns the highest id given out, here, in the archive or on a recent branch."""
+    """Returns the highest id given out in any checkout, in the archive or on a recent branch."""
     elsewhere = ("--branches", "--remotes", "--since=30.days", "--not", "HEAD", "--", layout.folder)
     log = repo.git.run("log", "--format=", "--name-only", "-z", *elsewhere, check=False)
     names = [*known, *split_nul(log.stdout)]
-    for _, _, here in os.walk(repo.primary / layout.folder):
-        names += here
+    for checkout in repo.checkouts():
+        assert checkout.tree
+        for _, _, here in os.walk(checkout.tree / layout.folder):
+            names += here
     pattern = re.compile(rf"{re.escape(prefix)}-(\d+)", re.I)
     numbers = []
     for name in names:
