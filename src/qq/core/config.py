@@ -101,7 +101,7 @@ class OperatorConfig(Struct, forbid_unknown_fields=True):
 
     def repository(self, repo: Repository) -> RepositorySettings:
         for path, settings in self.repositories.items():
-            if paths.real(Path(path).expanduser()) == repo.primary:
+            if repo.is_at(paths.real(Path(path).expanduser())):
                 return settings
         return RepositorySettings()
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from qq.core import files
 from qq.core.errors import Outcome, QQError, outcome_of
+from qq.core.git import partial_clone
 from qq.core.text import count
 from qq.dispatch import judging, outages, prompts, repair, turn
 from qq.dispatch.admission import LARGEST_ORDER, Job
@@ -18,7 +19,7 @@ from qq.dispatch.problems import Problem, headlines
 from qq.dispatch.record import Run
 from qq.dispatch.workspace import found_work, last_writer, measuring
 from qq.models.providers import ProviderError
-from qq.sandbox import private_git
+from qq.sandbox import git_filters, private_git
 from qq.sandbox.context import ExtraAccess
 
 ATTEMPTS = 3
@@ -79,6 +80,8 @@ def prepare(job: Job) -> str:
     if run.asked.writes:
         untouched = last_writer.read(job.checkout) is None
         if not run.progress.turns:
+            partial_clone.fetch_files(job.checkout, run.asked.base)
+            git_filters.require_working(job.context, job.checkout)
             found_work.save_untracked(job.checkout, job.folder.found)
         failed_setup = job.runner.set_up(job.checkout, untouched)
         last_writer.record(job.checkout, run.run_id)

@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 from qq.core import files, paths
-from qq.core.git import Git
+from qq.core.git import Git, encryption, partial_clone
 from qq.sandbox.context import ExtraAccess
 from qq.sandbox.records import PrivateRepo
 
@@ -42,7 +42,7 @@ def create_private_repos(checkout: Git, into: Path) -> tuple[list[PrivateRepo], 
         head = real.text("rev-parse", "HEAD")
         branch = real.branch()
         private = into / str(number)
-        borrowed = create(private, real, f"ref: refs/heads/{branch}" if branch else head)
+        borrowed = _write(private, real, f"ref: refs/heads/{branch}" if branch else head)
         _copy_index(real, private)
         if real is not checkout:
             # Without mounts, git still follows a submodule's pointer to learn its commit.
@@ -90,7 +90,13 @@ def object_folders(real: Git) -> list[Path]:
     return list(filter(Path.exists, stores))
 
 
-def create(private: Path, real: Git, head: str) -> list[Path]:
+def create(private: Path, real: Git, commit: str) -> list[Path]:
+    """Writes a git folder that can check all of `commit` out. Returns the folders it borrows."""
+    partial_clone.fetch_files(real, commit)
+    return _write(private, real, commit)
+
+
+def _write(private: Path, real: Git, head: str) -> list[Path]:
     """Writes a git folder with the refs of `real`. Returns the folders it borrows from."""
     common = common_folder(real)
     files.private_dir(private / "refs")
@@ -120,7 +126,10 @@ def _bytes(path: Path) -> bytes:
 
 
 def _config(real: Git) -> str:
-    copied = {key: value for key, value in real.config.items() if key.startswith(_COPIED_SETTINGS)}
+    copied = {}
+    for key, value in real.config.items():
+        if key.startswith(_COPIED_SETTINGS) and not encryption.is_setting(key):
+            copied[key] = value
     lines = []
     for key, value in (copied | real.identity | _FIXED_SETTINGS).items():
         section, _, rest = key.partition(".")

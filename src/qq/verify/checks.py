@@ -145,7 +145,7 @@ class Runner:
             done = setup_memory.load(repo).commands
         if set(self.gate.setup) <= set(done):
             return
-        primary = Git(repo.common, repo.primary)
+        primary = repo.checkout_at(repo.primary)
         filling = replace(self.context, cache="fill")
         with self._fresh_checkout(primary, repo.default_tip(), filling) as (place, _):
             self._setup(place)

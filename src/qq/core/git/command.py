@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -292,10 +292,20 @@ class Git:
         try:
             with load_gitpython()(self.folder) as repo:
                 repo.git.update_environment(**environment(_INERT), GIT_DIR=str(self.folder))
-                history = repo.iter_commits(f"{old}..{new}", reverse=True, topo_order=True)
-                return [Commit(commit.hexsha, str(commit.summary)) for commit in history]
+                # Not `iter_commits`, whose objects cannot hold a SHA-256 id.
+                flags = ("-z", "--reverse", "--topo-order", "--encoding=UTF-8", "--format=%H%n%B")
+                listed = repo.git.log(*flags, f"{old}..{new}", "--", stdout_as_string=False)
         except Exception as error:  # a killed git shows as anything up to an ImportError
             raise ChildProcessError(f"git did not list the commits: {error}") from None
+        entries = listed.decode(errors="replace").split("\0")[:-1]
+        return [Commit(*entry.split("\n")[:2]) for entry in entries]
+
+    def filters_of(self, paths: Iterable[str]) -> dict[str, str]:
+        """Returns the filter that the index's attributes give each path, or "unspecified"."""
+        asked = os.fsencode("".join(f"{path}\0" for path in paths))
+        listed = self.run("check-attr", "--cached", "--stdin", "-z", "filter", stdin=asked)
+        fields = split_nul(listed.stdout)
+        return dict(zip(fields[::3], fields[2::3], strict=True))
 
     def snapshot(self, paths: list[str], message: str) -> str:
         """A commit of HEAD plus the work tree's `paths`. The index and the files are untouched."""

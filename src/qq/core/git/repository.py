@@ -56,14 +56,53 @@ class Repository:
 
     @cached_property
     def primary(self) -> Path:
-        """The primary checkout; for a bare repository, its own folder."""
+        """The primary checkout.
+
+        For a bare repository it is the default branch's worktree or, with none, the git folder.
+        """
+        if not self.is_bare:
+            return self._folder
+        for checkout in self.linked():
+            if checkout.tree and checkout.tree.is_dir() and self._is_on_default_branch(checkout):
+                return checkout.tree
+        return self.common
+
+    def _is_on_default_branch(self, checkout: Git) -> bool:
+        assert checkout.tree
+        if checkout.tree.is_relative_to(layout.repositories()):
+            return False  # a delegate has written in it
+        return Git(checkout.folder).branch() == self.default_branch
+
+    def require_primary(self) -> Path:
+        """Returns the primary checkout, to write in. Refuses where there is none."""
+        if self.primary == self.common:
+            raise QQError(
+                f"This bare repository has no worktree on {self.default_branch}, where qq keeps "
+                f"its files. Make one with `git worktree add PATH {self.default_branch}`."
+            )
+        return self.primary
+
+    @cached_property
+    def is_bare(self) -> bool:
+        return not (self.common / "index").exists() and self.git.config.get("core.bare") == "true"
+
+    @cached_property
+    def _folder(self) -> Path:
+        """The folder that git takes for the repository's own."""
         if self.common.name == ".git":
             return self.common.parent
         return paths.real(self.common / self.git.config.get("core.worktree", ""))
 
+    def is_at(self, path: Path) -> bool:
+        """Whether `path` names this repository. Any worktree of a bare one does."""
+        if path == self._folder:
+            return True
+        return self.is_bare and path in [self.common, *(other.tree for other in self.linked())]
+
     @property
     def name(self) -> str:
-        return self.primary.name.removesuffix(".git") or "repository"
+        folder = self.common.parent if self.common.name == ".bare" else self._folder
+        return folder.name.removesuffix(".git") or "repository"
 
     @cached_property
     def _state_name(self) -> str:
@@ -71,11 +110,12 @@ class Repository:
         marked = _mark(self.common)
         if marked and self._may_use(marked):
             return marked
-        name = f"{self.name}-{digest(self.common)}"
+        stem = self._folder.name.removesuffix(".git") or "repository"
+        name = f"{stem}-{digest(self.common)}"
         number = 0
         while not self._may_use(name):
             number += 1
-            name = f"{self.name}-{digest(f'{self.common}{number}')}"
+            name = f"{stem}-{digest(f'{self.common}{number}')}"
         return name
 
     def _may_use(self, name: str) -> bool:
@@ -134,7 +174,7 @@ class Repository:
 
     def checkouts(self) -> list[Git]:
         """Returns the primary checkout, then the linked worktrees."""
-        return [Git(self.common, self.primary), *self.linked()]
+        return list(dict.fromkeys([self.checkout_at(self.primary), *self.linked()]))
 
     def checkout_roots(self) -> list[Path]:
         """Returns folders that between them hold every checkout."""
@@ -146,7 +186,7 @@ class Repository:
         return roots
 
     def checkout_at(self, tree: Path) -> Git:
-        if tree == self.primary:
+        if tree == (self.common if self.is_bare else self._folder):
             return Git(self.common, tree)
         for checkout in self.linked():
             if checkout.tree == tree and tree.is_dir():
@@ -225,7 +265,7 @@ class Repository:
         """Git for talking to the remote: in the primary checkout, where a relative URL starts."""
         if self.primary == self.common:
             return self.git
-        return Git(self.common, self.primary)
+        return self.checkout_at(self.primary)
 
     def remote_tip(self, branch: str) -> str | None:
         """Returns the remote's tip of `branch`, as last fetched."""

@@ -9,7 +9,7 @@ from itertools import chain
 from pathlib import Path
 
 from qq.core import files
-from qq.core.git import Git, stale_worktrees
+from qq.core.git import Git, encryption, stale_worktrees
 from qq.core.git.repository import Repository
 
 
@@ -35,9 +35,9 @@ def create(repo: Repository, branch: str, commit: str, copy: Sequence[str]) -> G
     assert checkout.tree
     # Git writes the index last. With one there, the files are whole and may have been edited.
     if not (checkout.folder / "index").exists():
-        parallel = {"checkout.workers": "0"}
-        checkout.run("read-tree", "--reset", "-u", "HEAD", filters=True, settings=parallel)
-    _clone_submodules(Git(repo.common, repo.primary), checkout)
+        settings = {"checkout.workers": "0"} | encryption.turned_off(checkout)
+        checkout.run("read-tree", "--reset", "-u", "HEAD", filters=True, settings=settings)
+    _clone_submodules(repo.checkout_at(repo.primary), checkout)
     copy_ignored(repo, checkout.tree, copy)
     return checkout
 

@@ -64,7 +64,7 @@ class Inspection:
         repo = self.repo
         tree = checkout.tree
         assert tree
-        if checkout.folder == repo.common:
+        if tree == repo.primary:
             return "it is the primary checkout"
         if (checkout.folder / "locked").exists():
             return "it is locked"

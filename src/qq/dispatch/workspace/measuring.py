@@ -3,8 +3,9 @@
 from dataclasses import replace
 
 from qq.core import files, process
-from qq.core.git import Git, split_nul
+from qq.core.git import Git, encryption, split_nul
 from qq.core.stop import Stop
+from qq.core.text import listing
 from qq.dispatch.record import Run
 from qq.dispatch.workspace import commits, found_work
 from qq.sandbox import private_git
@@ -70,6 +71,11 @@ def measure(context: SandboxContext, checkout: Git, run: Run) -> None:
     own = set(on_branch) - set(measured.external_commits)
     measured.commits = [commit for commit in checkout.commits(base, head) if commit.id in own]
     touched = _touched_files(checkout, own)
+    if secret := encryption.encrypted(checkout, touched):
+        measured.warnings.append(
+            f"A commit changes {listing(map(found_work.shown, secret))}, which the repository "
+            "keeps encrypted, and there is no key here. Rewrite it without."
+        )
     changed = checkout.changed_files(base, head)
     measured.files_changed = [found_work.shown(path) for path in changed if path in touched]
     measured.uncommitted = _uncommitted(context, checkout)

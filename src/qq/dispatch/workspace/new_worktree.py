@@ -1,7 +1,7 @@
 """A run's new worktree, and finishing one whose checkout was cut short."""
 
 from qq.core import config, files
-from qq.core.git import Git, worktrees
+from qq.core.git import Git, partial_clone, worktrees
 from qq.core.git.repository import Repository
 from qq.dispatch.workspace.measuring import has_filters
 
@@ -39,8 +39,7 @@ def finish(repo: Repository, checkout: Git) -> None:
 
 def may_download(checkout: Git) -> bool:
     """Whether a checkout could fetch files: in a partial clone, or through a filter such as LFS."""
-    is_partial = any(key.endswith((".promisor", ".partialclone")) for key in checkout.config)
-    if is_partial or has_filters(checkout):
+    if partial_clone.promisor(checkout) or has_filters(checkout):
         return True
     # Installing LFS sets its filter up for every repository, so the attributes decide.
     search = ("grep", "--quiet", "filter=lfs", "HEAD", "--", "*.gitattributes")

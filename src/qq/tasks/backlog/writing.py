@@ -30,7 +30,7 @@ def place(path: Path, content: bytes) -> None:
 @contextmanager
 def locked(repo: Repository) -> Iterator[Layout]:
     """Holds the sole right to write the backlog, which is initialised if need be."""
-    folder = paths.real(repo.primary / in_tree(repo.primary).folder)
+    folder = paths.real(repo.require_primary() / in_tree(repo.primary).folder)
     # Named after the folder, which several repositories may share through symlinks.
     with files.lock(state_layout.lock(f"backlog-{digest(folder)}")):
         layout = layout_of(repo)

@@ -29,7 +29,7 @@ def nominate(repo: Repository, found: Findings, claimed: dict[str, str]) -> None
     branches = _Branches(repo, found)
     branches.hold_by_name()
     branches.find_finished()
-    branches.hold_checked_out(Git(repo.common, repo.primary))
+    branches.hold_checked_out(repo.checkout_at(repo.primary))
     free = branches.examine_worktrees(claimed)
     branches.nominate_branches()
     for worktree in free:

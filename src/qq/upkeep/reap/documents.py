@@ -8,7 +8,7 @@ from urllib.parse import unquote
 
 from qq.core import files
 from qq.core.errors import QQError
-from qq.core.git import Git, split_nul
+from qq.core.git import split_nul
 from qq.core.git.repository import Repository
 from qq.core.text import listing
 from qq.delivery.merges.history import lines
@@ -60,7 +60,7 @@ def nominate(repo: Repository, found: Findings) -> None:
     removed = _once_existed(repo, tip, absent - committed.keys() - branches)
     if not removed:
         return
-    edited = set(Git(repo.common, repo.primary).dirty_files())
+    edited = set(repo.checkout_at(repo.primary).dirty_files())
     edited.update(repo.git.changed_files(tip, repo.git.resolve("HEAD") or tip))
     for name, paths in absent_by_document.items():
         gone = sorted(paths & removed)
