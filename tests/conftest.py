@@ -47,7 +47,7 @@ def inside(world, monkeypatch):
 
 @pytest.fixture(params=["bubblewrap", "landstrip"])
 def confined(request, world):
-    """The world, once under each sandbox."""
+    """The world, once under each sandbox. On macOS, `landstrip` gets Seatbelt."""
     if request.param == "bubblewrap":
         need("bwrap")
     world.sandbox = request.param

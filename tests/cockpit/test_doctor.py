@@ -10,6 +10,7 @@ from qq.core import pins
 from qq.observe.spans import now
 from support.forges import connected
 from support.install import machine  # noqa: F401
+from support.world import linux_only
 
 
 @pytest.fixture
@@ -38,6 +39,7 @@ def test_with_nothing_installed_it_says_so_and_installs_no_pi(machine):
     assert not list(machine.root.glob("new/qq/pins/pi-*"))
 
 
+@linux_only
 def test_each_fault_is_found_with_its_fix(machine, examine, monkeypatch):
     machine.write(machine.pi / "auth.json", "{}").chmod(0o644)
     machine.write(machine.pi / "settings.json", json.dumps({"packages": [{"source": "npm:pi-subagents@1"}]}))  # fmt: skip
@@ -48,7 +50,7 @@ def test_each_fault_is_found_with_its_fix(machine, examine, monkeypatch):
     fixes = {name: finding.fix for name, finding in found.items() if finding.state == "failed"}
     assert fixes.pop("login file") == f"chmod 600 {machine.pi}/auth.json"
     assert fixes.pop("pi-subagents") == "pi remove npm:pi-subagents@1"
-    assert "Install bubblewrap" in fixes.pop("sandbox")
+    assert "bubblewrap: it cannot launch: 0.11.0" in fixes.pop("sandbox")
     assert "XAI_API_KEY" in fixes.pop("model")
     assert "qq reap scan" in fixes.pop("reap")
     uncommitted = "qq.yaml is not committed on main, so its checks would not run."

@@ -1,10 +1,14 @@
 import socket
+import subprocess
+import sys
+from contextlib import ExitStack, suppress
 
 import httpx
 import pytest
 
 from qq.models.scripted import Reply, ScriptedModel, conversation
 from qq.sandbox.proxy import NetworkPolicy, Proxy, is_public, matches
+from support.world import wait_for
 
 
 @pytest.mark.parametrize(
@@ -66,3 +70,52 @@ def test_the_operators_own_proxy_is_used(monkeypatch):
                 )
                 assert b"hello" in client.makefile("rb").read()
             assert company.reached == {("127.1", server.server_port)}
+
+
+LIMITED = """
+import resource, socket, sys
+from qq.sandbox.proxy import NetworkPolicy, Proxy
+resource.setrlimit(resource.RLIMIT_NOFILE, (256, int(sys.argv[1])))
+listener = socket.create_server(("127.0.0.1", 0), backlog=128)
+print(listener.getsockname()[1], flush=True)
+proxy = Proxy(NetworkPolicy())
+proxy.serve(listener, int(sys.argv[2]))
+sys.stdin.read()
+"""
+
+
+def limited_proxy(stack, server, hard_limit):
+    """The address of a forward to `server`, in a process that starts with a Mac's soft limit."""
+    argv = [sys.executable, "-c", LIMITED, str(hard_limit), str(server.getsockname()[1])]
+    proxy = subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    return "127.0.0.1", int(stack.enter_context(proxy).stdout.readline())
+
+
+def test_a_hundred_connections_at_once_outgrow_a_macs_usual_limit():
+    with socket.create_server(("127.0.0.1", 0)) as server, ExitStack() as stack:
+        server.settimeout(60)
+        address = limited_proxy(stack, server, hard_limit=1024)
+        for _ in range(100):
+            client = stack.enter_context(socket.create_connection(address, timeout=60))
+            stack.enter_context(server.accept()[0]).sendall(b"!")
+            assert client.recv(1) == b"!"
+
+
+def test_the_proxy_accepts_again_after_it_ran_out_of_descriptors():
+    with socket.create_server(("127.0.0.1", 0), backlog=128) as server, ExitStack() as stack:
+        address = limited_proxy(stack, server, hard_limit=256)
+        with ExitStack() as crowd:
+            for _ in range(120):
+                crowd.enter_context(socket.create_connection(address, timeout=60))
+        server.settimeout(0.2)
+
+        def serves():
+            with socket.create_connection(address, timeout=60) as client, suppress(OSError):
+                with suppress(TimeoutError):
+                    while True:
+                        with server.accept()[0] as served, suppress(OSError):
+                            served.sendall(b"!")
+                client.settimeout(1)
+                return client.recv(1) == b"!"
+
+        wait_for(serves)

@@ -3,15 +3,41 @@
 import hashlib
 import socket
 import stat
+import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
 import pytest
 
 from qq.models.scripted import Reply, ScriptedModel, bash, conversation, envelope
-from support.world import KEY, commit
+from support.world import KEY, commit, linux_only
 
 POST = "curl -sS -m 10 -d '{\"messages\": []}'"
+NEIGHBOUR = """
+import contextlib, socket, sys
+port = int(sys.argv[1])
+own = socket.create_server(("127.0.0.1", 0))
+socket.create_connection(own.getsockname())
+print("own server reached")
+with contextlib.suppress(OSError):
+    beside = socket.create_server(("127.0.0.2", port))
+    print("took the port")
+for host in ("127.0.0.1", "0.0.0.0", "::ffff:127.0.0.1"):
+    with contextlib.suppress(OSError):
+        socket.create_connection((host, port), timeout=5)
+"""
+LOOK = """
+import contextlib, ctypes, sys
+if sys.platform == "darwin":
+    found = ctypes.create_string_buffer(65536)
+    procargs = (ctypes.c_int * 3)(1, 49, int(sys.argv[1]))
+    ctypes.CDLL(None).sysctl(procargs, 3, found, ctypes.byref(ctypes.c_size_t(65536)), None, 0)
+    print(found.raw.replace(b"\\0", b""))
+with contextlib.suppress(OSError):
+    print(open(f"/proc/{sys.argv[1]}/environ").read())
+print("looked")
+"""
 
 
 def fingerprint(*folders):
@@ -147,6 +173,30 @@ def test_other_hosts_and_ports_are_denied_with_the_setting_that_would_allow_them
 
         confined.configure(repositories={str(confined.repo): {"ports": [server.server_port]}})
         assert "database" in confined.shell(f"{POST} {server.url}")
+
+
+@linux_only
+def test_a_server_of_its_own_opens_no_way_to_the_operators(confined):
+    with socket.create_server(("127.0.0.1", 0)) as operators:
+        port = operators.getsockname()[1]
+        confined.commit({"neighbour.py": NEIGHBOUR})
+        seen = confined.shell(f"python3 neighbour.py {port}")
+        assert "own server reached" in seen
+        operators.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            operators.accept()
+        if confined.sandbox == "landstrip":  # under bubblewrap, the port is another one
+            assert "took the port" not in seen
+
+
+def test_the_environment_of_the_operators_processes_cannot_be_read(confined):
+    secret = {"OPERATORS_TOKEN": "SECRET"}
+    waiting = [sys.executable, "-c", "input()"]
+    with subprocess.Popen(waiting, env=secret, stdin=subprocess.PIPE) as other:
+        confined.commit({"look.py": LOOK})
+        seen = confined.shell(f"ps eww -p {other.pid}; python3 look.py {other.pid}")
+        other.communicate(b"\n")
+    assert "SECRET" not in seen and "looked" in seen
 
 
 def test_a_granted_host_is_reached_through_the_proxy(confined):

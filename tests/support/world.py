@@ -21,6 +21,7 @@ ROOT = Path(__file__).resolve().parents[2]
 KEY = "sk-dummy-0123456789abcdefghij"
 QQ = [sys.executable, "-I", "-m", "qq"]
 IN_CI = bool(os.environ.get("CI"))
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="macOS has another sandbox")
 
 
 def need(program):

@@ -73,8 +73,8 @@ def _implementers_sandbox(
     settings = config.operator_config()
     role = roles.load("implementer", settings)
     sandbox = choice.choose(settings.sandbox)
-    if sandbox.caveat:
-        output.note(sandbox.caveat)
+    if caveat := choice.untold_caveat(sandbox):
+        output.note(caveat)
     return SandboxContext(
         sandbox=sandbox,
         repo=repo,

@@ -90,10 +90,12 @@ def _pin(name: str) -> Findings:
 
 
 def _sandbox() -> Findings:
-    chosen = choice.choose(config.operator_config().sandbox)
-    yield Finding("sandbox", "ok", f"{chosen.name} launched, and denied a read and a delete")
-    if chosen.caveat:
-        yield Finding("sandbox", "note", chosen.caveat)
+    chosen = choice.examine(config.operator_config().sandbox)
+    detail = f"{chosen.sandbox.name} launched, and denied a read and a delete"
+    yield Finding("sandbox", "ok", detail)
+    if chosen.limits:
+        fix = chosen.obstacle.remedy if chosen.obstacle else ""
+        yield Finding("sandbox", "note", chosen.limits, fix=fix)
 
 
 def _models() -> Findings:

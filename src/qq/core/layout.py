@@ -91,9 +91,9 @@ class Scratch:
         return self.root / "tmp"
 
     @property
-    def landstrip(self) -> Path:
-        """Landstrip's policy and git shim, which the command cannot write."""
-        return self.root / "landstrip"
+    def sandbox(self) -> Path:
+        """The sandbox's rules and git shim, which the command cannot write."""
+        return self.root / "sandbox"
 
     @property
     def agent(self) -> Path:
@@ -339,6 +339,11 @@ def provider_pauses() -> Path:
 
 def sandbox_probes() -> Path:
     return paths.state_dir() / "probes"
+
+
+def sandbox_caveat() -> Path:
+    """What the operator was last told that the sandbox cannot do."""
+    return paths.state_dir() / "sandbox-caveat"
 
 
 def scratch() -> Path:

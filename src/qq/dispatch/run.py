@@ -19,7 +19,7 @@ from qq.dispatch.problems import Problem, headlines
 from qq.dispatch.record import Run
 from qq.dispatch.workspace import found_work, last_writer, measuring
 from qq.models.providers import ProviderError
-from qq.sandbox import git_filters, private_git
+from qq.sandbox import choice, git_filters, private_git
 from qq.sandbox.context import ExtraAccess
 
 ATTEMPTS = 3
@@ -74,8 +74,8 @@ def recorded(job: Job, watch: Watcher | None = None) -> Iterator[None]:
 def prepare(job: Job) -> str:
     """Sets the worktree up, and returns the prompt for the next turn."""
     run = job.run
-    if job.context.sandbox.caveat:
-        job.journal.step(job.context.sandbox.caveat)
+    if caveat := choice.untold_caveat(job.context.sandbox):
+        job.journal.step(caveat)
     failed_setup = None
     if run.asked.writes:
         untouched = last_writer.read(job.checkout) is None

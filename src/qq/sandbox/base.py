@@ -58,11 +58,6 @@ class Sandbox(Protocol):
         ...
 
 
-def proxy_variables(port: int) -> dict[str, str]:
-    names = ("HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy")
-    return dict.fromkeys(names, f"http://127.0.0.1:{port}") | {"NODE_USE_ENV_PROXY": "1"}
-
-
 def copy_home(template: Path, home: Path) -> None:
     """Fills an empty `home` from `template`, sharing disk blocks where the filesystem can."""
     if any(home.iterdir()):

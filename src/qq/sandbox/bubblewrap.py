@@ -11,15 +11,15 @@ from qq.core import files, paths, process, programs
 from qq.core.errors import QQError
 from qq.core.layout import Scratch
 from qq.sandbox import visible
-from qq.sandbox.base import Command, Policy, copy_home, proxy_variables
+from qq.sandbox.base import Command, Policy, copy_home
 from qq.sandbox.proxy import Proxy
+from qq.sandbox.variables import with_proxy
 
 # Root keeps its capabilities unless they are dropped, and could then remount anything.
 _ISOLATION = ["--unshare-all", "--unshare-user", "--cap-drop", "ALL", "--new-session"]
 _LISTEN = Path(__file__).with_name("listen.py")
 _LISTEN_INSIDE = Path("/run/qq/listen.py")
 _TMP = Path("/tmp")
-_LOCAL_HOSTS = "localhost,127.0.0.1,::1"
 _PROXY_PORTS = range(31280, 31380)  # below the ephemeral range, and no common server's
 _LOWEST_PORT = 1024  # that a process with no capabilities may listen on
 
@@ -41,9 +41,6 @@ class Bubblewrap:
         proxy_port = next(port for port in _PROXY_PORTS if port not in forwards)
         env = {
             **command.env,
-            **proxy_variables(proxy_port),
-            "NO_PROXY": _LOCAL_HOSTS,
-            "no_proxy": _LOCAL_HOSTS,
             "TMPDIR": str(_TMP),
             "HOME": str(policy.home_template or policy.home),
         }
@@ -57,7 +54,7 @@ class Bubblewrap:
             listen += [str(theirs.fileno()), ports]
             with process.spawn(
                 [*bwrap, *listen, *command.argv],
-                env=env,
+                env=with_proxy(env, proxy_port),
                 stdin=command.stdin,
                 stdout=command.stdout,
                 stderr=command.stderr,
@@ -109,7 +106,7 @@ def _forwarded_ports(proxy: Proxy) -> list[int]:
     if ports and ports[0] < _LOWEST_PORT:
         raise QQError(
             f"bubblewrap cannot forward port {ports[0]}. Serve it on {_LOWEST_PORT} or "
-            "above, or, if it speaks HTTP, set `sandbox: landstrip` in your config."
+            "above, or set `sandbox: landstrip` in your config."
         )
     return ports
 

@@ -19,9 +19,9 @@ from qq.core.stop import Stop
 from qq.sandbox import denials, setup_memory, visible
 from qq.sandbox.base import Command, Policy, Sandbox
 from qq.sandbox.guidance import linked_guidance
-from qq.sandbox.landstrip import Landstrip, unshare_links
 from qq.sandbox.proxy import LOOPBACK, Address, NetworkPolicy, Proxy
 from qq.sandbox.records import Denial
+from qq.sandbox.unmounted import Unmounted, unshare_links
 
 _CREDENTIAL = re.compile(r"(?i)token|key|secret|passw|credential")
 _UNATTENDED = {"GIT_EDITOR": "true", "GIT_PAGER": "cat", "GIT_TERMINAL_PROMPT": "0", "TERM": "dumb"}
@@ -93,7 +93,7 @@ class SandboxContext:
         finally:
             if self.cache == "fill":
                 setup_memory.remember(self.repo, hosts=map(_host_pattern, list(proxy.reached)))
-                if isinstance(self.sandbox, Landstrip):
+                if isinstance(self.sandbox, Unmounted):
                     unshare_links(policy.home)
 
     def explain_failure(self, output: str, access: ExtraAccess) -> None:

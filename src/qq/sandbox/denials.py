@@ -6,15 +6,21 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
+from qq.core import paths
 from qq.sandbox import visible
 from qq.sandbox.base import Policy
 from qq.sandbox.proxy import Address, setting_for
 from qq.sandbox.records import Denial
 
-_NOT_THERE = re.compile(r"No such file|not found|Permission denied|ENOENT|EACCES|Failed to conn")
-_REFUSED = re.compile(r"Connection refused|ECONNREFUSED|Failed to connect|Couldn't connect")
+# A denial is EACCES under Landstrip and EPERM on macOS. Under bubblewrap, nothing is there.
+_DENIED = "Permission denied|Operation not permitted|EACCES|EPERM"
+_NOT_THERE = re.compile(f"(?i)No such file|not found|ENOENT|Failed to conn|{_DENIED}")
+_REFUSED = re.compile(
+    "Connection refused|ECONNREFUSED|Failed to connect|Couldn't connect"
+    f"|(?i:(?:connect|listen|dial).*(?:{_DENIED}))"
+)
 _PATH = re.compile(r"""(?<=['"])/[^'"\n]+(?=['"])|(?<=: )/[^:\n]+(?=: )|(?<![\w./:])/[^\s'":,]+""")
-_PROGRAM = re.compile(r"(?<![\w./+-])([\w.+-]+)\W?: (?:command not|not found|No such|Permission)")
+_PROGRAM = re.compile(rf"(?<![\w./+-])([\w.+-]+)\W?: (?:command not|not found|No such|{_DENIED})")
 _LOCAL_PORT = re.compile(r"(?:localhost|127\.0\.0\.1)\W{1,4}(?:[(\w.:)]+, )?(?:port )?(\d{2,5})\b")
 
 
@@ -29,7 +35,7 @@ def in_output(output: str, policy: Policy, *, ports: list[int], search: str) -> 
         line = whole[:1000]
         if _REFUSED.search(line):
             yield from _closed_ports(line, ports)
-        elif _NOT_THERE.search(line):
+        if _NOT_THERE.search(line):
             for name in [*_PROGRAM.findall(line), *_PATH.findall(line)]:
                 yield from _behind_link(name, policy, search)
             yield from _hidden_paths(line, policy)
@@ -44,7 +50,9 @@ def _closed_ports(line: str, granted: list[int]) -> Iterator[Denial]:
 def _hidden_paths(line: str, policy: Policy) -> Iterator[Denial]:
     for path in map(Path, _PATH.findall(line)):
         virtual = path.is_relative_to("/dev") or path.is_relative_to("/proc")
-        if virtual or not os.path.exists(path) or policy.can_read(path):
+        if virtual or not os.path.exists(path):
+            continue
+        if policy.can_read(path) or policy.can_read(paths.real(path)):
             continue
         setting = "sockets" if path.is_socket() else "read"
         yield Denial(str(path), f"{setting}: [{path}]")

@@ -2,9 +2,11 @@
 
 import ipaddress
 import os
+import resource
 import select
 import socket
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -31,6 +33,7 @@ _INTERNAL = (
 )
 _LONGEST_HEAD = 64 * 1024
 _MOST_CONNECTIONS = 256
+_DESCRIPTORS = 10240  # the most that every macOS grants
 
 
 @dataclass(frozen=True)
@@ -70,10 +73,19 @@ def setting_for(host: str, port: int) -> str:
     return f'hosts: ["{host}:{port}"]'
 
 
+def _raise_descriptor_limit() -> None:
+    """A connection takes three descriptors, and macOS starts a program with room for 256."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = _DESCRIPTORS if hard == resource.RLIM_INFINITY else min(_DESCRIPTORS, hard)
+    if soft != resource.RLIM_INFINITY and soft < wanted:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+
+
 class Proxy:
     def __init__(
         self, network: NetworkPolicy, on_denied: Callable[[Address], None] | None = None
     ) -> None:
+        _raise_descriptor_limit()
         self.network = network
         self.reached: set[Address] = set()
         self._on_denied = on_denied
@@ -102,9 +114,12 @@ class Proxy:
     def _accept(self, closed: socket.socket, listener: socket.socket, port: int | None) -> None:
         with listener:
             while _wait(listener, closed):
-                client, _ = listener.accept()
                 self._slots.acquire()
-                self._thread(self._handle, client, port)
+                try:
+                    self._thread(self._handle, listener.accept()[0], port)
+                except OSError:  # out of descriptors, or the client left: the next may do better
+                    self._slots.release()
+                    time.sleep(0.05)
 
     def _handle(self, closed: socket.socket, client: socket.socket, port: int | None) -> None:
         try:

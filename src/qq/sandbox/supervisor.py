@@ -1,8 +1,8 @@
-"""Stands between qq and Landstrip, which has no process namespace to kill a tree with.
+"""Stands between qq and a sandbox that has no process namespace to kill a tree with.
 
 Ends every descendant when the command exits, or when qq's end of the lifeline closes. It runs
 as two processes, so that when either is killed the other can still do so.
-Usage: python -m qq.sandbox.supervisor LIFELINE_FD LANDSTRIP POLICY PROGRAM [ARGUMENT...]
+Usage: python -m qq.sandbox.supervisor LIFELINE_FD PORT,PORT... LAUNCHER... -- COMMAND...
 """
 
 import ctypes
@@ -17,6 +17,7 @@ import threading
 from contextlib import suppress
 
 from qq.core import process
+from qq.sandbox.queries import Answers
 
 _PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36
@@ -27,39 +28,43 @@ def prctl(option: int, value: int) -> None:
         ctypes.CDLL(None).prctl(option, value, 0, 0, 0)
 
 
-def start_on_linux(landstrip: list[str], command: list[str]) -> process.Child:
+def start_landstrip(argv: list[str], ports: list[int]) -> process.Child:
     # Landstrip's broker deletes and renames files for the command, and checks that they are
     # writable only while it has a socket to ask. It gets both ends, so that this never closes.
     ours, theirs = socket.socketpair()
+    command = argv.index("--")
     child = subprocess.Popen(
-        [*landstrip, "--trap", str(theirs.fileno()), "--", *command],
+        [*argv[:command], "--trap", str(theirs.fileno()), *argv[command:]],
         pass_fds=[ours.fileno(), theirs.fileno()],
         process_group=0,
         preexec_fn=lambda: prctl(_PR_SET_PDEATHSIG, signal.SIGKILL),
     )
-    threading.Thread(target=deny_every_query, args=(ours,), daemon=True).start()
+    threading.Thread(target=answer_queries, args=(ours, Answers(ports)), daemon=True).start()
     return child
 
 
-def deny_every_query(trap: socket.socket) -> None:
+def answer_queries(trap: socket.socket, answers: Answers) -> None:
     for line in trap.makefile("rb"):
         report = json.loads(line)
         if report.get("state") == "query":
             answer = {"query_id": report["query_id"], "action": "deny"}
+            with suppress(LookupError, OSError, ValueError):  # unanswered, the call would hang
+                if answers.allows(report):
+                    answer["action"] = "allow"
             trap.sendall(json.dumps(answer).encode() + b"\n")
         elif report.get("kind") not in ("filesystem", "network"):
             os.write(2, line)
 
 
-def watch(lifelines: list[int], landstrip: list[str], command: list[str]) -> int:
+def watch(lifelines: list[int], argv: list[str], ports: list[int]) -> int:
     """Runs the command until it exits or a lifeline closes, and returns its exit code."""
     os.setpgid(0, 0)  # qq ends the group of a child that was killed
     # Landstrip adopts the command's orphans, but only while it lives.
     prctl(_PR_SET_CHILD_SUBREAPER, 1)
     if sys.platform == "linux":
-        child = start_on_linux(landstrip, command)
+        child = start_landstrip(argv, ports)
     else:
-        child = subprocess.Popen([*landstrip, "--", *command], process_group=0)
+        child = subprocess.Popen(argv, process_group=0)
 
     def end_all() -> None:
         process.kill_descendants(os.getpid())
@@ -81,13 +86,13 @@ def watch(lifelines: list[int], landstrip: list[str], command: list[str]) -> int
     return os.waitstatus_to_exitcode(status)
 
 
-def main(lifeline: int, program: str, policy: str, command: list[str]) -> int:
+def main(lifeline: int, ports: list[int], argv: list[str]) -> int:
     prctl(_PR_SET_CHILD_SUBREAPER, 1)
     second_lifeline, held = os.pipe()
     twin = os.fork()
     if twin == 0:
         os.close(held)
-        status = watch([lifeline, second_lifeline], [program, "run", "--policy", policy], command)
+        status = watch([lifeline, second_lifeline], argv, ports)
     else:
         _, ended = os.waitpid(twin, 0)
         status = os.waitstatus_to_exitcode(ended)
@@ -99,4 +104,5 @@ def main(lifeline: int, program: str, policy: str, command: list[str]) -> int:
 
 
 if __name__ == "__main__":
-    os._exit(main(int(sys.argv[1]), sys.argv[2], sys.argv[3], sys.argv[4:]))
+    open_ports = list(map(int, sys.argv[2].split(",")))
+    os._exit(main(int(sys.argv[1]), open_ports, sys.argv[3:]))

@@ -22,11 +22,15 @@ _SYSTEM = (
     "/run/current-system",
     "/home/linuxbrew/.linuxbrew",
     "/System/Library",
+    "/System/Volumes/Preboot/Cryptexes",
     "/Library",
     "/Applications/Xcode.app",
     "/private/var/select",
+    "/private/var/db/dyld",
     "/private/var/db/timezone",
 )
+# Where `xcode-select` records the folder that Apple's git, python3 and make really run from.
+_DEVELOPER_LINKS = ("/var/select/developer_dir", "/var/db/xcode_select_link")
 # File modes guard these from everyone but root, and qq may be run as root.
 _SYSTEM_SECRETS = (
     "/etc/shadow",
@@ -35,6 +39,8 @@ _SYSTEM_SECRETS = (
     "/etc/gshadow-",
     "/etc/ssh",
     "/etc/ssl/private",
+    "/etc/master.passwd",
+    "/Library/Keychains",
 )
 # Toolchain folders under the home folder, by the variable that moves each. A confined command
 # has another HOME, so the variable is also how a tool finds its folder.
@@ -75,6 +81,7 @@ _PLAIN_VARIABLES = (
     "USER",
     "LOGNAME",
     "CI",
+    "DEVELOPER_DIR",
     "PYENV_VERSION",
     "RUSTUP_TOOLCHAIN",
 )
@@ -87,8 +94,22 @@ def python() -> Path:
 
 def system() -> list[Path]:
     prefix = paths.real(sys.base_prefix)
-    folders = [*map(Path, _SYSTEM), python(), *prefix.glob("lib*")]
+    folders = [*map(Path, _SYSTEM), *_developer_folders(), python(), *prefix.glob("lib*")]
     return [folder for folder in folders if folder.exists()]
+
+
+def _developer_folders() -> list[Path]:
+    """Apple's selected tools. Those in an Xcode load frameworks from all over its bundle."""
+    folders = []
+    for selected in (os.environ.get("DEVELOPER_DIR", ""), *_DEVELOPER_LINKS):
+        if not os.path.isabs(selected):
+            continue
+        folder = paths.real(selected)
+        if folder.match("*.app/Contents/Developer"):
+            folders.append(folder.parent.parent)
+        elif folder.suffix == ".app" or (folder / "usr/bin").is_dir():
+            folders.append(folder)
+    return folders
 
 
 def private() -> list[Path]:

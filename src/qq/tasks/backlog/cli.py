@@ -73,12 +73,8 @@ class Scratch:
         context = SandboxContext(
             sandbox, repo, self.project, self.root, writable=True, stop=Stop(_SECONDS), cache="none"
         )
-        readable = [program]
-        if sandbox.name == "landstrip":
-            # Its runtime aborts unless it can read /proc/self. bubblewrap brings its own /proc.
-            readable.append(Path("/proc"))
         command = Command([program, *args], self.project, {})
-        with context.start(command, ExtraAccess(read=readable)) as child:
+        with context.start(command, ExtraAccess(read=[program])) as child:
             output = b"".join(process.lines(child, context.stop.check)).decode(errors="replace")
         if child.returncode:
             reason = clip(output.strip(), 1500) or f"exit {child.returncode}"
