@@ -18,6 +18,7 @@ TOOLS = SUPPLIES / "tools"
 CONDA_TOOLS = ("act", "actionlint", "gitea")
 TYPESCRIPT = "7.1.2"
 OPENAPI = "@octokit/openapi@24.0.0", "package/generated/api.github.com.json"
+YARN = "@yarnpkg/cli-dist@4.19.0", "package/bin/yarn.js"
 GRAPHQL = "@octokit/graphql-schema@16.0.0", "package/schema.json"
 # The developer's registry settings, before any test clears them. No agent runs with them.
 _ENV = os.environ | {"XDG_DATA_HOME": str(PINS)}
@@ -86,4 +87,5 @@ if __name__ == "__main__":
     typescript()
     packaged(*OPENAPI)
     packaged(*GRAPHQL)
+    packaged(*YARN)
     conda_tools()

@@ -16,7 +16,7 @@ from qq.core.git.repository import Repository
 from qq.core.layout import Scratch
 from qq.core.programs import real_ancestry, safe_search
 from qq.core.stop import Stop
-from qq.sandbox import denials, setup_memory, visible
+from qq.sandbox import denials, home_links, setup_memory, visible
 from qq.sandbox.base import Command, Policy, Sandbox
 from qq.sandbox.guidance import linked_guidance
 from qq.sandbox.proxy import LOOPBACK, Address, NetworkPolicy, Proxy
@@ -86,6 +86,7 @@ class SandboxContext:
         # The sandbox program itself starts with these, before anything is confined.
         env |= safe_search(self._granted_variables())
         command = replace(command, env=_UNATTENDED | env | dict(command.env))
+        command = home_links.added_to(command, policy, _expanded(self.grants.read))
         proxy = Proxy(self._network(access), self._connection_denied)
         try:
             with proxy, self.sandbox.start(command, policy, proxy) as child:
