@@ -17,11 +17,11 @@ from support.delivery import agents, deliver
 
 
 def agent_seconds(world, run_id):
-    """From Pi's launch, when its sandbox's mounts are written out, until it settled."""
+    """From Pi's launch, when its prompt is written out, until it settled."""
     folder = next(world.state.glob(f"repos/*/runs/{run_id}"))
     events = map(json.loads, (folder / "events.jsonl").read_bytes().splitlines())
     settled = next(event["time"] for event in events if event["kind"] == "settled")
-    launched = next(folder.glob("work/git/1/*.pointer")).stat().st_mtime
+    launched = (folder / "prompt-1.md").stat().st_mtime
     return datetime.fromisoformat(settled).timestamp() - launched
 
 

@@ -1,30 +1,9 @@
 """What the operator had in a worktree is kept, and is not confused with the delegate's work."""
 
-import os
-
 from qq.models.scripted import bash, envelope
 from support.world import commit
 
 ONLY_MINE = bash("echo done > feature.txt; git add feature.txt; git commit -qm Add feature.txt")
-
-
-def test_ignored_files_and_nested_clones_survive_git_clean(world):
-    world.commit({".gitignore": ".env\ndata/\nnode_modules/\n"})
-    side = world.worktree()
-    for name, content in {
-        ".env": "A=1",
-        "data/big": "x" * 2_000_000,
-        "node_modules/a": "x",
-    }.items():
-        world.write(side / name, content)
-    world.new_repo(side / "clone")
-    world.dispatch(bash("git clean -ffdxq"), commit(), envelope(), cwd=side)
-    [found] = world.state.glob("repos/*/runs/*/found")
-    assert sorted(os.listdir(found)) == [".env", "clone", "data"]
-    assert (found / ".env").read_text() == "A=1" and (
-        found / "data/big"
-    ).stat().st_size == 2_000_000
-    assert world.git("log", "--format=%s", cwd=found / "clone") == "Change"
 
 
 def test_edits_inside_a_submodule_are_saved_and_are_not_the_delegates(world):

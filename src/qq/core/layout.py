@@ -51,7 +51,7 @@ class RunFolder:
 
     @property
     def found(self) -> Path:
-        """Copies of the ignored files that were in the worktree before the run."""
+        """Copies of those of the operator's ignored files that the run could change."""
         return self.root / "found"
 
     @property
@@ -106,7 +106,15 @@ class Scratch:
 
     def git(self, turn: int) -> Path:
         """A turn's private git folders."""
-        return self.root / "git" / str(turn)
+        return self.git_root / str(turn)
+
+    @property
+    def git_root(self) -> Path:
+        return self.root / "git"
+
+    def every_git(self) -> list[Path]:
+        """Returns each turn's private git folders, and the files beside them."""
+        return list(self.git_root.glob("*/*"))
 
     @property
     def setup_git(self) -> Path:

@@ -270,6 +270,7 @@ def _job(repo: Repository, run: Run, checkout: Git, *, tools: _Tools, options: O
         grants=config.operator_config().grants(tools.role.name, repo),
         stop=Stop(run.asked.timeout, folder.cancel_request, also=deadlines),
         on_denial=journal.denied,
+        checkout=checkout,
     )
     return Job(
         run=run,

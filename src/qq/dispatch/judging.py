@@ -30,9 +30,8 @@ def read_envelope(run: Run, ending: Ending) -> list[Problem]:
 
 
 def look_for_leaks(job: Job, also: Sequence[str] = ()) -> None:
-    secrets = [*job.agent.secrets, *job.context.credentials, *also]
-    if measuring.leaks(job.checkout, job.run, secrets):
-        job.run.measured.warnings.append("A commit holds a credential. Rewrite it without.")
+    if leak := measuring.leak(job.context, job.checkout, job.run, [*job.agent.secrets, *also]):
+        job.run.measured.warnings.append(leak)
 
 
 def hold_report_against_git(job: Job) -> list[Problem]:

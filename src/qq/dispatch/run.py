@@ -17,7 +17,7 @@ from qq.dispatch.agents.base import Session
 from qq.dispatch.journal import Watcher
 from qq.dispatch.problems import Problem, headlines
 from qq.dispatch.record import Run
-from qq.dispatch.workspace import found_work, last_writer, measuring
+from qq.dispatch.workspace import found_work, last_writer, measuring, scratch
 from qq.models.providers import ProviderError
 from qq.sandbox import choice, git_filters, private_git
 from qq.sandbox.context import ExtraAccess
@@ -68,7 +68,7 @@ def recorded(job: Job, watch: Watcher | None = None) -> Iterator[None]:
             job.journal.finish(Outcome.EXHAUSTED, f"Not accepted. {why_rejected(job.run)}")
         else:
             job.journal.finish(Outcome.SUCCEEDED, _why_accepted(job.run))
-    job.context.drop_cache()
+    scratch.drop(job.run, job.folder)
 
 
 def prepare(job: Job) -> str:
@@ -82,7 +82,7 @@ def prepare(job: Job) -> str:
         if not run.progress.turns:
             partial_clone.fetch_files(job.checkout, run.asked.base)
             git_filters.require_working(job.context, job.checkout)
-            found_work.save_untracked(job.checkout, job.folder.found)
+        found_work.save_ignored(job.context, job.folder.found)
         failed_setup = job.runner.set_up(job.checkout, untouched)
         last_writer.record(job.checkout, run.run_id)
         found_work.save_edits(job.checkout, run)

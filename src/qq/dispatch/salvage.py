@@ -7,20 +7,23 @@ downloads nothing unless its caller is about to start work anyway.
 from contextlib import suppress
 from pathlib import Path
 
-from qq.core import files
 from qq.core.errors import Outcome, QQError
 from qq.core.git.repository import Repository
-from qq.core.layout import Scratch
 from qq.dispatch import runs, turn
 from qq.dispatch.journal import Journal
 from qq.dispatch.record import Run
-from qq.dispatch.workspace import measuring, new_worktree
+from qq.dispatch.workspace import last_writer, measuring, new_worktree, scratch
 from qq.sandbox import choice
-from qq.sandbox.context import SandboxContext, drop_cache
+from qq.sandbox.context import SandboxContext
+from qq.sandbox.ignored import hooks
 
 
 def salvage(repo: Repository, run: Run, *, may_install: bool) -> None:
     folder = repo.state.run(run.run_id)
+    with suppress(QQError, OSError):  # the worktree is gone
+        checkout = repo.checkout_at(Path(run.asked.worktree))
+        if run.asked.writes and last_writer.read(checkout) in (None, run.run_id):
+            hooks.put_back(checkout)
     if run.progress.private_repos:
         _import_commits(repo, run, may_install=may_install)
     elif run.asked.writes:
@@ -28,9 +31,7 @@ def salvage(repo: Repository, run: Run, *, may_install: bool) -> None:
             _finish_worktree(repo, run)
     with suppress(QQError, OSError):
         turn.clean_up(folder)
-    with suppress(OSError):
-        drop_cache(Scratch(folder.work))
-        files.remove_tree(Scratch(folder.work).gate.root)
+    scratch.drop(run, folder)
 
     journal = Journal(repo, run)
     if run.progress.outcome is not Outcome.RUNNING:
@@ -50,6 +51,7 @@ def _import_commits(repo: Repository, run: Run, *, may_install: bool) -> None:
             tree=Path(run.asked.worktree),
             scratch=work,
             writable=False,
+            checkout=run.progress.private_repos[0].real,
         )
         measuring.collect(context, run)
     except (QQError, OSError) as error:

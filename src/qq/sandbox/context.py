@@ -1,29 +1,30 @@
 """A place to run confined commands: one tree, one scratch folder, and what they may reach."""
 
-import os
-import re
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
 from qq.core import files, paths, process
 from qq.core.config import Grants
 from qq.core.errors import QQError
+from qq.core.git import Git
 from qq.core.git.repository import Repository
 from qq.core.layout import Scratch
 from qq.core.programs import real_ancestry, safe_search
 from qq.core.stop import Stop
-from qq.sandbox import denials, home_links, setup_memory, visible
+from qq.sandbox import denials, granted, home_links, setup_memory, visible
 from qq.sandbox.base import Command, Policy, Sandbox
 from qq.sandbox.guidance import linked_guidance
+from qq.sandbox.ignored import hooks, survey, visits
+from qq.sandbox.ignored.survey import Survey
 from qq.sandbox.proxy import LOOPBACK, Address, NetworkPolicy, Proxy
 from qq.sandbox.records import Denial
 from qq.sandbox.unmounted import Unmounted, unshare_links
 
-_CREDENTIAL = re.compile(r"(?i)token|key|secret|passw|credential")
 _UNATTENDED = {"GIT_EDITOR": "true", "GIT_PAGER": "cat", "GIT_TERMINAL_PROMPT": "0", "TERM": "dumb"}
 
 
@@ -60,36 +61,52 @@ class SandboxContext:
     # `fill` is for the default branch's own code alone: it writes the shared package cache and
     # reaches any public host. `use` sees that cache through a private layer.
     cache: Literal["none", "use", "fill"] = "use"
+    # Set where `tree` is a lasting checkout, in which the operator may keep files of their own.
+    checkout: Git | None = None
 
     @property
     def folders(self) -> Scratch:
         return Scratch(self.scratch)
 
-    @property
-    def secrets(self) -> list[str]:
-        """The values of all granted variables, which are masked in whatever qq stores."""
-        return list(self._granted_variables().values())
+    @cached_property
+    def handed_in(self) -> granted.Granted:
+        return granted.gather(self.repo, self.grants, self.checkout)
 
     @property
-    def credentials(self) -> list[str]:
-        """Granted values that may never be committed. Others, such as a URL, honestly can be."""
-        granted = self._granted_variables()
-        return [value for name, value in granted.items() if _CREDENTIAL.search(name)]
+    def secrets(self) -> list[str]:
+        """What is masked in all that qq stores: granted variables, and secrets in granted files."""
+        return [*granted.variables(self.grants).values(), *self.handed_in.secrets]
+
+    def operators_files(self) -> Survey:
+        """Returns the operator's ignored files in the tree. A fresh checkout has none."""
+        checkout = self._own_checkout
+        if not checkout:
+            return Survey()
+        readable = map(paths.real, granted.expanded(self.grants.read))
+        listed = {path for path in readable if self.tree in path.parents}
+        listed |= granted.copied(self.repo, self.tree)
+        return survey.take(checkout, listed, writes=self.writable)
 
     @contextmanager
     def start(self, command: Command, access: ExtraAccess) -> Iterator[process.Child]:
         """Runs `command` confined, for the length of the block."""
         self._refuse_to_expose_qq()
+        found = self.operators_files()
         policy, env = self._policy(access)
+        policy = replace(policy, hidden=policy.hidden + found.hidden)
         if self.cache != "none":
             visible.link_user_sites(paths.real(setup_memory.shared_home(self.repo)))
         # The sandbox program itself starts with these, before anything is confined.
-        env |= safe_search(self._granted_variables())
+        env |= safe_search(granted.variables(self.grants))
         command = replace(command, env=_UNATTENDED | env | dict(command.env))
-        command = home_links.added_to(command, policy, _expanded(self.grants.read))
+        command = home_links.added_to(command, policy, granted.expanded(self.grants.read))
         proxy = Proxy(self._network(access), self._connection_denied)
         try:
-            with proxy, self.sandbox.start(command, policy, proxy) as child:
+            with (
+                self._guarding(found, access),
+                proxy,
+                self.sandbox.start(command, policy, proxy) as child,
+            ):
                 yield child
         finally:
             if self.cache == "fill":
@@ -103,16 +120,32 @@ class SandboxContext:
         ports = self._network(access).ports
         for denial in denials.in_output(output, policy, ports=ports, search=env["PATH"]):
             self.on_denial(denial)
-
-    def drop_cache(self) -> None:
-        """Removes the private layer over the package cache, which can be large."""
-        drop_cache(self.folders)
+        if survey.REFUSAL.search(output):
+            for denial in self.operators_files().denials(output, self.tree, writes=self.writable):
+                self.on_denial(denial)
 
     def _connection_denied(self, address: Address) -> None:
         self.on_denial(denials.of_connection(address))
 
-    def _granted_variables(self) -> dict[str, str]:
-        return {name: os.environ[name] for name in self.grants.env if name in os.environ}
+    @property
+    def _own_checkout(self) -> Git | None:
+        """The checkout, unless this context has been moved to another tree."""
+        if self.checkout and self.checkout.tree == self.tree:
+            return self.checkout
+        return None
+
+    @contextmanager
+    def _guarding(self, found: Survey, access: ExtraAccess) -> Iterator[None]:
+        """Keeps the operator's files out of commits, and a writer's hooks out of the worktree."""
+        found.keep_out_of_git(access.git_folders)
+        checkout = self._own_checkout
+        with ExitStack() as guards:
+            if checkout and self.writable:
+                hooks.put_back(checkout)  # after a command whose qq was killed
+                guards.enter_context(visits.visit(checkout, found.owned))
+                if self.cache != "fill":
+                    guards.enter_context(hooks.kept_as_they_are(checkout, found.hidden))
+            yield
 
     def _refuse_to_expose_qq(self) -> None:
         """Refuses to let a writer change the code, roles or config that qq goes on loading."""
@@ -129,7 +162,7 @@ class SandboxContext:
         """What a command may read and write, and the variables that find its toolchains."""
         checkouts = self.repo.checkout_roots()
         toolchains, env = visible.toolchains(checkouts)
-        read = [*visible.system(), *toolchains, *_expanded(self.grants.read), *access.read]
+        read = [*visible.system(), *toolchains, *granted.expanded(self.grants.read), *access.read]
         read += [paths.INSTALL / "AGENTS.md", paths.INSTALL / "skills"]
         if guidance := linked_guidance(self.repo):
             read.append(guidance)
@@ -152,7 +185,7 @@ class SandboxContext:
             write=write,
             hidden=[*visible.private(), *checkouts, self.repo.common],
             git_folders=access.git_folders,
-            sockets=_expanded(self.grants.sockets),
+            sockets=granted.expanded(self.grants.sockets),
         )
         return policy, env
 
@@ -166,16 +199,6 @@ class SandboxContext:
                 named.append(f"{host}:{port}")
         public = ["*"] if self.cache == "fill" else setup_memory.load(self.repo).hosts
         return NetworkPolicy(named=named, public=public, ports=ports)
-
-
-def drop_cache(folders: Scratch) -> None:
-    """Removes the private layer over the package cache from `folders`."""
-    files.remove_tree(folders.home)
-    files.remove_tree(folders.home_overlay)
-
-
-def _expanded(granted: list[str]) -> list[Path]:
-    return [Path(path).expanduser() for path in granted]
 
 
 def _host_pattern(address: Address) -> str:

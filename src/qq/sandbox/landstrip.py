@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import msgspec
@@ -35,8 +36,10 @@ class Landstrip(Unmounted):
 def policy_file(policy: Policy, port: int) -> bytes:
     write = [*policy.write, policy.home, policy.tmp]
     git_entries = [tree / ".git" for tree in policy.git_folders]
-    read_only = _read_only(policy, write)
-    read_only = _all_without(read_only, list(filter(Path.is_dir, git_entries)))
+    masked = _hidden_in_checkouts(policy)
+    by_name = {*masked, *git_entries}
+    policy = replace(policy, hidden=list(set(policy.hidden) - by_name))
+    read_only = _read_only(policy, write).difference(masked)
     for path in (*write, *read_only):
         if _GLOB.search(str(path)):
             raise QQError(
@@ -45,9 +48,12 @@ def policy_file(policy: Policy, port: int) -> bytes:
     filesystem = {
         "allowWrite": _names([*write, *_DEVICES]),
         # Without this, Landstrip lets a readable file be linked or moved into a writable folder.
-        "denyWrite": _names([*read_only, *filter(Path.is_file, git_entries)]),
+        "denyWrite": [
+            *_names([*read_only, *filter(Path.is_file, git_entries)]),
+            *_frozen(masked, policy.write),
+        ],
         "allowRead": _names([*read_only, *write, *_DEVICES]),
-        "denyRead": ["/"],
+        "denyRead": ["/", *map(_pattern, masked)],
     }
     network = {"httpProxyPort": port, "allowUnixSockets": _names(policy.sockets)}
     return msgspec.json.encode({"filesystem": filesystem, "network": network})
@@ -55,6 +61,38 @@ def policy_file(policy: Policy, port: int) -> bytes:
 
 def _names(listed: Iterable[Path]) -> list[str]:
     return sorted(map(str, listed))
+
+
+def _hidden_in_checkouts(policy: Policy) -> list[Path]:
+    """Returns the hidden paths that are denied by name, so that their folders still work."""
+    above_grants: set[Path] = set()
+    for path in (*policy.read, *policy.write, policy.home, policy.tmp):
+        above_grants.update((path, *path.parents))
+    trees = policy.git_folders.keys()
+    inside = [path for path in policy.hidden if not trees.isdisjoint(path.parents)]
+    masked = {path for path in inside if path not in above_grants}
+    # Landstrip drops a denial that has a grant below it, such as that of git's objects.
+    git_folders = {tree / ".git" for tree in trees if (tree / ".git").is_dir()}
+    return sorted(masked | _all_without(git_folders, policy.read))
+
+
+def _pattern(path: Path) -> str:
+    """Returns a name for `path` that Landstrip takes, at the price of matching a few others."""
+    return _GLOB.sub("?", os.fsencode(path).decode(errors="replace")).replace("\ufffd", "*")
+
+
+def _frozen(masked: list[Path], write: list[Path]) -> list[str]:
+    """Returns patterns that keep `masked` from changing, or from moving away with a folder."""
+    patterns = set()
+    for path in masked:
+        patterns.add(_pattern(path))
+        if _pattern(path) != str(path):
+            patterns.add(f"{_pattern(path)}/**")
+        for folder in path.parents:
+            if any(root in folder.parents for root in write):
+                # A plain path would cover all that the folder holds. A pattern covers only itself.
+                patterns.add(f"/?{_pattern(folder)[2:]}")
+    return sorted(patterns)
 
 
 def _read_only(policy: Policy, write: list[Path]) -> set[Path]:

@@ -1,13 +1,17 @@
 """The branch on the remote, and its pull request. qq never forces a push."""
 
+from qq.core import config
 from qq.core.errors import Outcome, QQError
 from qq.core.text import listing, one_line
 from qq.delivery import evidence, next_step
 from qq.delivery.context import Delivery
 from qq.delivery.facts import Described, PullSeen, Pushed
 from qq.delivery.observed import Observed
+from qq.delivery.opening import IMPLEMENTER
 from qq.delivery.steps import history
 from qq.dispatch import sensitive
+from qq.dispatch.workspace import leaks
+from qq.sandbox import granted
 
 
 def publish(work: Delivery, observed: Observed) -> None:
@@ -58,6 +62,12 @@ def _refuse_what_only_the_operator_may_push(work: Delivery, observed: Observed) 
             f"{work.change.worktree}, or, if it is wanted, run {by_hand}.",
             Outcome.BLOCKED,
         )
+    if leak := _leak(work, head):
+        raise QQError(
+            f"{leak} Rewrite the branch without it in {work.change.worktree}, or, if it is no "
+            f"secret, run {by_hand}.",
+            Outcome.BLOCKED,
+        )
     edited = set(repo.git.changed_files(repo.fork_point(head), head))
     if remote.tip:
         edited &= set(repo.git.changed_files(remote.tip, head))
@@ -67,6 +77,18 @@ def _refuse_what_only_the_operator_may_push(work: Delivery, observed: Observed) 
             f"pushed. Read it, then run {by_hand}.",
             Outcome.BLOCKED,
         )
+
+
+def _leak(work: Delivery, head: str) -> str | None:
+    """Searches all that a push would send, whoever committed it."""
+    repo = work.repo
+    grants = config.operator_config().grants(IMPLEMENTER, repo)
+    return leaks.find(
+        work.checkout,
+        [head, "--not", f"--remotes={repo.remote}"],
+        base=repo.fork_point(head),
+        granted=granted.gather(repo, grants, work.checkout),
+    )
 
 
 def _push(work: Delivery, commit: str, theirs: str | None) -> bool:

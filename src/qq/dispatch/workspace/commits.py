@@ -125,7 +125,8 @@ def _export(
     private = Path(private_repo.private)
     # A run that was canceled or timed out still gets its commits back.
     patient = Stop(600, signals=False)
-    context = replace(context, writable=False, cache="none", grants=Grants(), stop=patient)
+    context = replace(context, tree=private, writable=False, cache="none")
+    context = replace(context, grants=Grants(), stop=patient)
     access = ExtraAccess(read=private_git.object_folders(private_repo.real), write=[private])
     branch = f"refs/heads/{private_repo.branch}" if private_repo.branch else "HEAD"
     with (

@@ -1,6 +1,8 @@
 """Uncommitted work that a writer finds in its worktree: saved first, and not its to answer for."""
 
+import filecmp
 import hashlib
+import itertools
 import os
 import shutil
 from contextlib import suppress
@@ -10,20 +12,13 @@ from typing import NamedTuple
 from qq.core import files
 from qq.core.git import Git
 from qq.dispatch.record import Run
-
-# What tools make and can make again.
-_REBUILT = ("__pycache__", "node_modules", ".egg-info", ".coverage", ".DS_Store")
-_REBUILT_MARKS = ("CACHEDIR.TAG", "pyvenv.cfg")
+from qq.sandbox.context import SandboxContext
+from qq.sandbox.ignored import kinds, visits
 
 
 def shown(path: str) -> str:
     """`path` as a record can hold it: a file name need not be UTF-8."""
     return os.fsencode(path).decode(errors="replace")
-
-
-def is_rebuilt(path: str) -> bool:
-    """Whether tools make `path` again, like what tests leave where there is no ignore file."""
-    return any(part.endswith(_REBUILT) for part in Path(path).parts)
 
 
 class Dirty(NamedTuple):
@@ -41,10 +36,14 @@ class Dirty(NamedTuple):
 
 
 def dirty(checkout: Git) -> list[Dirty]:
+    """Returns what is uncommitted, less the operator's files that `.gitignore` has let go of."""
+    past = visits.load(checkout)
     found = []
     for git in (checkout, *checkout.submodules()):
         assert git.tree and checkout.tree
-        if paths := git.dirty_files(refresh=True):
+        changed = git.dirty_files(refresh=True)
+        paths = [path for path in changed if not past.owner_of(git.tree / path, checkout.tree)]
+        if paths:
             found.append(Dirty(git, os.path.relpath(git.tree, checkout.tree), paths))
     return found
 
@@ -77,26 +76,40 @@ def left_by_delegate(run: Run) -> list[str]:
     return left
 
 
-def save_untracked(checkout: Git, into: Path) -> None:
-    """Copies what no commit can hold and `git clean` would take: ignored files, nested clones."""
-    assert checkout.tree
-    others = ("ls-files", "-z", "--others", "--exclude-standard")
-    nested = [path for path in checkout.fields(*others) if path.endswith("/")]
-    for path in (*checkout.fields(*others, "--ignored", "--directory"), *nested):
-        _keep(checkout.tree / path, into / path)
+def save_ignored(context: SandboxContext, into: Path) -> None:
+    """Copies those of the operator's ignored files that are in a writer's reach."""
+    found = context.operators_files()
+    for place in (*found.listed, *found.open):
+        for source in kinds.files_in(place):
+            name = source.relative_to(context.tree)
+            original = context.repo.primary / name
+            if source not in found.hidden and not _is_alike(source, original):
+                _save(source, into / name)
 
 
-def _keep(source: Path, target: Path) -> None:
-    with suppress(OSError):  # unreadable or gone: no reason to refuse the run
-        if source.is_symlink() or is_rebuilt(source.name) or target.is_file():
+def _save(source: Path, target: Path) -> None:
+    """Copies `source`, beside any other version that an earlier turn has saved."""
+    for number in itertools.count(1):
+        version = target if number == 1 else target.with_name(f"{target.name}.~{number}~")
+        if _is_alike(source, version):
             return
-        if source.is_dir() and not any((source / mark).exists() for mark in _REBUILT_MARKS):
-            for child in source.iterdir():
-                _keep(child, target / child.name)
-        elif source.is_file():
-            files.private_dir(target.parent)
-            # A link costs nothing and survives a delete, though not an overwrite.
-            if source.stat().st_size > files.MB:
-                os.link(source, target)
-            else:
-                shutil.copy2(source, target)
+        if not os.path.lexists(version):
+            break
+    files.private_dir(version.parent)
+    with suppress(FileNotFoundError, PermissionError):  # gone, or not the operator's to read
+        shutil.copy2(source, version)
+
+
+def _is_alike(one: Path, other: Path) -> bool:
+    return os.path.isfile(one) and os.path.isfile(other) and filecmp.cmp(one, other)
+
+
+def drop_needless_copies(tree: Path, saved: Path) -> None:
+    """Deletes the saved copies of files that are still in the worktree as they were."""
+    for copy in kinds.files_in(saved):
+        original = tree / copy.relative_to(saved)
+        if files.is_plain(original) and filecmp.cmp(copy, original, shallow=False):
+            copy.unlink()
+    for folder, _, _ in os.walk(saved, topdown=False):
+        with suppress(OSError):  # it holds a copy
+            os.rmdir(folder)

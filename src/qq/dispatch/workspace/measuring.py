@@ -7,10 +7,11 @@ from qq.core.git import Git, encryption, split_nul
 from qq.core.stop import Stop
 from qq.core.text import listing
 from qq.dispatch.record import Run
-from qq.dispatch.workspace import commits, found_work
+from qq.dispatch.workspace import commits, found_work, leaks
 from qq.sandbox import private_git
 from qq.sandbox.base import Command
 from qq.sandbox.context import SandboxContext
+from qq.sandbox.ignored import kinds
 
 
 def collect(context: SandboxContext, run: Run) -> None:
@@ -95,7 +96,7 @@ def _uncommitted(context: SandboxContext, checkout: Git) -> list[str]:
         if found.git is checkout and has_filters(checkout):
             paths = _still_dirty_when_filtered(context, checkout, paths)
         for path in paths:
-            if not found_work.is_rebuilt(path):
+            if not kinds.is_in_cache(path):
                 names.append(found.name(path))
     return names
 
@@ -127,13 +128,19 @@ def _still_dirty_when_filtered(
     return [path for path in paths if path in listed]
 
 
-def leaks(checkout: Git, run: Run, secrets: list[str]) -> bool:
-    """Whether a commit holds a credential, which a push would publish."""
-    # Shorter ones are the placeholders that local servers take, and occur in honest code.
-    real = [secret.encode() for secret in secrets if len(secret) >= 20]
-    if not (real and run.measured.commits):
-        return False
-    show = ("log", "--patch", "--text", "--no-ext-diff", "--no-textconv", "--cc", "--unified=0")
-    history = checkout.run(*show, f"{run.asked.base}..{run.measured.head}", "--").stdout
-    added = b"\0".join(line for line in history.split(b"\n") if not line.startswith((b"-", b"@@")))
-    return any(secret in added for secret in real)
+def leak(context: SandboxContext, checkout: Git, run: Run, credentials: list[str]) -> str | None:
+    """Returns what is wrong, if the run's commits hold something that no push may publish."""
+    if not run.measured.commits:
+        return None
+    head = run.measured.head
+    fork = context.repo.fork_point(head)
+    found = leaks.find(
+        checkout,
+        [head, "--not", run.asked.base, fork],
+        base=fork,
+        granted=context.handed_in,
+        credentials=credentials,
+    )
+    if not found:
+        return None
+    return f"{found} Rewrite the commits without it: one that takes it out leaves it in history."

@@ -1,0 +1,171 @@
+"""The operator's ignored files are out of reach, and a delegate leaves no hook behind."""
+
+import os
+import time
+
+import pytest
+
+from qq.core import process
+from qq.core.errors import QQError
+from qq.core.git import repository
+from qq.core.stop import Stop
+from qq.models.scripted import bash, envelope
+from qq.sandbox import choice, private_git
+from qq.sandbox.base import Command
+from qq.sandbox.context import SandboxContext
+from qq.sandbox.ignored import hooks, survey, visits
+from support.world import commit
+
+IGNORES = ".env\n*.db\nnotes/\nnode_modules/\n.venv/\ndist/\ncache/\n"
+TOKEN = "sk_live_DUMMY0123456789abcdef"
+
+
+def write(world, tree, files):
+    for name, content in files.items():
+        world.write(tree / name, content)
+
+
+def run(world, tree, script, *, writes=True, cache="none"):
+    """Returns what `script` prints in the sandbox, with no agent around it."""
+    repo, checkout = repository.locate(tree)
+    scratch = world.state / "scratch" / os.urandom(4).hex()
+    context = SandboxContext(
+        sandbox=choice.choose(world.sandbox),
+        repo=repo,
+        tree=tree,
+        scratch=scratch,
+        writable=writes,
+        cache=cache,
+        checkout=checkout,
+    )
+    _, access = private_git.create_private_repos(checkout, scratch / "git")
+    with context.start(Command(["/bin/bash", "-c", script], tree, {}), access) as child:
+        return b"".join(process.lines(child, Stop(120).check)).decode(errors="replace")
+
+
+def sorted_out(tree, listed=(), writes=True):
+    found = survey.take(repository.locate(tree)[1], {tree / name for name in listed}, writes=writes)
+    parts = {"hidden": found.hidden, "listed": found.listed, "open": found.open}
+    return {kind: [str(path.relative_to(tree)) for path in parts[kind]] for kind in parts}
+
+
+def test_a_researchers_search_finds_code_edits_and_dependencies_but_no_secret(confined):
+    confined.commit({".gitignore": IGNORES, "api/pay.py": "STRIPE tracked"})
+    secret = f"STRIPE={TOKEN}"
+    files = dict.fromkeys((".env", "api/.env", "notes/a.md", "app/[id]/.env", "dist/a.js"), secret)
+    files |= {"new.py": "STRIPE untracked", "node_modules/a/a.js": "STRIPE installed"}
+    write(confined, confined.repo, files)
+    seen = confined.shell("grep -rh STRIPE *; cat .env", role="researcher")
+    assert TOKEN not in seen
+    assert {"STRIPE tracked", "STRIPE untracked", "STRIPE installed"} <= set(seen.splitlines())
+    dotenv = confined.repo / ".env"
+    assert {"target": str(dotenv), "setting": f"read: [{dotenv}]"} in confined.last["denials"]
+
+
+def test_a_writer_can_neither_read_nor_change_them(confined, inside):
+    confined.commit({".gitignore": IGNORES, "api/pay.py": "code"})
+    side = confined.worktree()
+    names = (".env", "api/.env", "dev.db", "notes/a.md", "app/[id]/.env", "clone/README.md")
+    confined.new_repo(side / "clone")
+    write(confined, side, dict.fromkeys(names, TOKEN))
+    tidy = """
+        cat .env api/.env notes/a.md app/*/.env clone/README.md; echo x > dev.db
+        mv api moved; cat moved/.env; mv moved api; git clean -ffdxq; rm -rf notes
+        echo more >> api/pay.py; echo new > api/new.py; echo cache/ > .gitignore
+        git add -A; git commit -qm Tidy; git ls-files
+    """
+    seen = run(confined, side, tidy)
+    assert TOKEN not in seen
+    assert seen.split()[-4:] == [".gitignore", "README.md", "api/new.py", "api/pay.py"]
+    assert TOKEN not in run(confined, side, "grep -r sk_live ."), "now that nothing ignores them"
+    assert [(side / name).read_text() for name in names] == [TOKEN] * len(names)
+
+
+def test_a_hook_that_no_diff_shows_is_undone(confined, inside):
+    confined.commit({".husky/pre-commit": "true\n"})
+    confined.git("config", "core.hooksPath", ".husky/_")
+    side = confined.worktree()
+    install = """
+        mkdir .husky/_; cd .husky/_; echo '*' > .gitignore
+        echo 'touch trusted; sh .husky/post-commit || :' > pre-commit; chmod +x pre-commit
+    """
+    run(confined, side, install, cache="fill")
+    plant = """
+        cd .husky; echo 'touch planted' | tee -a _/pre-commit _/commit-msg post-commit
+        chmod +x _/commit-msg; printf '.gitignore\\npost-commit\\n' > .gitignore; rm _/.gitignore
+    """
+    run(confined, side, plant)
+    confined.git("commit", "-qm", "Mine", "--allow-empty", cwd=side)
+    assert confined.git("status", "--porcelain", cwd=side) == "?? trusted"
+
+
+@pytest.mark.parametrize("link", ["tools", "tools/hooks", "tools/hooks/pre-commit"])
+def test_a_hook_behind_a_link_is_undone_after_a_kill_too(inside, link):
+    inside.commit({".gitignore": "tools\n"})
+    inside.git("config", "core.hooksPath", "tools/hooks")
+    side = inside.worktree()
+    checkout = repository.locate(side)[1]
+    hook = inside.write(side / "tools/hooks/pre-commit", "trusted")
+    elsewhere = inside.write(inside.root / "elsewhere/tools/hooks/pre-commit", "planted")
+    killed = hooks.kept_as_they_are(checkout, [])
+    killed.__enter__()
+    (side / link).rename(inside.root / "gone")
+    (side / link).symlink_to(inside.root / "elsewhere" / link)
+    hooks.put_back(checkout)
+    assert (hook.read_text(), elsewhere.read_text()) == ("trusted", "planted")
+
+
+def test_what_a_sandbox_made_is_in_reach_until_the_operator_changes_it(inside):
+    inside.commit({".gitignore": IGNORES})
+    side = inside.worktree()
+    with visits.visit(repository.locate(side)[1], []):
+        time.sleep(0.05)  # file times are coarser than the clock
+        write(inside, side, {".env": "example", "test.db": "rows", "cache/a": "a"})
+    assert sorted_out(side)["hidden"] == []
+    time.sleep(0.05)
+    write(inside, side, {".env": "real", "cache/mine": "b", "notes/a": "a", "notes/b": "b"})
+    assert sorted_out(side)["hidden"] == [".env", "cache/mine", "notes"]
+    assert sorted_out(side, listed=["notes/a", ".env"]) == {
+        "hidden": ["cache/mine", "notes/b"],
+        "listed": [".env", "notes/a"],
+        "open": [],
+    }
+
+
+def test_a_writer_may_rebuild_but_sees_no_secret_that_a_build_copied(inside):
+    inside.commit({".gitignore": IGNORES})
+    files = {".env": f"KEY={TOKEN}", "dist/a.js": "a", "dist/b.js": TOKEN, ".venv/pyvenv.cfg": ""}
+    write(inside, inside.repo, files)
+    assert sorted_out(inside.repo) == {
+        "hidden": [".env", "dist/b.js"],
+        "listed": [],
+        "open": ["dist"],
+    }
+    assert sorted_out(inside.repo, writes=False)["hidden"] == [".env", "dist"]
+
+
+def test_too_many_scattered_files_are_refused_with_the_remedy(inside, monkeypatch):
+    monkeypatch.setattr(survey, "MOST_HIDDEN", 2)
+    inside.commit({".gitignore": IGNORES})
+    write(inside, inside.repo, dict.fromkeys(("a.db", "b.db", "c.db"), "x"))
+    with pytest.raises(QQError, match=r"a\.db.*under `copy`"):
+        sorted_out(inside.repo)
+
+
+def test_a_listed_file_is_masked_saved_and_never_accepted_in_history(world):
+    world.commit({".gitignore": IGNORES})
+    world.configure(repositories={str(world.repo): {"copy": [".env", "*.db"]}})
+    side = world.worktree()
+    write(world, side, {".env": f"STRIPE_KEY={TOKEN}\n", "a.db": "x" * 2_000_000, "b.db": "kept"})
+    leak = "cat .env; cut -d= -f2 .env > key; git add key; git commit -qm Key; git rm -q key"
+    result = world.dispatch(
+        bash(f"{leak}; echo > a.db"), commit(), envelope(status="blocked"), cwd=side
+    )
+    assert TOKEN in world.model.requests[1].last
+    assert "`key` holds a credential" in result["warnings"][0]
+    [folder] = world.state.glob("repos/*/runs/*")
+    stored = [path for path in folder.rglob("*") if path.is_file()]
+    assert not [path for path in stored if TOKEN.encode() in path.read_bytes()]
+    assert os.listdir(folder / "found") == ["a.db"]
+    assert (folder / "found/a.db").read_text() == "x" * 2_000_000
+    assert os.listdir(folder / "work") == ["sessions"]

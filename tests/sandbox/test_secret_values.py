@@ -1,0 +1,42 @@
+import random
+import string
+
+import pytest
+
+from qq.sandbox.secret_values import in_text
+
+LINE = "MIIEvQIBADANBgkqhkiG9w0BAQEFAASCBKcwggSjAgEAAoIBAQDUMMYDUMMYDUM"
+
+
+@pytest.mark.parametrize(
+    ("text", "secrets"),
+    [
+        ("export DB_PASSWORD='two words 22' # staging\r\n", {"two words 22"}),
+        ("DATABASE_URL=postgres://shop:hunter2222@db/shop", {"hunter2222"}),
+        ("//registry.example/:_authToken=npm-dummy-1234", {"npm-dummy-1234"}),
+        ('{"client_secret": "dummy-1234", "region": "eu-west-1"}', {"dummy-1234"}),
+        ("database:\n  password: dummy-1234\n", {"dummy-1234"}),
+        ("<password>dummy-1234</password>", {"dummy-1234"}),
+        ("machine example login me password dummy-1234", {"dummy-1234"}),
+        ("HOOK=https://example.com/in/Dummy0Dummy1Dummy2Dummy3", {"Dummy0Dummy1Dummy2Dummy3"}),
+        ("Dummy0Dummy1Dummy2Dummy3\n", {"Dummy0Dummy1Dummy2Dummy3"}),
+        (f"-----BEGIN PRIVATE KEY-----\n{LINE}1\n{LINE}2\n-----END PRIVATE KEY-----", {f"{LINE}2"}),
+        ("DB_PASSWORD=postgres\nNODE_ENV=development\nKEY_FILE=certs/dev-1.pem", set()),
+        ("URL=postgres://postgres:postgres@localhost/shop_test\nTOKEN=${OTHER_TOKEN}", set()),
+        ("AUTH_URL=http://localhost:3000/login\nTOKEN_TTL=86400000", set()),
+    ],
+)
+def test_secrets_are_told_from_plain_settings(text, secrets):
+    assert in_text(text) == secrets
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_named_secret_is_found_however_its_line_is_written(seed):
+    pick = random.Random(seed)
+    secret = "x7" + "".join(pick.choices(string.ascii_letters + string.digits + "-_+/", k=12))
+    name = pick.choice(["API_KEY", "api.token", "Secret", "db-password"])
+    quote = pick.choice(["", "'", '"'])
+    line = f"{pick.choice(['', 'export ', '  '])}{name}{pick.choice(['=', ' = ', ': '])}"
+    lines = ["# settings", "", "PORT=3000", f"{line}{quote}{secret}{quote}"]
+    pick.shuffle(lines)
+    assert in_text(pick.choice(["\n", "\r\n"]).join(lines)) == {secret}
