@@ -12,37 +12,10 @@ import pytest
 from qq.models import scripted
 from qq.models.scripted import bash, envelope
 from support.backlog import write_task
-from support.delivery import APPROVE, deliver, is_review
+from support.batch import outcomes, prepare, started
+from support.delivery import deliver
 from support.killed_git import killed_at
 from support.world import commit, sleeper, survivors, wait_for
-
-
-def task_of(request):
-    return re.search(r"\b(T-\d+): ", request.texts("user")[0])[1]
-
-
-def prepare(world, number, scripts=(), **fields):
-    """Tasks T-1 to T-`number`. Each writes a file of its own unless `scripts` has steps for it."""
-    for n in range(1, number + 1):
-        write_task(world, f"T-{n}", f"Feature {n}", **fields.get(f"t{n}", {}))
-    world.gate(checks=["true"])
-
-    def script(request):
-        task = task_of(request)
-        steps = dict(scripts).get(task) or (commit(f"{task}.txt"), envelope())
-        return APPROVE if is_review(request) else scripted.conversation(*steps)(request)
-
-    world.model.script = script
-
-
-def started(world):
-    """Each Task whose implementer began a session, in order."""
-    requests = world.model.requests
-    return [task_of(r) for r in requests if not is_review(r) and not r.texts("assistant")]
-
-
-def outcomes(result):
-    return {task["task"]: task["outcome"] for task in result["tasks"]}
 
 
 def test_by_priority_past_a_failure_and_again_with_nothing_redone(world):
@@ -111,7 +84,9 @@ def test_waiting_for_ci_frees_the_slot_and_conflicting_pull_requests_are_named(w
     result = deliver(world, "--ready", "--jobs", 1, on=on)
     assert outcomes(result) == {"T-1": "succeeded", "T-2": "succeeded"}, result
     links = [task["pull_request"]["url"] for task in result["tasks"]]
-    assert result["conflicts"] == [{"tasks": ["T-1", "T-2"], "where": links, "files": ["same.txt"]}]
+    assert result["conflicts"] == [
+        {"tasks": ["T-1", "T-2"], "where": links, "files": ["same.txt"], "checks": []}
+    ]
     bodies = [pull["body"] for pull in hosted.pulls()]
     again = world.qq("deliver", "--ready")
     assert "T-1 and T-2, in same.txt" in again.out and links[1] in again.out

@@ -1,13 +1,20 @@
+"""Merging Changes in order, and the search for those that break each other."""
+
+import math
+import random
+
+import pytest
+
+from qq.core.errors import QQError
 from qq.core.git import repository
-from qq.delivery.batch import conflicts
-from qq.delivery.change import Change
-from qq.observe.spans import now
+from qq.delivery.batch import together
+from qq.delivery.batch.conflicts import Member, Pile
 
 LINES = "".join(f"{n}\n" for n in range(20))
 
 
 def test_only_changes_that_git_cannot_merge_conflict(inside):
-    inside.commit({"a.txt": LINES, "lib/x.txt": "x"})
+    pile = Pile(repository.locate()[0].git, [inside.commit({"a.txt": LINES, "lib/x.txt": "x"})])
     edits = {
         "top": {"a.txt": f"top\n{LINES}"},
         "bottom": {"a.txt": f"{LINES}bottom\n", "lib/y.txt": "y"},
@@ -15,13 +22,53 @@ def test_only_changes_that_git_cannot_merge_conflict(inside):
         "file": {"größe": "x"},
         "folder": {"größe/x": "x"},
     }
-    found = []
     for name, files in edits.items():
         inside.git("checkout", "-qb", f"qq/{name}", "main")
-        inside.commit(files)
-    for name in (*edits, "deleted"):
-        found.append(Change(task=name, title="", branch=f"qq/{name}", worktree="", base="", started=now()))  # fmt: skip
-    assert [(c.tasks, c.files) for c in conflicts.among(repository.locate()[0], found)] == [
+        pile.add(Member(name, name, inside.commit(files)))
+    pile.add(Member("child", "child", inside.commit({"child": "x"}), stacked_on=("folder",)))
+    assert [(c.tasks, c.files) for c in pile.conflicts] == [
         (("top", "top-too"), ["a.txt"]),
         (("file", "folder"), ["größe"]),
     ]
+    assert [member.task for member in pile.members] == ["top", "bottom", "file"]
+
+
+class SetPile(Pile):
+    """Its commits are sets of Tasks, so that many piles cost no git."""
+
+    def merged(self, size, member):
+        return self.commits[size] | {member.task}
+
+
+def search(size, bad_sets):
+    pile = SetPile(None, [frozenset({"main"})])
+    for number in range(size):
+        pile.add(Member(number, "", ""))
+    runs = set()
+
+    def red_checks(commit):
+        runs.add(commit)
+        return ["test"] if any(bad <= commit for bad in bad_sets) else []
+
+    together.leave_out_red(pile, red_checks)
+    return pile, len(runs)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_what_is_left_is_green_and_each_clash_costs_two_bisections(seed):
+    chance = random.Random(seed)
+    size = chance.randint(2, 200)
+    pairs = [set(chance.sample(range(size), 2)) for _ in range(chance.randint(0, 3))]
+    pile, runs = search(size, pairs)
+    kept = {member.task for member in pile.members}
+    assert not any(pair <= kept for pair in pairs)
+    assert all(set(conflict.tasks) in pairs for conflict in pile.conflicts)
+    assert len(kept) + len(pile.conflicts) == size
+    assert runs <= 1 + len(pile.conflicts) * (2 * math.ceil(math.log2(size)) + 2)
+
+
+def test_a_change_that_is_red_alone_and_a_red_target_blame_no_other_change():
+    pile, _ = search(5, [{3}])
+    assert ([member.task for member in pile.misfits], pile.conflicts) == ([3], [])
+    with pytest.raises(QQError, match="fails without any of them"):
+        search(5, [{"main"}])

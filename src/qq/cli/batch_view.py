@@ -3,14 +3,14 @@
 import os
 import sys
 import threading
-from collections import Counter
 from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Any
 
-from qq.cli import change_view, output, run_view
+from qq.cli import change_view, merge_view, output, run_view
 from qq.core.errors import Outcome
 from qq.core.text import elapsed, listing, one_line
-from qq.delivery.batch.runner import Batch, Entry
+from qq.delivery.batch.entry import Entry
+from qq.delivery.batch.runner import Batch
 from qq.dispatch.events import Event
 from qq.dispatch.journal import Watcher
 from qq.dispatch.record import Run
@@ -67,46 +67,42 @@ class Progress:
         return output.fit(entry.task.id, 20), entry.state, took, cost, doing or entry.task.title
 
     def _totals(self) -> str:
-        return f"{tally(self.batch)} {elapsed(self.batch.started)}, {self.batch.spent}"
-
-
-def tally(batch: Batch) -> str:
-    """Returns how many Tasks are in each state, as a sentence."""
-    if not batch.entries:
-        return "No Task is ready."
-    states = Counter(entry.state for entry in batch.entries)
-    return ", ".join(f"{number} {state}" for state, number in states.items()) + "."
+        return f"{self.batch.tally} {elapsed(self.batch.started)}, {self.batch.spent}"
 
 
 def summary(batch: Batch, as_json: bool) -> None:
     """Prints how a batch ended."""
-    conflicts = batch.conflicts()
+    together = batch.together
+    order = [member.task for member in together.order]
+    problems = batch.problems + together.problems
     if as_json:
         result = {
             "outcome": batch.outcome,
-            "reason": tally(batch),
+            "reason": batch.tally,
             "usage": batch.spent,
             "tasks": list(map(_result, batch.entries)),
             "left_out": batch.left_out,
-            "conflicts": conflicts,
-            "problems": batch.problems,
+            "merge_order": order,
+            "conflicts": together.conflicts,
+            "problems": problems,
         }
         output.json_line(result)
         return
-    output.headline(batch.outcome, tally(batch))
+    output.headline(batch.outcome, batch.tally)
     if batch.entries:
         header = ("TASK", "OUTCOME", "CHECKS", "COST", "WHERE", "TITLE")
         output.table([header, *map(_summary_row, batch.entries)])
         output.say()
     conflict_lines = []
-    for conflict in conflicts:
-        conflict_lines.append(f"{' and '.join(conflict.tasks)}, in {listing(conflict.files, 3)}")
-        conflict_lines.append(f"  {'  '.join(conflict.where)}")
+    for conflict in together.conflicts:
+        conflict_lines += merge_view.conflict(conflict)
     rows = _unfinished_rows(batch)
     left_out = [one_line(f"{left.task}: {left.reason}", 300) for left in batch.left_out]
     rows.append(("left out", "\n".join(left_out)))
+    if len(together.heads) > 1 and order:
+        rows.append(("merge order", merge_view.order(order, together.checked)))
     rows.append(("conflicts", "\n".join(conflict_lines)))
-    rows.append(("problems", "\n".join(batch.problems)))
+    rows.append(("problems", "\n".join(problems)))
     if batch.entries:
         rows.append(("spent", f"{batch.spent}, in {elapsed(batch.started)}"))
     output.fields(rows)

@@ -6,13 +6,14 @@ import typer
 
 from qq import forges, tasks
 from qq.cli import change_view, output
+from qq.core.errors import Outcome
 from qq.core.git import repository
 from qq.core.git.repository import Repository
-from qq.core.text import one_line
-from qq.delivery import changes, landing, starting, survey
+from qq.core.text import listing, one_line
+from qq.delivery import canceling, changes, landing, refresh, starting, survey
 from qq.delivery.change import Change
 
-app = output.new_app("Start, inspect, land or retire a Task's branch.\n\nExample: qq change status")
+app = output.new_app("Start, inspect, stop or land a Task's branch.\n\nExample: qq change status")
 
 
 def _named(repo: Repository, task: str) -> Change:
@@ -68,6 +69,41 @@ def status(
                 (one.task, one.stage, one.outcome, one.gate, one.usage.cost, one.where, title)
             )
         output.table(rows)
+
+
+@app.command()
+def cancel(task: output.TaskId, as_json: output.Json = False) -> None:
+    """Stop a Task's delivery at any step, or take it out of a batch's queue. Its work is kept.
+
+    Example: qq change cancel T-12
+    """
+    repo, _ = repository.locate()
+    change = changes.find(repo, task)
+    task_id = change.task if change else tasks.source(repo).load().get(task).id
+    if canceling.cancel(repo, task_id):
+        said = f"{task_id} has stopped. `qq deliver {task_id}` continues it."
+    else:
+        said = f"Nothing is at work on {task_id}."
+    output.conclude(Outcome.SUCCEEDED, said, as_json, task=task_id)
+
+
+@app.command()
+def finish(as_json: output.Json = False) -> None:
+    """Land and retire every Change that you have merged.
+
+    Example: qq change finish
+    """
+    repo, _ = repository.locate()
+    problems = refresh.refresh(repo)
+    done = landing.finish_merged(repo, forges.connect(repo))
+    problems += done.problems
+    outcome = Outcome.BLOCKED if problems else Outcome.SUCCEEDED
+    said = f"Landed and retired {listing(done.retired)}." if done.retired else "None was retired."
+    output.conclude(outcome, said, as_json, retired=done.retired, problems=problems)
+    if not as_json:
+        undo = [f"{task}: qq reap undo {id}" for task, id in done.retired.items() if id]
+        output.fields([("to restore", "\n".join(undo)), ("problems", "\n".join(problems))])
+    output.finish(outcome)
 
 
 @app.command()

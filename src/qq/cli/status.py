@@ -40,7 +40,7 @@ def main(
     for problem in found.problems:
         output.note(f"qq: {problem}")
     if as_json:
-        keys = ("waiting", "running", "week", "problems")
+        keys = ("waiting", "running", "unstarted", "merging", "week", "problems")
         output.json_line({key: getattr(found, key) for key in keys})
     else:
         output.say(status_view.screen(found, named=everywhere or not here))

@@ -5,10 +5,10 @@ import shutil
 import sys
 from dataclasses import dataclass
 
-from qq.cli import output
+from qq.cli import merge_view, output
 from qq.core.text import one_line
 from qq.studio import overview
-from qq.studio.overview import Item, Overview
+from qq.studio.overview import Item, Merging, Overview
 
 _INDENT = " " * 13
 
@@ -16,19 +16,28 @@ _INDENT = " " * 13
 def screen(found: Overview, named: bool) -> str:
     """With `named`, each entry says which repository it is from."""
     spend = _spend(found, named)
-    if not (found.waiting or found.running):
+    if not (found.waiting or found.running or found.unstarted):
         hint = 'Hand over a task with: qq deliver --new "WHAT YOU WANT DONE"'
         return "\n".join(["Nothing needs you, and nothing is running.", hint, "", *spend])
     size = shutil.get_terminal_size()
     on_terminal = sys.stdout.isatty()
     layout = _Layout(size.columns if on_terminal else 200, named)
-    room = size.lines - 8 if on_terminal else sys.maxsize
+    room = size.lines - 6 if on_terminal else sys.maxsize
     running = layout.fit([[layout.running(item)] for item in found.running], room // 3)
+    unstarted = layout.fit([[layout.unstarted(item)] for item in found.unstarted], room // 5)
+    merging = layout.fit(layout.merging(found.merging), room // 4)
+    sections = {
+        "Merging": merging,
+        f"Running ({len(found.running)})": running,
+        f"Not started ({len(found.unstarted)})": unstarted,
+    }
+    below = []
+    for heading, section in sections.items():
+        if section:
+            below += ["", heading, *section]
     lines = [f"Needs you ({len(found.waiting)})" if found.waiting else "Nothing needs you."]
-    lines += layout.fit(list(map(layout.waiting, found.waiting)), room - len(running))
-    if running:
-        lines += ["", f"Running ({len(found.running)})", *running]
-    return "\n".join([*lines, "", *spend])
+    lines += layout.fit(list(map(layout.waiting, found.waiting)), room - len(below))
+    return "\n".join([*lines, *below, "", *spend])
 
 
 def _spend(found: Overview, named: bool) -> list[str]:
@@ -62,6 +71,22 @@ class _Layout:
         if item.usage.tokens:
             notes.append(item.usage.cost)
         return self._headline(item, output.pad(one_line(item.detail, 20), 14), notes)
+
+    def unstarted(self, item: Item) -> str:
+        note = output.fit(item.detail, self.width // 2).removesuffix(".")
+        return self._headline(item, output.pad(item.state, 9), [note or overview.age(item.since)])
+
+    def merging(self, each: list[Merging]) -> list[list[str]]:
+        blocks = []
+        for found in each:
+            name = f"{one_line(found.repository.name)}: " if self.named else ""
+            order = "out of date; `qq deliver --ready` finds it again"
+            if found.order:
+                order = merge_view.order(found.order, found.checked)
+            blocks.append([f"  order      {name}{order}"])
+            for what, where in map(merge_view.conflict, found.conflicts):
+                blocks.append([f"  conflict   {name}{what}", _INDENT + where.strip()])
+        return blocks
 
     def waiting(self, item: Item) -> list[str]:
         notes = [overview.age(item.since)]

@@ -158,6 +158,10 @@ class ChangeFolder:
         return self.root / "lock"
 
     @property
+    def cancel_request(self) -> Path:
+        return self.root / "cancel"
+
+    @property
     def handoff_lock(self) -> Path:
         return self.root / "handoff.lock"
 
@@ -169,6 +173,22 @@ class ChangeFolder:
     def handoff_log(self) -> Path:
         """The receiving Pi's errors."""
         return self.root / "handoff.log"
+
+
+@dataclass(frozen=True)
+class BatchFolder:
+    """The files of one batch of deliveries."""
+
+    root: Path
+
+    @property
+    def roster(self) -> Path:
+        return self.root / ROSTER
+
+    @property
+    def lock(self) -> Path:
+        """Held for as long as the batch runs."""
+        return self.root / "lock"
 
 
 @dataclass(frozen=True)
@@ -245,6 +265,18 @@ class RepositoryState:
         return ChangeFolder(self.changes / re.sub(r"[^\w.-]|^\.", "_", task_id.lower()))
 
     @property
+    def batches(self) -> Path:
+        return self.root / "batches"
+
+    def batch(self, batch_id: str) -> BatchFolder:
+        return BatchFolder(self.batches / batch_id)
+
+    @property
+    def together(self) -> Path:
+        """What the open Changes came to when they were last merged with each other."""
+        return self.root / "together.json"
+
+    @property
     def worktrees(self) -> Path:
         return self.root / "worktrees"
 
@@ -269,7 +301,7 @@ class RepositoryState:
 
     @property
     def check_logs(self) -> Path:
-        """A folder for each `qq check`."""
+        """A folder for each `qq check`, and each check of Changes together."""
         return self.root / "checks"
 
     @property
@@ -300,6 +332,7 @@ class RepositoryState:
 
 RUN_RECORD = "run.json"
 CHANGE_RECORD = "change.json"
+ROSTER = "roster.json"
 _BATCH_RECORD = "batch.json"
 
 

@@ -6,6 +6,7 @@ from typing import ClassVar, TypeVar
 from msgspec.structs import replace
 
 from qq.core import files
+from qq.core.errors import Outcome
 from qq.delivery.facts import (
     AnyFact,
     Began,
@@ -33,7 +34,6 @@ class Change(files.Record, kw_only=True):
     title: str
     branch: str
     worktree: str
-    target: str | None = None  # the branch it merges into; None for the default branch
     base: str  # where the target stood at the start
     started: datetime
     facts: tuple[AnyFact, ...] = ()  # oldest first
@@ -93,6 +93,11 @@ class Change(files.Record, kw_only=True):
     def ending(self) -> Ended | None:
         """How the latest delivery ended. None if it is running or was killed, or there was none."""
         return self.latest(Ended, since=(Began,))
+
+    @property
+    def has_succeeded(self) -> bool:
+        """Whether its latest delivery did."""
+        return self.ending is not None and self.ending.outcome is Outcome.SUCCEEDED
 
     @property
     def is_mid_delivery(self) -> bool:

@@ -1,6 +1,7 @@
 """Landing a Change once the operator has merged it, and retiring it."""
 
 from contextlib import nullcontext
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from qq import tasks
@@ -16,7 +17,7 @@ from qq.forges.base import Forge
 from qq.tasks.base import Task
 
 
-def land(repo: Repository, change: Change, task: Task, *, forge: Forge | None) -> str:
+def land(repo: Repository, change: Change, task: Task | None, *, forge: Forge | None) -> str:
     """Fast-forwards the default branch, and the checkout that has it. Returns the new tip."""
     change = merge_state.refreshed(repo, change, forge)
     merge = Observer(repo).merge(change)
@@ -26,10 +27,41 @@ def land(repo: Repository, change: Change, task: Task, *, forge: Forge | None) -
         )
     tip = _fast_forward(repo)
     source = tasks.source(repo)
-    source.landed(task, f"Delivered by {change.branch}.")
+    if task:
+        source.landed(task, f"Delivered by {change.branch}.")
     source.tidy()
     changes.record(repo, change, Landed(merge.commit, tip))
     return tip
+
+
+@dataclass
+class Finished:
+    retired: dict[str, str | None] = field(default_factory=dict)  # what `qq reap undo` takes
+    problems: list[str] = field(default_factory=list)
+
+
+def finish_merged(repo: Repository, forge: Forge | None) -> Finished:
+    """Lands and retires every Change that is merged, by what was last fetched and asked."""
+    done = Finished()
+    look = Observer(repo)
+    for change in sorted(changes.every(repo, done.problems), key=lambda change: change.started):
+        try:
+            # One that was retired and still has its branch has been restored on purpose.
+            if look.head(change) and not change.latest(Retired) and look.merge(change):
+                done.retired[change.task] = _finish(repo, change.task, forge)
+        except changes.Taken:
+            continue
+        except (QQError, OSError) as error:
+            done.problems.append(f"{change.task} was not retired: {error}")
+    return done
+
+
+def _finish(repo: Repository, task_id: str, forge: Forge | None) -> str | None:
+    with changes.lock(repo, task_id):
+        change = changes.get(repo, task_id)
+        land(repo, change, tasks.source(repo).find([task_id]).get(task_id), forge=forge)
+        drop_stashed_copies(repo, change)
+        return retire(repo, changes.get(repo, task_id), forge=forge, unmerged=False)
 
 
 def _fast_forward(repo: Repository) -> str:

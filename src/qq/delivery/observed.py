@@ -3,6 +3,7 @@
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from qq.dispatch.record import Run
 from qq.tasks.base import Task
@@ -53,3 +54,6 @@ class Observed(Struct, frozen=True, kw_only=True):
     runs: dict[str, Run] = {}  # those of the Change whose records are still there
     in_the_way: tuple[str, ...] = ()  # uncommitted Task files that a merge by hand would trip on
     delivering: bool = False  # a qq is at work on it
+
+    def with_target_unmoved(self) -> "Observed":
+        return replace(self, target=replace(self.target, move="none"))

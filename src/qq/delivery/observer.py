@@ -57,7 +57,7 @@ class Observer:
         return self.repo.default_tip()
 
     @cached_property
-    def _gate_digest(self) -> str:
+    def gate_digest(self) -> str:
         return gate_digest(self.repo, config.gate_commit(self.repo, self._default_tip))
 
     @cached_property
@@ -79,8 +79,8 @@ class Observer:
 
     def merge(self, change: Change, pushed: bool = False) -> Merge | None:
         """Returns the Change's merge. With `pushed`, one that is only here does not count."""
-        there = self._remote_tip(self._target_name(change))
-        tips = {there} if pushed and there else self._target_tips(change)
+        there = self._remote_tip(self.repo.default_branch)
+        tips = {there} if pushed and there else self._default_tips
         return merge_state.find(self.repo, change, self.head(change), tips)
 
     def observe(
@@ -95,7 +95,7 @@ class Observer:
         return Observed(
             head=head,
             target=aim,
-            gate_digest=self._gate_digest,
+            gate_digest=self.gate_digest,
             task=self._tasks.get(change.task),
             reviewers=tuple(config.operator_config().delivery.reviewers),
             remote=self._remote(change, open_head) if has_forge else None,
@@ -108,34 +108,31 @@ class Observer:
     def _remote_tip(self, branch: str) -> str | None:
         return self._refs.get(f"refs/remotes/{self.repo.remote}/{branch}")
 
-    def _target_name(self, change: Change) -> str:
-        return change.target or self.repo.default_branch
-
-    def _target_tips(self, change: Change) -> set[str]:
-        name = self._target_name(change)
+    @cached_property
+    def _default_tips(self) -> set[str]:
+        name = self.repo.default_branch
         return set(filter(None, [self._refs.get(f"refs/heads/{name}"), self._remote_tip(name)]))
 
-    def target(self, change: Change, head: str | None, has_forge: bool) -> Target:
+    def default_target(self, has_forge: bool) -> Target:
         """A pull request merges into the remote's copy; a merge by hand, into the one here."""
-        name = self._target_name(change)
+        name = self.repo.default_branch
         there = self._remote_tip(name)
-        if has_forge and there:
-            tip = there
-            tips = {there}
-        else:
-            own = self._refs.get(f"refs/heads/{name}") if change.target else None
-            tip = own or self._default_tip
-            tips = {tip, *self._target_tips(change)}
-        ref = f"{self.repo.remote}/{name}" if tip == there else name
+        tip = there if has_forge and there else self._default_tip
+        return Target(name, tip, f"{self.repo.remote}/{name}" if tip == there else name)
+
+    def target(self, change: Change, head: str | None, has_forge: bool) -> Target:
+        aim = self.default_target(has_forge)
         if not head:
-            return Target(name, tip, ref)
+            return aim
         move: Move = "none"
         if checked := change.checks_of(head):
             old = checked.target_tip
-            move = target.move(self.repo, head, old=old, new=tip, gate_digest=self._gate_digest)
-        fetched = frozenset(self._earlier_tips(name) if there else ())
+            move = target.move(self.repo, head, old=old, new=aim.tip, gate_digest=self.gate_digest)
+        there = self._remote_tip(aim.name)
+        tips = {there} if has_forge and there else self._default_tips
+        fetched = frozenset(self._earlier_tips(aim.name) if there else ())
         purged = target.purged(self.repo.git, change, head, tips=tips, fetched=fetched)
-        return Target(name, tip, ref, move=move, purged=purged)
+        return replace(aim, move=move, purged=purged)
 
     def _earlier_tips(self, branch: str) -> list[str]:
         """Returns where the remote's branch has stood after anyone's fetch or push from here."""

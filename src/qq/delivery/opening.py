@@ -107,6 +107,8 @@ def begin(
     slot = slot or Slot()
     with changes.lock(repo, task.id), ExitStack() as held:
         held.callback(slot.release)
+        stop.cancel_file = repo.state.change(task.id).cancel_request
+        stop.cancel_file.unlink(missing_ok=True)  # left by a command that was killed
         change, checkout = starting.start(repo, task, listed=listed, forge=forge)
         recovery.settle_writer(repo, checkout)
         yield Delivery(

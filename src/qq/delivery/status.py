@@ -43,6 +43,7 @@ class Status(Struct, frozen=True, kw_only=True):
     active_run: Run | None  # the run that is working, or that asks
     relies_on: frozenset[str]  # the runs that its delivery would go on from
     target_moved: bool  # since the checks
+    is_ready_but_for_target: bool
 
     @property
     def state(self) -> str:
@@ -91,7 +92,14 @@ def status(change: Change, observed: Observed) -> Status:
         active_run=standing.run,
         relies_on=frozenset() if finished else _relied_on(change, observed),
         target_moved=observed.target.move != "none",
+        is_ready_but_for_target=is_ready_but_for_target(change, observed),
     )
+
+
+def is_ready_but_for_target(change: Change, observed: Observed) -> bool:
+    """Whether it is ready, or would be had its target not moved since the checks."""
+    step = next_step.next_step(change, observed.with_target_unmoved())
+    return isinstance(step, steps.Done) and not (observed.merge or observed.delivering)
 
 
 def inputs(change: Change, observed: Observed) -> str:

@@ -76,5 +76,5 @@ def why_not_resume(repo: Repository, run: Run) -> str | None:
 
 def was_reaped(change: Change) -> bool:
     """Whether a finished Change has lost its worktree, as it does when it is merged and reaped."""
-    succeeded = change.ending is not None and change.ending.outcome is Outcome.SUCCEEDED
-    return bool(succeeded or change.latest(Landed)) and not os.path.isdir(change.worktree)
+    finished = change.has_succeeded or change.latest(Landed) is not None
+    return finished and not os.path.isdir(change.worktree)

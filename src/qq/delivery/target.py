@@ -3,10 +3,11 @@
 from collections.abc import Iterable
 from functools import lru_cache
 from pathlib import PurePosixPath
+from typing import NamedTuple
 
 from qq import tasks
 from qq.core import config
-from qq.core.git import Git
+from qq.core.git import Git, split_nul
 from qq.core.git.repository import Repository
 from qq.delivery.change import Change
 from qq.delivery.facts import Checked, TargetSeen
@@ -87,10 +88,33 @@ def _commits(git: Git, of: frozenset[str], without: frozenset[str]) -> tuple[str
     return tuple(git.text(*query).split())
 
 
+class Trial(NamedTuple):
+    """A merge, made in no work tree."""
+
+    tree: str | None  # None for a conflict, and before git 2.38, which cannot try
+    conflicts: list[str]
+
+
+def try_merge(git: Git, one: str, other: str) -> Trial:
+    flags = ("--write-tree", "--name-only", "--no-messages", "-z")
+    tried = git.run("merge-tree", *flags, one, other, check=False)
+    fields = split_nul(tried.stdout)
+    return Trial(None if tried.returncode else fields[0], fields[1:])
+
+
 def merged_tree(git: Git, one: str, other: str) -> str | None:
-    """Returns the tree of a merge. None for a conflict, and before git 2.38, which cannot try."""
-    trial = git.run("merge-tree", "--write-tree", "--no-messages", one, other, check=False)
-    return None if trial.returncode else trial.stdout.decode().split()[0]
+    return try_merge(git, one, other).tree
+
+
+def merged_commit(git: Git, one: str, other: str, message: str = "Try the merge") -> str | None:
+    tree = merged_tree(git, one, other)
+    return tree and commit_tree(git, tree, parents=(one, other), message=message)
+
+
+def commit_tree(git: Git, tree: str, *, parents: Iterable[str], message: str) -> str:
+    flags = [f"-p{parent}" for parent in parents]
+    command = ("commit-tree", "--no-gpg-sign", *flags, "-m", message, tree)
+    return git.run(*command, settings=git.identity).stdout.decode().strip()
 
 
 def as_merged(repo: Repository, head: str, tip: str, gate_digest: str) -> str | None:
@@ -99,9 +123,4 @@ def as_merged(repo: Repository, head: str, tip: str, gate_digest: str) -> str | 
     fork = git.merge_base(head, tip)
     if fork and move(repo, head, old=fork, new=tip, gate_digest=gate_digest) != "matters":
         return head
-    tree = merged_tree(git, tip, head)
-    if not tree:
-        return None
-    parents = ("-p", head, "-p", tip)
-    commit = ("commit-tree", "--no-gpg-sign", *parents, "-m", "Try the merge", tree)
-    return git.run(*commit, settings=git.identity).stdout.decode().strip()
+    return merged_commit(git, head, tip)

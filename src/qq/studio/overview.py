@@ -12,6 +12,8 @@ from qq.core.errors import Outcome, QQError
 from qq.core.git.repository import Repository
 from qq.core.text import count, format_duration
 from qq.delivery import survey
+from qq.delivery.batch import report
+from qq.delivery.batch.conflicts import Conflict
 from qq.delivery.change import Change
 from qq.delivery.status import Status
 from qq.dispatch.record import Run
@@ -43,7 +45,7 @@ class Place(Struct):
 
 
 class Item(Struct, kw_only=True):
-    kind: Literal["change", "run", "reap"]
+    kind: Literal["change", "run", "reap", "task"]
     repository: Place
     name: str  # a Task's id or a run's
     title: str
@@ -64,10 +66,19 @@ class Spend(Struct):
     usage: Usage
 
 
+class Merging(Struct):
+    repository: Place
+    order: list[str]
+    checked: bool
+    conflicts: list[Conflict]
+
+
 class Overview(Struct):
     waiting: list[Item] = []  # most urgent first
     running: list[Item] = []
     landed: list[Item] = []
+    unstarted: list[Item] = []
+    merging: list[Merging] = []
     week: list[Spend] = []
     problems: list[str] = []
 
@@ -97,8 +108,13 @@ def gather(repos: list[Repository]) -> Overview:
     groups = {"running": found.running, "landed": found.landed}
     for repo in repos:
         runs = records.all_runs(repo, found.problems)
-        for item in _items(repo, runs, found.problems):
+        surveyed = survey.of_open(repo, found.problems)
+        for item in _items(repo, surveyed, runs, found.problems):
             groups.get(item.state, found.waiting).append(item)
+        try:
+            _add_batches(found, repo, {one.task: one for _, one in surveyed if one})
+        except (QQError, OSError) as error:
+            found.problems.append(str(error))
         recent = [run for run in runs if not run.progress.ended or run.progress.ended >= since]
         if recent:
             spent = sum((records.spent_since(repo, run, since) for run in recent), Usage())
@@ -109,15 +125,36 @@ def gather(repos: list[Repository]) -> Overview:
     return found
 
 
+def _add_batches(found: Overview, repo: Repository, standing: dict[str, Status]) -> None:
+    for one, since in report.unstarted(repo, standing, now() - WEEK):
+        item = Item(
+            kind="task",
+            repository=place(repo),
+            name=one.task,
+            title=one.title,
+            state=one.state,
+            detail=one.reason,
+            since=since,
+        )
+        found.unstarted.append(item)
+    if merging := report.merging(repo, standing):
+        found.merging.append(Merging(place(repo), *merging))
+
+
 def _most_urgent_first(item: Item) -> tuple[int, float]:
     rank = _URGENCY.index(item.state) if item.state in _URGENCY else len(_URGENCY)
     return rank, -item.since.timestamp()
 
 
-def _items(repo: Repository, runs: list[Run], problems: list[str]) -> Iterator[Item]:
+def _items(
+    repo: Repository,
+    surveyed: list[tuple[Change, Status | None]],
+    runs: list[Run],
+    problems: list[str],
+) -> Iterator[Item]:
     where = place(repo)
     shown: set[str] = set()
-    for change, found in survey.of_open(repo, problems):
+    for change, found in surveyed:
         if not survey.was_reaped(change):
             shown.update(change.runs)
             yield of_change(where, found) if found else _of_unknown(where, change)

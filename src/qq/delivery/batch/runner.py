@@ -2,32 +2,31 @@
 
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
-from datetime import datetime
+from dataclasses import replace
 from functools import partial
-from typing import Literal
 
 from qq import forges, tasks
 from qq.core.errors import Outcome, QQError
 from qq.core.git.repository import Repository
 from qq.core.stop import Stop
-from qq.delivery import changes, loop, opening, status
-from qq.delivery.batch import conflicts, selection
-from qq.delivery.change import Change
+from qq.core.text import count
+from qq.delivery import changes, loop, opening, refresh, status
+from qq.delivery.batch import records, selection, together
+from qq.delivery.batch.entry import Entry, State
+from qq.delivery.batch.records import Roster, Together, Unstarted
 from qq.delivery.changes import Taken
 from qq.delivery.context import Teller
 from qq.delivery.dependencies import Dependencies
-from qq.delivery.facts import Retired
 from qq.delivery.slots import Slot
-from qq.delivery.status import Status
 from qq.dispatch.admission import Options
 from qq.dispatch.budget import Budget
 from qq.dispatch.journal import Watcher
 from qq.observe.spans import now
 from qq.observe.usage import Usage
-from qq.tasks.base import Task, TaskList
+from qq.tasks.base import TaskList
 
 JOBS = 2
 _LOOK_AGAIN = 60  # seconds between looks for a merged dependency
@@ -39,28 +38,6 @@ _WORST_FIRST = (
     Outcome.BLOCKED,
     Outcome.REFUSED,
 )
-# `waiting` for a dependency and `taken` by another qq are no failures.
-State = Outcome | Literal["queued", "waiting", "taken"]
-
-
-@dataclass
-class Entry:
-    task: Task
-    state: State = "queued"
-    reason: str = ""
-    waiting_on: list[str] = field(default_factory=list)
-    started: datetime | None = None
-    status: Status | None = None
-    budget: Budget | None = None
-
-    def settle(self, state: State, reason: str = "") -> None:
-        self.reason = reason
-        self.state = state
-
-    @property
-    def spent(self) -> Usage:
-        """In this batch. A Change's own `usage` includes earlier ones."""
-        return self.budget.spent if self.budget else Usage()
 
 
 class Batch:
@@ -88,6 +65,8 @@ class Batch:
         self.entries = [Entry(task) for task in {task.id: task for task in chosen.tasks}.values()]
         self.left_out = chosen.left_out
         self.problems = listed.problems
+        self.together = Together()
+        self._ended = threading.Event()
         self._forge = forges.connect(repo) if self.entries else None
         for entry in self.entries:
             self._classify(entry, listed)
@@ -96,49 +75,82 @@ class Batch:
 
     def run(self, tell: Teller, watch: Callable[[str], Watcher]) -> None:
         """Returns when no Task can go further. `watch` gives a Task's watcher."""
-        threads: list[threading.Thread] = []
+        with records.running(self.repo) as id:
+            self._roster = Roster(id=id, started=self.started)
+            try:
+                while entry := self._next():
+                    self._start(entry, tell, watch(entry.task.id))
+            except QQError as error:  # Ctrl-C, or the budget
+                for entry in self._having("queued"):
+                    entry.settle(error.outcome, f"Not started. {error}")
+            finally:
+                while self._having(Outcome.RUNNING):
+                    self._pause()
+            self._take_stock()
+            self._check_together(tell)
+
+    def _start(self, entry: Entry, tell: Teller, watch: Watcher) -> None:
+        slot = Slot(self.jobs)
+        stop = Stop(also=[self.stop.check, self._take_stock])
+        slot.take(stop, partial(tell, entry.task.id, "waiting for a job slot"))
+        if entry.state != "queued":  # it was canceled meanwhile
+            slot.release()
+            return
+        thread = threading.Thread(target=self._deliver, args=(entry, slot, tell, watch))
+        entry.state = Outcome.RUNNING
+        entry.started = now()
         try:
-            while entry := self._next():
-                slot = Slot(self.jobs)
-                slot.take(self.stop, partial(tell, entry.task.id, "waiting for a job slot"))
-                entry.state = Outcome.RUNNING
-                entry.started = now()
-                work = (entry, slot, tell, watch(entry.task.id))
-                threads.append(threading.Thread(target=self._deliver, args=work))
-                threads[-1].start()
-        except QQError as error:  # Ctrl-C, or the budget
-            for entry in self._having("queued"):
-                entry.settle(error.outcome, f"Not started. {error}")
-        finally:
-            for thread in threads:
-                thread.join()
+            thread.start()
+        except RuntimeError as error:  # the machine has no thread to spare
+            slot.release()
+            entry.settle(Outcome.FAILED, f"Not started: {error}")
+
+    def _pause(self) -> None:
+        """Sleeps briefly, or until a delivery ends."""
+        self._take_stock()
+        if self._ended.wait(0.25):
+            self._ended.clear()
 
     @property
     def outcome(self) -> Outcome:
         return next((o for o in _WORST_FIRST if self._having(o)), Outcome.SUCCEEDED)
 
     @property
+    def tally(self) -> str:
+        """How many Tasks are in each state, and how many clash, in a sentence or two."""
+        states = Counter(entry.state for entry in self.entries)
+        counts = ", ".join(f"{number} {state}" for state, number in states.items())
+        clashes = len(self.together.conflicts)
+        ending = f" {count(clashes, 'conflict')} between Changes." if clashes else ""
+        return f"{counts or 'No Task is ready'}.{ending}"
+
+    @property
     def spent(self) -> Usage:
         return sum((entry.spent for entry in self.entries), Usage())
 
-    def conflicts(self) -> list[conflicts.Conflict]:
-        """Between this batch's Changes, and with those of earlier ones that are still open."""
+    def _check_together(self, tell: Teller) -> None:
+        """Checks cost no money, so only Ctrl-C and the cap on time stop them."""
+        stop = Stop(also=[budget.check_time for budget in self.options.budgets])
         try:
-            found = conflicts.among(self.repo, self._offered())
+            self._complain(refresh.refresh(self.repo))
+            self.together = together.check(self.repo, stop, partial(tell, "together"))
         except (QQError, OSError) as error:
-            self.problems.append(f"Conflicts were not looked for. {error}")
-            return []
-        own = {entry.task.id for entry in self.entries}
-        return [conflict for conflict in found if own.intersection(conflict.tasks)]
+            self.together = Together(problems=[f"Conflicts were not looked for. {error}"])
 
-    def _offered(self) -> list[Change]:
-        unmerged = []
-        for task in tasks.source(self.repo).load().open():
-            with suppress(QQError):  # a damaged record is its own Task's failure
-                change = changes.find(self.repo, task.id)
-                if change and _is_offered(change):
-                    unmerged.append(change)
-        return unmerged
+    def _take_stock(self) -> None:
+        """Obeys requests to cancel, and lets other commands see the Tasks that are not started."""
+        for entry in self._having("queued") + self._having("waiting"):
+            if self.repo.state.change(entry.task.id).cancel_request.exists():
+                entry.settle(Outcome.CANCELED, "Canceled by the operator.")
+        unstarted = []
+        for entry in self.entries:
+            if not entry.status and entry.state is not Outcome.SUCCEEDED:
+                state = "queued" if entry.state is Outcome.RUNNING else entry.state
+                unstarted.append(Unstarted(entry.task.id, entry.task.title, state, entry.reason))
+        if unstarted != self._roster.tasks:
+            self._roster.tasks = unstarted
+            with suppress(OSError):  # a full disk is each delivery's to report
+                records.save(self.repo, self._roster)
 
     def _having(self, state: State) -> list[Entry]:
         return [entry for entry in self.entries if entry.state == state]
@@ -174,17 +186,25 @@ class Batch:
             self.stop.check()
             idle = not (self._having(Outcome.RUNNING) or self._having("queued"))
             if self._having("waiting") and (idle or time.monotonic() > self._looked + _LOOK_AGAIN):
-                with suppress(QQError, OSError):  # they go on waiting
-                    listed = self._load()
-                    for entry in self._having("waiting"):
-                        self._classify(entry, listed)
+                self._look_again()
             for entry in self._having("queued"):
                 if not changes.is_locked(self.repo, entry.task.id):
                     return entry
                 entry.settle("taken", str(changes.busy(entry.task.id)))
             if idle:
                 return None
-            time.sleep(0.05)
+            self._pause()
+
+    def _look_again(self) -> None:
+        try:
+            listed = self._load()
+            for entry in self._having("waiting"):
+                self._classify(entry, listed)
+        except (QQError, OSError) as error:  # they go on waiting
+            self._complain([f"The Tasks could not be read again. {error}"])
+
+    def _complain(self, problems: list[str]) -> None:
+        self.problems = list(dict.fromkeys(self.problems + problems))
 
     def _deliver(self, entry: Entry, slot: Slot, tell: Teller, watch: Watcher) -> None:
         entry.budget = self.task_budget()
@@ -206,14 +226,8 @@ class Batch:
         except Exception as error:  # not even a fault in qq may hold the other Tasks up
             ending = (Outcome.FAILED, f"{type(error).__name__}: {error}")
         slot.release()
-        entry.settle(*ending)
-        tell(entry.task.id, f"{entry.state}: {entry.reason}")
-
-
-def _is_offered(change: Change) -> bool:
-    """Whether it has been put before the operator to merge."""
-    if change.latest(Retired):
-        return False
-    if pull := change.pull_request:
-        return pull.state == "open"
-    return change.ending is not None and change.ending.outcome is Outcome.SUCCEEDED
+        try:
+            tell(entry.task.id, f"{ending[0]}: {ending[1]}")
+        finally:
+            entry.settle(*ending)
+            self._ended.set()

@@ -58,17 +58,13 @@ def check_again(work: Delivery, observed: Observed, why: str) -> None:
     """Checks the branch as it is now, with no model work."""
     assert observed.head
     earlier = work.change.latest(Checked)
-    only_target_moved = not next_step.why_unchecked(work.change, _target_unmoved(observed))
+    only_target_moved = not next_step.why_unchecked(work.change, observed.with_target_unmoved())
     tip = observed.target.tip
     if earlier and only_target_moved and not target.merged_tree(work.repo.git, tip, observed.head):
         work.record(replace(earlier, target_tip=tip, merges=False))  # there is nothing new to run
         return
     work.tell(f"checking: {why}")
     _run(work, observed, _admit(work, observed, None), with_turn=False)
-
-
-def _target_unmoved(observed: Observed) -> Observed:
-    return replace(observed, target=replace(observed.target, move="none"))
 
 
 def _admit(work: Delivery, observed: Observed, message: str | None) -> AbstractContextManager[Job]:

@@ -1,0 +1,17 @@
+"""Showing a merge order, and the Changes that clash."""
+
+from qq.core.text import listing, one_line
+from qq.delivery.batch.conflicts import Conflict
+
+
+def order(tasks: list[str], checked: bool) -> str:
+    how = "the checks pass on them together" if checked else "git merges them; no check is declared"
+    return f"{one_line(', '.join(tasks), 4000)} ({how})"
+
+
+def conflict(found: Conflict) -> list[str]:
+    if found.checks:
+        how = f"which together fail {listing((f'`{check}`' for check in found.checks), 3)}"
+    else:
+        how = f"in {listing(found.files, 3)}"
+    return [one_line(f"{' and '.join(found.tasks)}, {how}", 400), f"  {'  '.join(found.where)}"]

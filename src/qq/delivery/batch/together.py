@@ -1,0 +1,175 @@
+"""Checking the merged result of all ready Changes, and finding an order that passes."""
+
+from bisect import bisect_left
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from graphlib import TopologicalSorter
+
+from qq import tasks
+from qq.core import config, files
+from qq.core.errors import Outcome, QQError
+from qq.core.git import Git
+from qq.core.git.repository import Repository
+from qq.core.stop import Stop
+from qq.delivery import changes, observer, status, target
+from qq.delivery.batch import records
+from qq.delivery.batch.conflicts import Member, Pile
+from qq.delivery.batch.records import Together
+from qq.delivery.change import Change
+from qq.delivery.observed import Observed
+from qq.delivery.observer import Observer
+from qq.dispatch import gate_sandbox, runs
+from qq.verify import checks, packages
+
+RedChecks = Callable[[str], list[str]]  # those that fail on a commit
+
+
+def check(repo: Repository, stop: Stop, tell: Callable[[str], None]) -> Together:
+    """Returns what the open Changes come to when merged, and stores that for `qq status`."""
+    found = _Offered()
+    stored = sorted(changes.every(repo, []), key=lambda change: change.started)
+    look = Observer(repo, [change.task for change in stored])
+    for change in filter(look.head, stored):
+        with suppress(QQError):  # a damaged record is its own Task's failure
+            found.add(change, look.observe(change, observer.runs_of(repo, change)))
+    if not (found.ready or found.unready):
+        return Together()
+    tip = look.default_target(found.has_forge).tip
+    if not target.merged_tree(repo.git, tip, tip):
+        raise QQError("Trying a merge needs git 2.38 or later.")
+    pile = Pile(repo.git, [tip])
+    for member in _parents_first(found.ready):
+        pile.add(member)
+    heads = {member.task: member.head for member in found.ready + found.unready}
+    result = Together(gate_digest=look.gate_digest, has_forge=found.has_forge, heads=heads)
+    try:
+        gate = _Gate(repo, tip, stop, tell)
+        gate.take_as_green(found.checked(pile), look.gate_digest)
+        leave_out_red(pile, gate.red_checks)
+        result.order = list(pile.members)
+        result.trees = _trees(repo.git, pile.commits)
+        result.checked = bool(gate.wanted(pile.commits[-1]))
+    except QQError as error:
+        result.problems.append(f"The Changes were not checked together. {error}")
+    for member in found.unready:
+        pile.add(member)
+    result.conflicts = pile.conflicts
+    for member in pile.misfits:
+        clash = f"{member.task} clashes with {repo.default_branch} as it is now."
+        result.problems.append(f"{clash} Run `qq deliver {member.task}`.")
+    files.save(repo.state.together, result)
+    return result
+
+
+def leave_out_red(pile: Pile, red_checks: RedChecks) -> None:
+    """Removes members until the pile is green. Each costs two bisections."""
+    green = 0  # how many members are known to pass together
+    while green < len(pile.members) and red_checks(pile.commits[-1]):
+        last = len(pile.members)
+        size = bisect_left(pile.commits, True, green + 1, last, key=lambda c: bool(red_checks(c)))
+        green = size - 1
+        _blame(pile, green, red_checks)
+        pile.remove(green)
+
+
+def _blame(pile: Pile, index: int, red_checks: RedChecks) -> None:
+    """Records which earlier member the one at `index` fails with."""
+    culprit = pile.members[index]
+
+    def red_with(size: int) -> list[str]:
+        merged = pile.merged(size, culprit)
+        return red_checks(merged) if merged else []
+
+    size = bisect_left(range(index), True, key=lambda size: bool(red_with(size)))
+    if not size and (red := red_checks(pile.commits[0])):
+        raise QQError(f"`{red[0]}` fails without any of them.", Outcome.FAILED)
+    pile.blame(culprit, size, checks=red_with(size))
+
+
+@dataclass
+class _Offered:
+    """The Changes that have been put before the operator to merge."""
+
+    ready: list[Member] = field(default_factory=list)  # or only in need of a check on the target
+    unready: list[Member] = field(default_factory=list)
+    behind: set[str] = field(default_factory=set)  # the Tasks in need of that check
+    has_forge: bool = False
+
+    def add(self, change: Change, observed: Observed) -> None:
+        if observed.merge or not observed.head:
+            return
+        member = Member(change.task, change.where, observed.head)
+        pull = change.pull_request
+        is_offered = pull.state == "open" if pull else change.has_succeeded
+        self.has_forge |= observed.remote is not None
+        if status.is_ready_but_for_target(change, observed):
+            self.ready.append(member)
+        elif is_offered:
+            self.unready.append(member)
+        if observed.target.move == "matters":
+            self.behind.add(change.task)
+
+    def checked(self, pile: Pile) -> list[str]:
+        """Returns the commits that a delivery has checked already."""
+        commits = [member.head for member in pile.members]
+        if pile.members and pile.members[0].task not in self.behind:
+            commits.append(pile.commits[1])
+        return commits
+
+
+def _parents_first(members: list[Member]) -> list[Member]:
+    by_task = {member.task: member for member in members}
+    order = TopologicalSorter({member.task: member.stacked_on for member in members})
+    return [by_task[task] for task in order.static_order() if task in by_task]
+
+
+def _trees(git: Git, commits: list[str]) -> list[str]:
+    return git.text("rev-parse", *(f"{commit}^{{tree}}" for commit in commits)).split()
+
+
+class _Gate:
+    """Runs the checks on merged results, once for each tree."""
+
+    def __init__(self, repo: Repository, tip: str, stop: Stop, tell: Callable[[str], None]) -> None:
+        self.repo = repo
+        self.tip = tip
+        self.stop = stop
+        self.tell = tell
+        self.gate = config.gate(repo)
+        self._red: dict[str, list[str]] = {}  # by tree
+
+    def take_as_green(self, commits: list[str], gate_digest: str) -> None:
+        """Spares those commits a run, and the result that the last batch saw pass."""
+        trees = _trees(self.repo.git, commits)
+        earlier = records.together(self.repo)
+        if earlier.order and earlier.gate_digest == gate_digest:
+            trees.append(earlier.trees[-1])
+        self._red = {tree: [] for tree in trees}
+
+    def wanted(self, commit: str) -> list[packages.Check]:
+        changed = self.repo.git.changed_files(self.tip, commit)
+        return packages.checks(self.gate, tasks.source(self.repo).without_bookkeeping(changed))
+
+    def red_checks(self, commit: str) -> list[str]:
+        [tree] = _trees(self.repo.git, [commit])
+        if tree not in self._red:
+            self._red[tree] = self._run(commit)
+        return self._red[tree]
+
+    def _run(self, commit: str) -> list[str]:
+        repo = self.repo
+        self.stop.check()
+        folder = repo.state.check_logs / runs.new_id()
+        context = gate_sandbox.create(repo, folder, also=[self.stop.check])
+        runner = checks.Runner(context, self.gate, folder)
+        try:
+            results = runner.check(Git(repo.common, repo.primary), commit, self.wanted(commit))
+        finally:
+            files.remove_tree(context.scratch)
+        red = [result for result in results if not result.passed]
+        if red:
+            self.tell(f"`{red[0].title}` fails on {commit[:12]}: {red[0].log}")
+        elif results:
+            self.tell(f"the checks pass on {commit[:12]}")
+        return [result.title for result in red]
