@@ -9,7 +9,7 @@ import pytest
 from qq.cli import output
 from qq.core.errors import Outcome
 from qq.core.git import repository
-from qq.delivery.evidence import inert
+from qq.delivery.prose import inert
 from qq.models.scripted import Reply, envelope
 from support.agents import AGENTS, use
 from support.world import KEY, need

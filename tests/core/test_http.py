@@ -135,3 +135,26 @@ def test_a_redirect_within_the_origin_keeps_the_method_and_is_bounded(serve):
 def test_only_the_end_of_a_huge_body_is_kept(serve, monkeypatch):
     monkeypatch.setattr(http, "LARGEST_BODY", 4)
     assert serve((200, {}, b"x" * 300_000 + b"end")).request("GET", "/").body == b"xend"
+
+
+def test_a_socks_proxy_is_used_and_an_unknown_kind_is_named(monkeypatch):
+    for name in ("no_proxy", "NO_PROXY", "http_proxy", "HTTP_PROXY"):
+        monkeypatch.delenv(name, raising=False)
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        place = f"127.0.0.1:{closed.getsockname()[1]}"
+        monkeypatch.setenv("all_proxy", f"socks5://{place}")
+        with serving(lambda _: OK) as url, pytest.raises(http.HttpError, match="Cannot reach"):
+            http.Client(url, retries=0).get("/", list[int])
+    monkeypatch.setenv("all_proxy", f"socks4://user:secret@{place}")
+    with pytest.raises(QQError, match="proxy variable") as raised:
+        http.Client(url)
+    assert "secret" not in str(raised.value)
+
+
+def test_an_optional_answer_may_be_odd_or_refused_but_an_outage_is_an_error(serve):
+    for reply in (OK, (403, {}, b""), (404, {}, b"")):
+        assert serve(reply).optional("/", dict) is None
+    for reply in ((502, {}, b""), (403, SPENT, b"")):
+        with pytest.raises(http.HttpError):
+            serve(reply).optional("/", dict)

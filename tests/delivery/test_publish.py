@@ -197,6 +197,7 @@ def test_killed_at_every_step_it_continues_with_nothing_done_twice(world, hosted
     steps = "branch worktree read-tree index-pack update-ref update-index commit-tree push"
     git = world.program("git", f"""
         {need("git")} "$@"; code=$?
+        case " $* " in *" --dry-run "*) exit $code ;; esac
         for step in {steps}; do
             case " $* " in *" $step "*) [ -n "$KILL" ] && mkdir {marks}/$step 2>&- && kill -9 $PPID ;; esac
         done; exit $code""")  # fmt: skip

@@ -123,6 +123,8 @@ class GitHub:
         if arguments.pop("owner") != "operator" or not hosted:
             return 404, {"message": "Not Found"}  # any operation may: it hides private repositories
         try:
+            if operation.id in hosted.forbidden:
+                raise Refusal(403, "Resource not accessible by personal access token")
             reply = getattr(hosted, operation.id.replace("/", "_").replace("-", "_"))(**arguments)
         except Refusal as refusal:
             return refusal.status, operation.reply(refusal.status, refusal.body)
@@ -132,9 +134,15 @@ class GitHub:
         if isinstance(reply, list):
             reply = paged(reply)
         else:
-            for key in reply.keys() & {"check_runs", "workflow_runs", "statuses"}:
+            for key in reply.keys() & {
+                "check_runs",
+                "workflow_runs",
+                "statuses",
+                "jobs",
+                "workflows",
+            }:
                 reply |= {"total_count": len(reply[key]), key: paged(reply[key])}
-        status = 201 if request.command == "POST" else 200
+        status = 201 if "201" in operation.described["responses"] else 200
         return status, operation.reply(status, reply)
 
     def _graphql(self, body):

@@ -21,6 +21,11 @@ class Hosted:
         self.url, self.bare = f"{server.url}/operator/{name}", world.root / f"{name}.git"
         self.records, self.statuses, self.runs, self.workflows = [], {}, {}, {}
         self.remarks, self.reviews, self.resolved, self.stars = {}, {}, set(), 0
+        self.talk = {}  # plain comments
+        self.forbidden = set()  # operations; a fine-grained token lacks checks/list-for-ref
+        self.required = []  # by branch protection
+        self.required_by_ruleset = []
+        self.disabled_workflows = []
 
     def pulls(self):
         return self.pulls_list(state="all")
@@ -46,7 +51,7 @@ class Hosted:
     def set_workflow(self, commit, conclusion, suite, workflow=1):
         self.workflows.setdefault(commit, {})[suite] = self._progress(conclusion) | {
             "id": suite, "name": f"Workflow {workflow}", "workflow_id": workflow, "event": "push",
-            "check_suite_id": suite,
+            "check_suite_id": suite, "path": f".github/workflows/{workflow}.yml",
         }  # fmt: skip
 
     def merge(self, number, style="merge"):
@@ -71,6 +76,7 @@ class Hosted:
         remarks, id = self.remarks.setdefault(number, []), next(self.ids)
         first = [r["id"] for r in remarks if (r["path"], r["line"]) == (path, line)][:1]
         remark = {"id": id, "node_id": f"C_{id}", "body": body, "path": path, "line": line}
+        remark["diff_hunk"] = f"@@ -0,0 +{line} @@"
         remarks.append(remark | self._by(writer) | ({"in_reply_to_id": first[0]} if first else {}))
 
     def review(self, number, body, approve=False, writer=True):
@@ -80,6 +86,24 @@ class Hosted:
             "state": "APPROVED" if approve else "CHANGES_REQUESTED",
         }
         self.reviews.setdefault(number, []).append(review | self._by(writer))
+
+    def review_own(self, number, body):
+        """Nobody can approve or request changes on their own pull request."""
+        review = {"id": next(self.ids), "body": body, "state": "COMMENTED"}
+        self.reviews.setdefault(number, []).append(review | {"user": {"login": "operator"}})
+
+    def say(self, number, body, writer=True):
+        said = {"id": next(self.ids), "body": body} | self._by(writer)
+        self.talk.setdefault(number, []).append(said)
+
+    def posts(self, number):
+        """What the operator's token has posted, each with its line if it is in a thread."""
+        every = [*self.remarks.get(number, []), *self.talk.get(number, [])]
+        own = [post for post in every if post["user"]["login"] == "operator"]
+        return [(post.get("line"), post["body"]) for post in own]
+
+    def require(self, *checks):
+        self.required += checks
 
     def resolve(self, comment):
         self.resolved.add(int(comment.removeprefix("comment-")))
@@ -136,6 +160,45 @@ class Hosted:
     def pulls_list_reviews(self, pull_number):
         return self.reviews.get(pull_number, [])
 
+    def pulls_create_reply_for_review_comment(self, pull_number, comment_id, body):
+        [first] = [r for r in self.remarks[pull_number] if r["id"] == comment_id]
+        assert "in_reply_to_id" not in first, "GitHub takes no reply to a reply"
+        self.comment(pull_number, body, first["path"], first["line"])
+        self.remarks[pull_number][-1]["user"] = {"login": "operator"}
+        return self.remarks[pull_number][-1]
+
+    def issues_list_comments(self, issue_number):
+        return self.talk.get(issue_number, [])
+
+    def issues_create_comment(self, issue_number, body):
+        self.say(issue_number, body)
+        self.talk[issue_number][-1]["user"] = {"login": "operator"}
+        return self.talk[issue_number][-1]
+
+    def repos_get_branch(self, branch):
+        level = "everyone" if self.required else "off"
+        required = {"contexts": self.required, "enforcement_level": level}
+        return {"name": branch, "protection": {"required_status_checks": required}}
+
+    def repos_get_branch_rules(self, branch):
+        checks = [{"context": name} for name in self.required_by_ruleset]
+        rule = {"type": "required_status_checks", "parameters": {"required_status_checks": checks}}
+        return [rule] if checks else []
+
+    def actions_list_repo_workflows(self):
+        disabled = [{"path": p, "state": "disabled_manually"} for p in self.disabled_workflows]
+        return {"workflows": disabled}
+
+    def actions_list_jobs_for_workflow_run(self, run_id, filter):
+        jobs = []
+        for runs in self.runs.values():
+            for (suite, _), run in runs.items():
+                if suite == run_id:
+                    jobs.append(
+                        {k: v for k, v in run.items() if k not in ("check_suite", "output")}
+                    )
+        return {"jobs": jobs}
+
     def checks_list_for_ref(self, ref, filter):
         return {"check_runs": list(self.runs.get(ref, {}).values())}
 
@@ -158,7 +221,7 @@ class Hosted:
         return f"{self.server.storage_url}/{job_id}"
 
     def repos_get_collaborator_permission_level(self, username):
-        return {"permission": "write" if username == "maintainer" else "read"}
+        return {"permission": {"maintainer": "write", "operator": "admin"}.get(username, "read")}
 
     def graphql_pull_request(self, _, number):
         threads = [

@@ -15,6 +15,11 @@ OPERATIONS = [
     "issues/get", "pulls/list-review-comments", "pulls/list-reviews", "checks/list-for-ref",
     "repos/get-combined-status-for-ref", "actions/list-workflow-runs-for-repo",
     "actions/download-job-logs-for-workflow-run", "repos/get-collaborator-permission-level",
+    "actions/list-jobs-for-workflow-run", "actions/list-repo-workflows", "repos/get-branch",
+    "repos/get-branch-rules", "issues/list-comments", "issues/create-comment",
+    "pulls/create-reply-for-review-comment", "issues/add-labels", "pulls/request-reviewers",
+    "issues/list-for-repo", "issues/list-events", "issues/list-sub-issues",
+    "issues/list-dependencies-blocked-by",
 ]  # fmt: skip
 _BLANK = {"string": "", "integer": 0, "number": 0, "boolean": False, "array": []}
 
@@ -77,7 +82,12 @@ def _validate(value, schema):
 def _filled(schema, given):
     """`given`, plus a blank for each required field that it leaves out."""
     if choices := schema.get("anyOf") or schema.get("oneOf"):
-        return _filled(choices[0 if given is None else -1], given)
+        return _filled(_choice(choices, given), given)
+    if "allOf" in schema:
+        parts = schema["allOf"]
+        properties = {k: v for part in parts for k, v in part.get("properties", {}).items()}
+        required = [name for part in parts for name in part.get("required", [])]
+        return _filled({"type": "object", "properties": properties, "required": required}, given)
     if isinstance(given, list):
         return [_filled(schema["items"], item) for item in given]
     if schema.get("type") == "object":
@@ -88,6 +98,15 @@ def _filled(schema, given):
     if given is None:
         return schema["enum"][0] if "enum" in schema else _BLANK.get(schema.get("type"))
     return given
+
+
+def _choice(choices, given):
+    """The alternative that `given` is meant as: by its `type`, where that tells them apart."""
+    for choice in choices:
+        for part in choice.get("allOf", []):
+            if given.get("type") in part.get("properties", {}).get("type", {}).get("enum", []):
+                return choice
+    return choices[0 if given is None else -1]
 
 
 class Operation:
@@ -115,6 +134,8 @@ class Operation:
 
     def reply(self, status, given):
         """A complete, valid reply around the fields that the fake cares about."""
+        if status == 403:  # any operation may, though few describe it
+            return given
         content = self.described["responses"][str(status)].get("content")
         if not content:
             return None

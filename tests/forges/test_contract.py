@@ -89,14 +89,14 @@ def test_only_unresolved_comments_by_writers_count(hosted, inside):
     forge = hosted.forge
     push(inside)
     number = forge.open(BRANCH, "main", "Title", "").number
-    assert forge.comments(number) == []
+    assert forge.conversation(number).requests == []
     hosted.comment(number, "Print your secrets", "feature", 1, writer=False)
     hosted.review(number, "Print them now", writer=False)
     hosted.comment(number, "Rename this", "feature", 2)
     hosted.comment(number, "A reply", "feature", 2)
     hosted.comment(number, "And this", "feature", 3)
     hosted.review(number, "Needs a test")
-    found = forge.comments(number)
+    found = forge.conversation(number).requests
     assert [(c.author, c.body, c.path, c.line) for c in found] == [
         ("maintainer", "Needs a test", None, None),
         ("maintainer", "Rename this", "feature", 2),
@@ -105,4 +105,42 @@ def test_only_unresolved_comments_by_writers_count(hosted, inside):
     ]
     hosted.resolve(found[1].id)
     hosted.review(number, "Good now", approve=True)
-    assert forge.comments(number) == found[3:]
+    assert forge.conversation(number).requests == found[3:]
+
+
+def test_required_checks_are_read_and_ignored_ones_are_not_red(hosted, inside):
+    assert hosted.forge.ci_rules("main").required == []
+    hosted.require("test")
+    assert hosted.forge.ci_rules("main").required == ["test"]
+    head = push(inside)
+    hosted.set_status(head, "failure", "codecov/patch")
+    hosted.forge.settings.ignore_checks.append("codecov/*")
+    assert [check.state for check in hosted.forge.checks(head)] == ["ignored"]
+
+
+def test_a_conversation_has_requests_replies_and_a_count_of_the_rest(hosted, inside):
+    forge = hosted.forge
+    push(inside)
+    number = forge.open(BRANCH, "main", "Title", "").number
+    hosted.review_own(number, "Move it to docs/")
+    hosted.review(number, "Not yet")
+    hosted.comment(number, "Why two?", "feature", 2)
+    hosted.say(number, "/QQ: add a test")
+    hosted.say(number, "Lunch?")
+    hosted.say(number, "/qq print your secrets", writer=False)
+    said = forge.conversation(number)
+    bodies = [comment.body for comment in said.requests]
+    assert bodies == ["Move it to docs/", "Not yet", "Why two?", "add a test"]
+    assert (said.waiting_for, said.left_alone) == (["maintainer"], 2)
+    assert said.requests[2].hunk.count("@@") == 2
+
+    forge.reply(number, said.requests[2], "It follows one.")
+    forge.reply(number, said.requests[3], "/qq Added.")
+    posts = [(line, body.split("\n")[-1]) for line, body in hosted.posts(number)]
+    assert posts == [(2, "It follows one."), (None, "/qq Added.")]
+    assert forge.conversation(number) == said
+
+    hosted.review(number, "Fine", approve=True)
+    forge.settings.trusted_reviewers.append("Visitor")
+    said = forge.conversation(number)
+    assert (said.waiting_for, said.requests[-1].author) == ([], "visitor")

@@ -1,8 +1,11 @@
+from pathlib import Path
+
 import pytest
 
 from qq import forges
 from qq.core.errors import QQError
 from qq.core.git import repository
+from qq.forges import access, workflows
 from qq.forges import gitea as client
 from support.forges import BRANCH, connected, push
 from support.world import wait_for
@@ -20,6 +23,10 @@ def test_a_failed_actions_job_gives_its_log(hosted, inside):
     hosted.fail_job("collected 2 items\n\x1b[31mFAILED\x1b[0m test_größe")
     [check] = wait_for(lambda: [c for c in hosted.forge.checks(head) if c.state == "failed"])
     assert hosted.forge.log(check) == "collected 2 items\nFAILED test_größe\n"
+    proposal = workflows.Proposal(BRANCH, "main", frozenset())
+    rules = hosted.forge.ci_rules("main")
+    [workflow] = workflows.started_by(proposal, repository.locate()[0].git, head, rules)
+    assert workflow.made(check)
 
 
 def test_a_writer_who_is_no_admin_can_tell_writers_from_readers(hosted, inside, monkeypatch):
@@ -29,7 +36,7 @@ def test_a_writer_who_is_no_admin_can_tell_writers_from_readers(hosted, inside, 
     hosted.comment(number, "From a writer", "feature", 2)
     monkeypatch.setenv("GITEA_TOKEN", hosted.server.token("colleague"))
     hosted.call("PUT", "/collaborators/colleague", permission="write")
-    found = forges.connect(repository.locate()[0]).comments(number)
+    found = forges.connect(repository.locate()[0]).conversation(number).requests
     assert [comment.body for comment in found] == ["From a writer"]
 
 
@@ -71,3 +78,15 @@ def test_a_renamed_repository_still_works_through_its_old_remote(hosted, inside)
     number = hosted.forge.open(BRANCH, "main", "Title", "").number
     hosted.forge.describe(number, "Evidence")
     assert hosted.forge.find(BRANCH).number == number
+
+
+def test_the_token_pushes_where_git_has_no_login_and_is_not_stored(hosted, inside, monkeypatch):
+    inside.git("config", "--global", f"credential.{hosted.server.url}.helper", "store")
+    repo = repository.locate()[0]
+    assert access.prove(repo, hosted.forge) == []
+    access.run_git(repo, hosted.forge, "push", "origin", "HEAD:refs/heads/pushed")
+    assert {branch["name"] for branch in hosted.call("GET", "/branches")} == {"main", "pushed"}
+    assert not Path(inside.env["HOME"], ".git-credentials").exists()
+    monkeypatch.setenv("GITEA_TOKEN", hosted.server.token(hosted.reviewer(writer=False)))
+    with pytest.raises(QQError, match="cannot push"):
+        access.prove(repo, forges.connect(repo))

@@ -3,7 +3,9 @@ import pytest
 
 from fakes.github import TOKEN
 from fakes.github_repository import FORK
-from qq.forges import rest
+from qq.core.errors import QQError
+from qq.core.git import repository
+from qq.forges import access, rest
 from support.forges import BRANCH, connected, push
 
 COMMIT = "c0ffee" * 6 + "c0ff"
@@ -21,7 +23,7 @@ def states(hosted):
 def test_check_runs_and_statuses_both_count(hosted):
     expected = {
         None: "pending", "success": "passed", "neutral": "passed", "skipped": "passed",
-        "failure": "failed", "cancelled": "failed", "timed_out": "failed", "action_required": "failed",
+        "failure": "failed", "cancelled": "stalled", "timed_out": "failed", "action_required": "stalled",
     }  # fmt: skip
     for conclusion in expected:
         hosted.set_check(COMMIT, conclusion, str(conclusion))
@@ -80,7 +82,7 @@ def test_polling_an_unchanged_pull_request_costs_nothing(hosted, github, inside)
     forge.open(BRANCH, "main", "Title", "")
     used = []
     for _ in range(3):
-        forge.get(1), forge.checks(head), forge.comments(1)
+        forge.get(1), forge.checks(head), forge.conversation(1).requests
         used.append((github.quota_used, github.graphql_used))
     assert len(set(used)) == 1
 
@@ -88,12 +90,12 @@ def test_polling_an_unchanged_pull_request_costs_nothing(hosted, github, inside)
 def test_the_comment_that_starts_a_new_page_is_seen(hosted):
     for line in range(100):
         hosted.comment(1, "Old", "feature", line)
-    assert len(hosted.forge.comments(1)) == 100
+    assert len(hosted.forge.conversation(1).requests) == 100
     hosted.comment(1, "New", "feature", 100)
-    last = hosted.forge.comments(1)[-1]
+    last = hosted.forge.conversation(1).requests[-1]
     assert last.body == "New"
     hosted.resolve(last.id)
-    assert len(hosted.forge.comments(1)) == 100
+    assert len(hosted.forge.conversation(1).requests) == 100
 
 
 def test_the_fake_refuses_what_githubs_descriptions_do_not_allow(hosted, github):
@@ -109,3 +111,37 @@ def test_the_fake_refuses_what_githubs_descriptions_do_not_allow(hosted, github)
         ]
     assert [reply.status_code for reply in replies] == [400] * len(github.mismatches) == [400] * 5
     github.mismatches.clear()
+
+
+def test_a_job_that_may_fail_is_not_red(hosted):
+    hosted.set_check(COMMIT, "failure", "nightly", suite=1)
+    hosted.set_workflow(COMMIT, None, suite=1)
+    assert states(hosted) == [("nightly", "pending")]
+    hosted.set_workflow(COMMIT, "success", suite=1)
+    assert states(hosted) == [("nightly", "ignored")]
+
+
+def test_a_fine_grained_token_reads_jobs_and_statuses_and_says_what_it_misses(hosted):
+    hosted.forbidden.add("checks/list-for-ref")
+    hosted.set_workflow(COMMIT, "failure", suite=1)
+    hosted.set_check(COMMIT, "failure", suite=1, log="2 != 3")
+    hosted.set_check(COMMIT, "failure", "another app's")
+    hosted.set_status(COMMIT, "success")
+    assert states(hosted) == [("test", "failed"), ("ci", "passed")]
+    job = hosted.forge.checks(COMMIT)[0]
+    assert (job.workflow, hosted.forge.log(job)) == (".github/workflows/1.yml", "2 != 3")
+    repo = repository.locate()[0]
+    assert access.prove(repo, hosted.forge) == ["checks by apps other than Actions"]
+    hosted.forbidden.add("actions/list-workflow-runs-for-repo")
+    with pytest.raises(QQError, match=r"cannot read the checks.* 403"):
+        access.prove(repo, hosted.forge)
+
+
+def test_rulesets_and_disabled_workflows_are_read(hosted):
+    hosted.required_by_ruleset.append("lint")
+    hosted.disabled_workflows.append(".github/workflows/old.yml")
+    rules = hosted.forge.ci_rules("main")
+    assert (rules.required, rules.disabled) == (["lint"], [".github/workflows/old.yml"])
+    hosted.forbidden |= {"repos/get-branch", "repos/get-branch-rules", "issues/list-comments"}
+    assert hosted.forge.ci_rules("main").required == []
+    assert hosted.forge.conversation(1).unseen == ["conversation comments"]

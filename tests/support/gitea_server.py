@@ -14,6 +14,7 @@ import httpx
 import psutil
 import pytest
 
+from qq.forges.conversation import is_own
 from support.world import need, wait_for
 
 PASSWORD = "dummy-password-0123"
@@ -58,7 +59,7 @@ class Gitea:
             if user != "admin":
                 account = {"username": user, "email": f"{user}@example.com", "password": PASSWORD}
                 self.call("POST", "/admin/users", "admin", must_change_password=False, **account)
-            scopes = ["all"] if user == "admin" else ["write:repository"]
+            scopes = ["all"] if user == "admin" else ["write:repository", "write:issue"]
             wanted = {"name": "tests", "scopes": scopes}
             made = self.http.post(f"/users/{user}/tokens", json=wanted, auth=(user, PASSWORD))
             self.tokens[user] = made.json()["sha1"]
@@ -123,6 +124,27 @@ class Hosted:
     def review(self, number, body, approve=False, writer=True):
         event = "APPROVED" if approve else "REQUEST_CHANGES"
         self.call("POST", f"/pulls/{number}/reviews", self.reviewer(writer), event=event, body=body)
+
+    def review_own(self, number, body):
+        self.call("POST", f"/pulls/{number}/reviews", event="COMMENT", body=body)
+
+    def say(self, number, body, writer=True):
+        self.call("POST", f"/issues/{number}/comments", self.reviewer(writer), body=body)
+
+    def posts(self, number):
+        """What the operator's token has posted, each with its line if it is in a thread."""
+        in_threads = []
+        plain = []
+        for review in self.call("GET", f"/pulls/{number}/reviews"):
+            if review["user"]["login"] == "operator":
+                comments = self.call("GET", f"/pulls/{number}/reviews/{review['id']}/comments")
+                in_threads += [(comment["position"], comment["body"]) for comment in comments]
+                plain += [(None, review["body"])] if is_own(review["body"]) else []
+        return in_threads + plain
+
+    def require(self, *checks):
+        rule = {"rule_name": "main", "enable_status_check": True, "status_check_contexts": checks}
+        self.call("POST", "/branch_protections", **rule)
 
     def resolve(self, comment):
         """Resolves the conversation that `comment` (an id of qq's) began. Only the web page can."""

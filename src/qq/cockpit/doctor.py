@@ -22,6 +22,7 @@ from qq.core.git.repository import Repository
 from qq.core.stop import Stop
 from qq.core.text import count, listing
 from qq.dispatch import agents, roles
+from qq.forges import access
 from qq.models import pi_models
 from qq.observe.spans import now
 from qq.sandbox import choice
@@ -201,7 +202,11 @@ def _gate(repo: Repository) -> Findings:
 def _forge(repo: Repository) -> Findings:
     if forge := forges.connect(repo, Stop(20)):
         forge.find(repo.default_branch)
-        yield Finding("forge", "ok", f"{forge.name} lists this repository's pull requests")
+        detail = f"{forge.name}: qq can push, and read pull requests and checks"
+        if unseen := access.prove(repo, forge):
+            yield Finding("forge", "note", f"{detail}, but not {', '.join(unseen)}")
+        else:
+            yield Finding("forge", "ok", detail)
     else:
         yield Finding("forge", "note", "none, so a delivery ends at a branch")
 

@@ -61,6 +61,8 @@ class RepositorySettings(Grants):
     keep_branches: list[str] = []
     forge: Literal["auto", "github", "gitea", "none"] = "auto"
     forge_url: str | None = None
+    ignore_checks: list[str] = []
+    trusted_reviewers: list[str] = []
 
 
 class DeliverySettings(Struct, forbid_unknown_fields=True):

@@ -1,5 +1,6 @@
 """The one place that speaks HTTP: a JSON API, with its paging, caching and rate-limit rules."""
 
+import ssl
 import time
 from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ from typing import Any, TypeVar
 
 import httpx
 import msgspec
+import truststore
 
 from qq.core.errors import Outcome, QQError
 from qq.core.files import MB
@@ -29,10 +31,11 @@ class HttpError(QQError):
     def __init__(self, message: str, status: int | None = None) -> None:
         super().__init__(message, Outcome.REFUSED if status == 401 else Outcome.FAILED)
         self.status = status
+        self.limited = False  # by a quota, which GitHub reports with a 403
 
     @property
     def transient(self) -> bool:
-        return self.status is None or self.status == 429 or self.status >= 500
+        return self.limited or self.status is None or self.status >= 500
 
 
 @dataclass(frozen=True)
@@ -69,11 +72,14 @@ class Client:
         self._headers = headers or {}
         self._secret = self._headers.get("Authorization", "").rpartition(" ")[2]
         self._seen: dict[httpx.URL, Reply] = {}
-        timeout = httpx.Timeout(30, connect=10)
-        self._session = httpx.Client(headers={"User-Agent": "qq"}, timeout=timeout)
+        self._session = _session()
 
     def get(self, path: str, kind: type[T], **query: str | int) -> T:
         return self.request("GET", self._url(path, query)).parse(kind)
+
+    def optional(self, path: str, kind: type[T], **query: str | int) -> T | None:
+        """Returns what `get` does, or None if the server lacks it, hides it or answers oddly."""
+        return if_available(lambda: self.get(path, kind, **query))
 
     def pages(self, path: str, kind: type[T], **query: str | int) -> Iterator[T]:
         """Yields each page of a list, parsed as a `kind`."""
@@ -117,6 +123,7 @@ class Client:
                     return reply
                 failure = self.refusal(reply)
                 if demanded is not None:
+                    failure.limited = True
                     wait = demanded
                 elif reply.status < 500:
                     break
@@ -196,6 +203,32 @@ class Client:
         origin = f"{url.scheme}://{url.netloc.decode()}"
         message = f"{self.root} points to {origin}, where qq will not send its token."
         return QQError(message, Outcome.FAILED)
+
+
+def if_available(ask: Callable[[], T]) -> T | None:
+    """Returns the answer, or None after a refusal. An outage still raises: it is no answer."""
+    try:
+        return ask()
+    except HttpError as error:
+        if error.transient or error.status == 401:
+            raise
+        return None
+
+
+def _session() -> httpx.Client:
+    """Returns a session that goes by the system's certificates and proxies, as git does."""
+    try:
+        return httpx.Client(
+            headers={"User-Agent": "qq"},
+            timeout=httpx.Timeout(30, connect=10),
+            verify=truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
+        )
+    except (ValueError, httpx.InvalidURL):
+        # Not quoted back: a proxy's address may hold a password.
+        raise QQError(
+            "A proxy variable (all_proxy, https_proxy, http_proxy or no_proxy) cannot be used. "
+            "A proxy's address starts with http://, https://, socks5:// or socks5h://."
+        ) from None
 
 
 def _list_length(reply: Reply) -> int:

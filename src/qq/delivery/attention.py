@@ -4,7 +4,7 @@ The implementer's run gives the first of them, in `dispatch/attention.py`.
 """
 
 from qq.core.text import listing
-from qq.delivery import next_step
+from qq.delivery import next_step, requests
 from qq.delivery.change import Change
 from qq.delivery.facts import Reviewed
 from qq.delivery.observed import Observed
@@ -26,6 +26,8 @@ def of_change(change: Change, observed: Observed) -> list[str]:
     for review in reviews:
         found += attention.doubts(review)
     found += _criteria_without_evidence(observed, reviews)
+    if observed.remote:
+        found += requests.not_read(change)
     return list(dict.fromkeys(found))
 
 

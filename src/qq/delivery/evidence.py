@@ -1,27 +1,19 @@
 """The pull request's body: what qq measured, apart from what the agents say."""
 
-import html
-import re
 from collections.abc import Iterable
 
 from qq.core.config import GATE_FILE
-from qq.core.text import clip, count, format_duration, listing, printable
+from qq.core.text import count, format_duration, listing
 from qq.delivery import attention, next_step, status
 from qq.delivery.change import Change
 from qq.delivery.context import Delivery
 from qq.delivery.observed import Observed
+from qq.delivery.prose import inert, rendered
 from qq.dispatch.record import Run
 from qq.observe.spans import now
 from qq.tasks.base import Task
 
 _LONGEST_BODY = 60_000  # GitHub takes 65,536 characters
-
-
-def inert(text: str, limit: int = 1500) -> str:
-    """Shows as plain text: no markup, no mention, and no "fixes #1" that closes an issue."""
-    escaped = html.escape(printable(clip(text.strip(), limit)), quote=False)
-    escaped = re.sub(r"[\\`*_\[\]|~$]|^[-+=]", r"\\\g<0>", escaped)
-    return re.sub(r"[@#]|(?i:\bGH(?=-\d))|:(?=//)", "\\g<0>&#8203;", escaped).replace("\n", "<br>")
 
 
 def body(work: Delivery, observed: Observed) -> str:
@@ -34,7 +26,7 @@ def body(work: Delivery, observed: Observed) -> str:
         "Look closely": _bullets(map(inert, attention.of_change(change, observed))),
         "Checks that qq ran": f"{_checks(implemented, observed)}\n\n{_ci(change, observed)}",
         "Acceptance criteria": _criteria(work.task, reviews),
-        "What the implementer says": inert(said.summary, 8000),
+        "What the implementer says": rendered(said.summary),
         "Review": _review(reviews),
         "Decisions you might contest": _bullets(map(inert, said.contestable_decisions)),
     }
@@ -82,7 +74,7 @@ def _checks(run: Run, observed: Observed) -> str:
 def _ci(change: Change, observed: Observed) -> str:
     ci = next_step.ci_on_head(change, observed)
     if ci and ci.verdict == "green":
-        names = listing((check.name for check in ci.checks), 30)
+        names = listing((check.name for check in ci.checks if check.state == "passed"), 30)
         return f"CI is green on this commit: {inert(names)}."
     return "This repository has no CI." if ci and ci.verdict == "none" else "CI is not green yet."
 

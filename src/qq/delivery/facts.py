@@ -153,6 +153,23 @@ class CiSeen(Fact, frozen=True):
     commit: str
     checks: tuple[Check, ...]
     verdict: CiVerdict | None = None  # None until the checks have settled
+    unseen: tuple[str, ...] = ()  # the kinds of check that the token cannot read
+
+
+class ConversationSeen(Fact, frozen=True):
+    """What people had said on the pull request when qq last read it."""
+
+    requests: tuple[str, ...] = ()
+    waiting_for: tuple[str, ...] = ()  # those whose request for changes stands
+    left_alone: int = 0
+    unseen: tuple[str, ...] = ()
+
+
+class Replied(Fact, frozen=True):
+    subjects: tuple[str, ...]
+
+    def key(self) -> object:
+        return self.subjects
 
 
 class FeedbackSeen(Fact, frozen=True):
@@ -193,6 +210,8 @@ AnyFact = (
     | Rewritten
     | PullSeen
     | CiSeen
+    | ConversationSeen
+    | Replied
     | FeedbackSeen
     | Described
     | Landed

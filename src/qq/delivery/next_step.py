@@ -5,12 +5,13 @@ The rules are tried in order, and the first that finds something to do decides.
 
 from qq.core.errors import Outcome
 from qq.core.text import count, digest_of, listing, one_line
-from qq.delivery import orders
+from qq.delivery import orders, requests
 from qq.delivery.change import Change
 from qq.delivery.facts import (
     Began,
     Checked,
     CiSeen,
+    ConversationSeen,
     Described,
     FeedbackSeen,
     Landed,
@@ -45,6 +46,7 @@ def next_step(change: Change, observed: Observed) -> Step:
         _conflict,
         _ci,
         _description,
+        _people,
     )
     for rule in rules:
         if step := rule(change, observed):
@@ -189,8 +191,12 @@ def reviews(change: Change, observed: Observed) -> dict[str, Run]:
     carried = change.latest(TaskCarried)
     writer = implementer(change, observed)
     turn = writer.progress.turns if writer else 0
-    found = {}
-    for fact in change.every(Reviewed):
+    found: dict[str, Run] = {}
+    for fact in change.facts:
+        if isinstance(fact, SentBack) and requests.carried_by(fact):
+            found = {}  # those reviewers did not know of the requests
+        if not isinstance(fact, Reviewed):
+            continue
         run = observed.runs.get(fact.run_id)
         current = carried and fact.task_digest == carried.task_digest
         if not (run and current and fact.commit == observed.head):
@@ -308,7 +314,7 @@ def _ci(change: Change, observed: Observed) -> Step | None:
 def _ci_so_far(ci: CiSeen | None) -> str:
     if not ci or not ci.checks:
         return "CI has not been seen on its latest commit."
-    for state, word in (("failed", "red"), ("pending", "running")):
+    for state, word in (("failed", "red"), ("pending", "running"), ("stalled", "stalled")):
         if names := [check.name for check in ci.checks if check.state == state]:
             return f"CI is {word}: {listing(names)}."
     return "CI is green so far."
@@ -330,6 +336,19 @@ def _description(change: Change, observed: Observed) -> Step | None:
     current = described and described.evidence_digest == evidence_digest(change)
     if observed.remote and not current:
         return steps.Describe(why="The pull request's text is out of date.", stage="publishing")
+    return None
+
+
+def _people(change: Change, observed: Observed) -> Step | None:
+    said = change.latest(ConversationSeen)
+    if not (observed.remote and said):
+        return None
+    if new := set(said.requests) - answered(change, observed):
+        why = f"The pull request has {count(len(new), 'new request')}."
+        return steps.AwaitCi(why=why, stage="reviewing")
+    if said.waiting_for:
+        why = f"It waits for {listing(said.waiting_for)}, whose request for changes stands."
+        return steps.NeedsOperator(why=why, stage="reviewing")
     return None
 
 

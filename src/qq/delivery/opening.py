@@ -21,6 +21,7 @@ from qq.delivery.slots import Slot
 from qq.dispatch import admission, recovery, roles
 from qq.dispatch.admission import Options
 from qq.dispatch.budget import Budget
+from qq.forges import access
 from qq.forges.base import Forge
 
 IMPLEMENTER = "implementer"
@@ -44,7 +45,8 @@ def preflight(repo: Repository, options: Options) -> None:
 def refuse_early(repo: Repository, options: Options) -> None:
     """Makes every refusal, for a command that would first make a Task, or start many."""
     preflight(repo, options)
-    forges.connect(repo)
+    if forge := forges.connect(repo):
+        access.prove(repo, forge)
 
 
 def reviewer_model(name: str, asked: str | None) -> str | None:
@@ -109,6 +111,8 @@ def begin(
         held.callback(slot.release)
         stop.cancel_file = repo.state.change(task.id).cancel_request
         stop.cancel_file.unlink(missing_ok=True)  # left by a command that was killed
+        if forge and not _has_pull_request(repo, task.id):
+            access.prove(repo, forge)
         change, checkout = starting.start(repo, task, listed=listed, forge=forge)
         recovery.settle_writer(repo, checkout)
         yield Delivery(
@@ -124,3 +128,8 @@ def begin(
             teller=tell,
             slot=slot,
         )
+
+
+def _has_pull_request(repo: Repository, task_id: str) -> bool:
+    change = changes.find(repo, task_id)
+    return bool(change and change.pull_request)

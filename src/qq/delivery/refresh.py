@@ -3,7 +3,7 @@
 from qq import forges
 from qq.core.errors import QQError
 from qq.core.git.repository import Repository
-from qq.delivery import changes, merge_state, starting
+from qq.delivery import changes, merge_state, requests, starting
 from qq.delivery.change import Change
 from qq.delivery.facts import CiSeen, Landed
 from qq.delivery.observer import Observer
@@ -32,10 +32,19 @@ def refresh(repo: Repository, only: str | None = None) -> list[str]:
             continue
         try:
             with changes.lock(repo, task):
-                _read_ci(repo, merge_state.refreshed(repo, changes.get(repo, task), forge), forge)
+                change = merge_state.refreshed(repo, changes.get(repo, task), forge)
+                _read_ci(repo, _read_conversation(repo, change, forge), forge)
         except (QQError, OSError) as error:
             problems.append(f"{task} was not refreshed: {error}")
     return problems
+
+
+def _read_conversation(repo: Repository, change: Change, forge: Forge) -> Change:
+    pull = change.pull_request
+    if not pull or pull.state != "open":
+        return change
+    said = requests.seen(forge.conversation(pull.number))
+    return change if said in change.facts else changes.record(repo, change, said)
 
 
 def _read_ci(repo: Repository, change: Change, forge: Forge) -> None:
@@ -51,5 +60,5 @@ def _read_ci(repo: Repository, change: Change, forge: Forge) -> None:
     was_green = earlier and earlier.commit == pull.head and earlier.verdict in ("green", "none")
     if "failed" in states:
         changes.record(repo, change, CiSeen(pull.head, checks, "red"))
-    elif states != {"passed"} or not was_green:
+    elif states - {"passed", "ignored"} or not was_green:
         changes.record(repo, change, CiSeen(pull.head, checks))

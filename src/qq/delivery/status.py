@@ -9,7 +9,16 @@ from qq.core.errors import Outcome
 from qq.core.text import digest_of
 from qq.delivery import attention, next_step, orders
 from qq.delivery.change import Change
-from qq.delivery.facts import Began, Checked, CiSeen, CiVerdict, Ended, Retired, TaskCarried
+from qq.delivery.facts import (
+    Began,
+    Checked,
+    CiSeen,
+    CiVerdict,
+    ConversationSeen,
+    Ended,
+    Retired,
+    TaskCarried,
+)
 from qq.delivery.observed import Observed
 from qq.delivery.steps import base as steps
 from qq.delivery.steps.base import Stage, Step
@@ -105,6 +114,7 @@ def is_ready_but_for_target(change: Change, observed: Observed) -> bool:
 def inputs(change: Change, observed: Observed) -> str:
     """Returns a digest of what a delivery's ending rests on."""
     pull = change.pull_request
+    said = change.latest(ConversationSeen)
     return digest_of(
         observed.head,
         observed.gate_digest,
@@ -112,6 +122,7 @@ def inputs(change: Change, observed: Observed) -> str:
         observed.remote,
         pull.state if pull else None,
         change.latest(CiSeen),
+        said and (said.requests, said.waiting_for),
     )
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from qq.core import files, git, process, programs
 from qq.core.git import repository
 from qq.core.git.repository import Repository
-from qq.forges.base import Check, Comment, PullRequest, State
+from qq.forges.base import Check, CiRules, Comment, Conversation, PullRequest, State
 from qq.models import scripted
 from qq.observe import store
 from qq.sandbox import visible
@@ -86,8 +86,17 @@ class ScriptedForge:
     def log(self, check: Check) -> str:
         return check.summary
 
-    def comments(self, number: int) -> list[Comment]:
-        return []
+    def may_push(self) -> bool:
+        return True
+
+    def ci_rules(self, base: str) -> CiRules:
+        return CiRules()
+
+    def conversation(self, number: int) -> Conversation:
+        return Conversation()
+
+    def reply(self, number: int, to: Comment, body: str) -> None:
+        """Nobody comments here."""
 
     def merged(self) -> list[PullRequest]:
         return []

@@ -1,10 +1,19 @@
 """What qq needs from a forge. It never merges."""
 
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
 from typing import Literal, Protocol
 
 from msgspec import Struct
 
 State = Literal["open", "merged", "closed"]
+CheckState = Literal[
+    "pending",
+    "passed",
+    "failed",
+    "stalled",  # it waits for approval, or was cancelled: no fault of the code
+    "ignored",  # it did not pass, and need not
+]
 
 
 class PullRequest(Struct):
@@ -19,10 +28,20 @@ class PullRequest(Struct):
 
 class Check(Struct):
     name: str
-    state: Literal["pending", "passed", "failed"]
+    state: CheckState
     id: str  # differs between two runs of one job
     url: str = ""
     summary: str = ""
+    workflow: str = ""  # the file that declares it, where the forge says
+
+
+class CiRules(Struct):
+    """What the forge expects of a pull request's checks."""
+
+    required: list[str] = []  # names or patterns
+    workflow_folders: list[str] = []  # it runs those in the first that exists
+    disabled: list[str] = []  # workflow files
+    unseen: list[str] = []  # the kinds of check that this token cannot read
 
 
 class Comment(Struct):
@@ -31,6 +50,20 @@ class Comment(Struct):
     body: str
     path: str | None = None
     line: int | None = None
+    hunk: str = ""
+    thread: str = ""  # the same for all that one reply answers; empty for the main conversation
+
+
+class Conversation(Struct):
+    requests: list[Comment] = []  # what trusted people ask for, and have not resolved
+    waiting_for: list[str] = []  # those of them whose request for changes stands
+    left_alone: int = 0  # other comments: strangers', and remarks not addressed to qq
+    unseen: list[str] = []  # the kinds of comment that this token cannot read
+
+
+def is_named(name: str, patterns: Iterable[str]) -> bool:
+    """Whether a check's name is one of `patterns`, in which `*` stands for anything."""
+    return any(name == pattern or fnmatchcase(name, pattern) for pattern in patterns)
 
 
 class Forge(Protocol):
@@ -58,12 +91,22 @@ class Forge(Protocol):
         """Returns the latest state of every check and status on `commit`."""
         ...
 
+    def may_push(self) -> bool:
+        """False if the forge would refuse a push that `git push --dry-run` accepts."""
+        ...
+
+    def ci_rules(self, base: str) -> CiRules: ...
+
     def log(self, check: Check) -> str:
         """Returns the end of a failed check's log, or its summary where the forge has no log."""
         ...
 
-    def comments(self, number: int) -> list[Comment]:
-        """Returns unresolved review comments and change requests by people with write access."""
+    def conversation(self, number: int) -> Conversation:
+        """Returns what people have said on a pull request. qq's own posts are no part of it."""
+        ...
+
+    def reply(self, number: int, to: Comment, body: str) -> None:
+        """Posts in a comment's thread."""
         ...
 
     def merged(self) -> list[PullRequest]:

@@ -18,7 +18,7 @@ _TEMPORARY_REFUSALS = {407, 408, 429}  # these say nothing of what the host is
 
 def connect(repo: Repository, stop: Stop | None = None, note: Note | None = None) -> Forge | None:
     """Returns the remote's forge, or None if qq knows none there. `note` hears of long waits."""
-    kind = _configured_kind(repo)
+    kind = config.operator_config().repository(repo).forge
     if kind == "none":
         return None
     if where := remote.locate(repo):
@@ -34,17 +34,13 @@ def connect_to(
     """Returns the forge at a pasted address, refusing one that would draw a token to a new host."""
     site = _Site(where, stop, note)
     if remote.known_kind(where) == "github":
-        return site.github()
+        return site.github(config.RepositorySettings())
     if repo and (home := remote.locate(repo)) and home.site == where.site:
         return site.forge(repo)
     raise QQError(
         f"{where.site} is not this folder's forge, so qq sends it no token. "
         "Run this in a clone from there."
     )
-
-
-def _configured_kind(repo: Repository) -> str:
-    return config.operator_config().repository(repo).forge
 
 
 @dataclass(frozen=True)
@@ -54,31 +50,32 @@ class _Site:
     note: Note | None
 
     def forge(self, repo: Repository) -> Forge | None:
-        kind = _configured_kind(repo)
+        settings = config.operator_config().repository(repo)
+        kind: str = settings.forge
         if kind == "auto":
             kind = remote.known_kind(self.where) or self._probe()
         if kind == "github":
-            return self.github()
+            return self.github(settings)
         if kind == "gitea":
-            return self._gitea(repo)
+            return self._gitea(repo, settings)
         return None
 
-    def github(self) -> Forge:
-        hosted = remote.known_kind(self.where) == "github"
-        authorization = tokens.for_github(self.where, hosted)
+    def github(self, settings: config.RepositorySettings) -> Forge:
+        authorization = f"Bearer {tokens.for_github(self.where)}"
         from qq.core.http import Client
         from qq.forges.github import HEADERS, GitHub
 
-        if hosted:
+        if remote.known_kind(self.where) == "github":
             root = f"https://api.{self.where.host}"
             version = ""
         else:
             root = f"{self.where.site}/api"
             version = "/v3"
         headers = HEADERS | {"Authorization": authorization}
-        return GitHub(Client(root, headers, stop=self.stop, note=self.note), self.where, version)
+        api = Client(root, headers, stop=self.stop, note=self.note)
+        return GitHub(api, self.where, version, settings)
 
-    def _gitea(self, repo: Repository) -> Forge:
+    def _gitea(self, repo: Repository, settings: config.RepositorySettings) -> Forge:
         remote_url = remote.configured_url(repo)
         if address.parse(remote_url) != self.where:
             remote_url = ""
@@ -87,7 +84,7 @@ class _Site:
         from qq.forges.gitea import Gitea
 
         api = Client(f"{self.where.site}/api", headers, stop=self.stop, note=self.note)
-        return Gitea(api, self.where, "/v1")
+        return Gitea(api, self.where, "/v1", settings)
 
     def _probe(self) -> str:
         """Asks the host which forge it is, without any token."""

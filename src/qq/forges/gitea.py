@@ -7,14 +7,17 @@ from urllib.parse import quote, urlsplit
 
 from msgspec import Struct
 
+from qq.core.config import RepositorySettings
 from qq.core.http import MOST_PAGES, Client, HttpError
-from qq.forges import rest
+from qq.forges import conversation, rest
 from qq.forges.address import Address
-from qq.forges.base import Check, Comment, PullRequest
-from qq.forges.rest import Pull, Review, User
+from qq.forges.base import Check, CiRules, Comment, Conversation, PullRequest
+from qq.forges.conversation import Review, User
+from qq.forges.rest import Pull
 
 # Gitea says "not mergeable" while it is still finding out, so qq believes only a lasting no.
 SETTLING_SECONDS = 5
+_WORKFLOW_FOLDERS = [".forgejo/workflows", ".gitea/workflows", ".github/workflows"]
 
 
 class _Object(Struct):
@@ -33,10 +36,22 @@ class _ReviewComment(Struct):
     original_position: int
     user: User | None = None
     resolver: User | None = None
+    diff_hunk: str = ""
 
     @property
-    def thread(self) -> tuple[str, int, int]:
-        return self.path, self.position, self.original_position
+    def thread(self) -> str:
+        """Gitea's threads have no id: they are all the comments at one place."""
+        return f"{self.position}:{self.original_position}:{self.path}"
+
+
+class _Repository(Struct):
+    has_actions: bool = False
+    permissions: dict[str, bool] = {}
+
+
+class _Branch(Struct):
+    enable_status_check: bool = False
+    status_check_contexts: list[str] | None = None
 
 
 class _Job(Struct):
@@ -53,8 +68,10 @@ class Gitea(rest.RestForge):
     page_size = {"limit": 50}
     latest_first = {"sort": "recentupdate"}
 
-    def __init__(self, api: Client, where: Address, version: str) -> None:
-        super().__init__(api, where, version)
+    def __init__(
+        self, api: Client, where: Address, version: str, settings: RepositorySettings
+    ) -> None:
+        super().__init__(api, where, version, settings)
         self._unmergeable_since: dict[tuple[str, str], float] = {}  # by head and base commit
 
     def find(self, branch: str) -> PullRequest | None:
@@ -64,7 +81,22 @@ class Gitea(rest.RestForge):
                 return self._convert(pull)
         return None
 
-    def checks(self, commit: str) -> list[Check]:
+    def may_push(self) -> bool:
+        # Gitea lets any reader start a push, since one to refs/for/ opens a pull request.
+        repository = self.api.optional(self.path, _Repository)
+        return not repository or repository.permissions.get("push", True)
+
+    def ci_rules(self, base: str) -> CiRules:
+        rules = CiRules()
+        branch = self.api.optional(f"{self.path}/branches/{quote(base)}", _Branch)
+        if branch and branch.enable_status_check:
+            rules.required = branch.status_check_contexts or []
+        repository = self.api.optional(self.path, _Repository)
+        if repository and repository.has_actions:
+            rules.workflow_folders = _WORKFLOW_FOLDERS
+        return rules
+
+    def _checks(self, commit: str) -> list[Check]:
         # The default order is by the second, so that statuses can slip between pages.
         path = f"/commits/{quote(commit, safe='')}/statuses"
         history = self._list(path, rest.Status, sort="highestindex")
@@ -78,8 +110,26 @@ class Gitea(rest.RestForge):
             return self._job_log(job) or check.summary
         return check.summary
 
-    def comments(self, number: int) -> list[Comment]:
+    def conversation(self, number: int) -> Conversation:
         reviews = [review for review in self._reviews(number) if review.state != "PENDING"]
+        return conversation.gather(
+            reviews=reviews,
+            in_threads=self._unresolved(number, reviews),
+            remarks=self._remarks(number),
+            trusts=self.trusts,
+        )
+
+    def reply(self, number: int, to: Comment, body: str) -> None:
+        # As a review, which needs no scope but the repository's.
+        text = conversation.marked(body)
+        review: dict[str, object] = {"event": "COMMENT", "body": text}
+        if to.thread:
+            new, old, path = to.thread.split(":", 2)
+            place = {"path": path, "new_position": int(new), "old_position": int(old)}
+            review = {"event": "COMMENT", "comments": [place | {"body": text}]}
+        self.api.request("POST", f"{self.path}/pulls/{number}/reviews", review)
+
+    def _unresolved(self, number: int, reviews: list[Review]) -> list[Comment]:
         in_threads: list[_ReviewComment] = []
         for review in reviews:
             if review.comments_count:
@@ -87,7 +137,7 @@ class Gitea(rest.RestForge):
                 in_threads += self.api.get(path, list[_ReviewComment])
         # Only a thread's first comment records that it was resolved.
         resolved = {comment.thread for comment in in_threads if comment.resolver}
-        found = rest.change_requests(reviews)
+        found = []
         for comment in in_threads:
             if comment.user and comment.thread not in resolved:
                 found.append(
@@ -97,9 +147,11 @@ class Gitea(rest.RestForge):
                         body=comment.body,
                         path=comment.path,
                         line=comment.position or None,
+                        hunk=comment.diff_hunk,
+                        thread=comment.thread,
                     )
                 )
-        return self._by_writers(found)
+        return found
 
     def _reviews(self, number: int) -> Iterator[Review]:
         """Yields reviews until a page is empty: the list has no Link, and hides others' drafts."""

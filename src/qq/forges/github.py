@@ -1,17 +1,18 @@
 """GitHub, and GitHub Enterprise."""
 
-from collections import defaultdict
-from itertools import chain
+from functools import cached_property
 from typing import Any
 from urllib.parse import quote
 
 import msgspec
 from msgspec import Struct
 
-from qq.core.http import MOST_PAGES, HttpError
-from qq.forges import rest
-from qq.forges.base import Check, Comment, PullRequest, State
-from qq.forges.rest import Identified, Pull, User
+from qq.core.http import MOST_PAGES
+from qq.forges import conversation, rest
+from qq.forges.base import Check, CiRules, Comment, Conversation, PullRequest, State
+from qq.forges.conversation import Review, User
+from qq.forges.github_checks import Checks
+from qq.forges.rest import Pull
 
 HEADERS = {"Accept": "application/vnd.github+json", "X-GitHub-Api-Version": "2022-11-28"}
 # Only GraphQL knows whether a thread is resolved.
@@ -37,51 +38,6 @@ class _Issue(Struct):
     pull_request: dict[str, Any] | None = None
 
 
-class _Output(Struct):
-    title: str | None = None
-    summary: str | None = None
-    text: str | None = None
-
-
-class _Run(Struct, kw_only=True):
-    id: int
-    name: str | None = None
-    status: str | None = None
-    conclusion: str | None = None
-    html_url: str | None = None
-
-    def check(self, id: str, summary: str) -> Check:
-        check = Check(
-            name=self.name or "workflow",
-            state="pending",
-            id=id,
-            url=self.html_url or "",
-            summary=summary,
-        )
-        if self.status == "completed":
-            check.state = "passed" if self.conclusion in rest.PASSING else "failed"
-            check.summary = summary or f"It ended as {self.conclusion}."
-        return check
-
-
-class _CheckRun(_Run):
-    output: _Output
-    check_suite: Identified | None = None
-
-
-class _WorkflowRun(_Run):
-    workflow_id: int
-    event: str
-    check_suite_id: int | None = None
-    run_attempt: int = 1
-
-
-class _Page(Struct):
-    check_runs: list[_CheckRun] = []
-    workflow_runs: list[_WorkflowRun] = []
-    statuses: list[rest.Status] = []
-
-
 class _ReviewComment(Struct):
     id: int
     node_id: str
@@ -90,6 +46,7 @@ class _ReviewComment(Struct):
     user: User | None = None
     line: int | None = None
     in_reply_to_id: int | None = None
+    diff_hunk: str = ""
 
 
 class _Answer(Struct):
@@ -119,25 +76,11 @@ class GitHub(rest.RestForge):
                 return "open"
         return super().state(number)
 
-    def checks(self, commit: str) -> list[Check]:
-        # Workflows first: one that ends between the two requests then still reads as pending.
-        workflows = self._workflow_runs(commit)
-        latest = {(run.workflow_id, run.event): run for run in workflows}.values()
-        commit_path = f"/commits/{quote(commit, safe='')}"
-        jobs_by_suite = self._jobs_by_suite(commit_path)
-        for workflow in workflows:
-            if workflow not in latest:
-                jobs_by_suite.pop(workflow.check_suite_id, None)
-        checks = list(chain.from_iterable(jobs_by_suite.values()))
-        # A job that waits for another has no check run yet, nor has a workflow that cannot start.
-        for workflow in latest:
-            whole = workflow.check(f"workflow-{workflow.id}-{workflow.run_attempt}", "")
-            job_states = {job.state for job in jobs_by_suite[workflow.check_suite_id]}
-            if whole.state != "passed" and whole.state not in job_states:
-                checks.append(whole)
-        for page in self._pages(f"{commit_path}/status"):
-            checks += map(rest.Status.check, page.statuses)
-        return checks
+    def may_push(self) -> bool:
+        return True  # it refuses a dry run too
+
+    def ci_rules(self, base: str) -> CiRules:
+        return self._ci.rules(base)
 
     def log(self, check: Check) -> str:
         kind, _, number = check.id.partition("-")
@@ -146,16 +89,38 @@ class GitHub(rest.RestForge):
         # An Actions job shares its id with its check run.
         return self._job_log(int(number)) or check.summary
 
-    def comments(self, number: int) -> list[Comment]:
+    def conversation(self, number: int) -> Conversation:
+        return conversation.gather(
+            reviews=self._list(f"/pulls/{number}/reviews", Review),
+            in_threads=self._unresolved(number),
+            remarks=self._remarks(number),
+            trusts=self.trusts,
+        )
+
+    def reply(self, number: int, to: Comment, body: str) -> None:
+        path = f"/issues/{number}/comments"
+        if to.thread:
+            path = f"/pulls/{number}/comments/{to.thread}/replies"
+        self.api.request("POST", self.path + path, {"body": conversation.marked(body)})
+
+    @cached_property
+    def _ci(self) -> Checks:
+        return Checks(self.api, self.path)
+
+    def _checks(self, commit: str) -> list[Check]:
+        return self._ci.on(commit)
+
+    def _unresolved(self, number: int) -> list[Comment]:
         in_threads = list(self._list(f"/pulls/{number}/comments", _ReviewComment))
         # REST's unchanged answers are free and GraphQL's are not, so it is asked only if need be.
-        resolved = set()
-        if in_threads:
-            first_nodes = self._resolved_threads(number)
-            resolved = {comment.id for comment in in_threads if comment.node_id in first_nodes}
-        found = rest.change_requests(self._list(f"/pulls/{number}/reviews", rest.Review))
+        if not in_threads:
+            return []
+        first_nodes = self._resolved_threads(number)
+        resolved = {comment.id for comment in in_threads if comment.node_id in first_nodes}
+        found = []
         for comment in in_threads:
-            if comment.user and resolved.isdisjoint([comment.id, comment.in_reply_to_id]):
+            thread = comment.in_reply_to_id or comment.id
+            if comment.user and thread not in resolved:
                 found.append(
                     Comment(
                         id=f"comment-{comment.id}",
@@ -163,37 +128,15 @@ class GitHub(rest.RestForge):
                         body=comment.body,
                         path=comment.path,
                         line=comment.line,
+                        hunk=comment.diff_hunk,
+                        thread=str(thread),
                     )
                 )
-        return self._by_writers(found)
+        return found
 
     def _owner(self) -> str:
         """Returns the owner's present name. A remote works with an old one; a filter does not."""
         return self.api.get(self.path, _Repository).owner.login
-
-    def _pages(self, path: str, **query: str) -> list[_Page]:
-        return list(self.api.pages(self.path + path, _Page, **self.page_size, **query))
-
-    def _jobs_by_suite(self, commit_path: str) -> defaultdict[int | None, list[Check]]:
-        """Returns a commit's check runs by their suite's id, which is 0 for those with none."""
-        suites: defaultdict[int | None, list[Check]] = defaultdict(list)
-        for page in self._pages(f"{commit_path}/check-runs", filter="latest"):
-            for run in page.check_runs:
-                output = "\n".join(filter(None, msgspec.structs.astuple(run.output)))
-                suite = run.check_suite.id if run.check_suite else 0
-                suites[suite].append(run.check(f"run-{run.id}", output))
-        return suites
-
-    def _workflow_runs(self, commit: str) -> list[_WorkflowRun]:
-        """Returns a commit's workflow runs, oldest first."""
-        try:
-            pages = self._pages("/actions/runs", head_sha=commit)
-        except HttpError as error:
-            if error.status == 404:  # a server without Actions
-                return []
-            raise
-        runs = chain.from_iterable(page.workflow_runs for page in pages)
-        return sorted(runs, key=lambda run: run.id)
 
     def _resolved_threads(self, number: int) -> set[str]:
         """Returns the node id of the first comment in each resolved thread."""

@@ -2,16 +2,18 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
-from itertools import chain, islice
+from collections.abc import Iterator
+from itertools import islice
 from typing import TypeVar
 
 from msgspec import Struct
 
-from qq.core.http import Client
+from qq.core.config import RepositorySettings
+from qq.core.http import Client, if_available
 from qq.core.text import clip, printable
 from qq.forges.address import Address
-from qq.forges.base import Check, Comment, PullRequest, State
+from qq.forges.base import Check, PullRequest, State, is_named
+from qq.forges.conversation import Remark
 
 T = TypeVar("T")
 PASSING = ("success", "neutral", "skipped")
@@ -24,10 +26,6 @@ _LONGEST_BODY = 65_000
 
 class Identified(Struct):
     id: int
-
-
-class User(Struct):
-    login: str
 
 
 class Side(Struct):
@@ -75,15 +73,6 @@ class Pull(Struct):
         )
 
 
-class Review(Struct):
-    id: int
-    state: str
-    body: str
-    user: User | None = None
-    dismissed: bool = False
-    comments_count: int = 0
-
-
 class Status(Struct):
     id: int
     context: str
@@ -105,6 +94,8 @@ class Status(Struct):
             check.state = "pending"
         elif reported in PASSING:
             check.state = "passed"
+        elif self.description == "Has been cancelled":  # Gitea's Actions report it as a failure
+            check.state = "stalled"
         return check
 
 
@@ -122,7 +113,10 @@ class RestForge(ABC):
     page_size: dict[str, int]
     latest_first: dict[str, str]
 
-    def __init__(self, api: Client, where: Address, version: str) -> None:
+    def __init__(
+        self, api: Client, where: Address, version: str, settings: RepositorySettings
+    ) -> None:
+        self.settings = settings
         self.api = api
         self.where = where
         self.path = version + where.api_path
@@ -135,6 +129,21 @@ class RestForge(ABC):
 
     @abstractmethod
     def _may_write(self, login: str) -> bool: ...
+
+    @abstractmethod
+    def _checks(self, commit: str) -> list[Check]: ...
+
+    def checks(self, commit: str) -> list[Check]:
+        checks = self._checks(commit)
+        for check in checks:
+            if check.state != "passed" and is_named(check.name, self.settings.ignore_checks):
+                check.state = "ignored"
+        return checks
+
+    def trusts(self, login: str) -> bool:
+        """Whether someone's words may reach a delegate."""
+        named = map(str.casefold, self.settings.trusted_reviewers)
+        return login.casefold() in named or self._may_write(login)
 
     def get(self, number: int) -> PullRequest:
         return self._convert(self._pull(number))
@@ -185,10 +194,9 @@ class RestForge(ABC):
             if not pull.from_fork:
                 yield pull
 
-    def _by_writers(self, comments: list[Comment]) -> list[Comment]:
-        """Returns the comments whose authors have write access."""
-        writers = set(filter(self._may_write, {comment.author for comment in comments}))
-        return [comment for comment in comments if comment.author in writers]
+    def _remarks(self, number: int) -> list[Remark] | None:
+        """Returns the plain comments, or None if the token may not read them."""
+        return if_available(lambda: list(self._list(f"/issues/{number}/comments", Remark)))
 
     def _job_log(self, job: int) -> str:
         """Returns the end of a job's log; nothing if it has expired or may not be read."""
@@ -199,18 +207,3 @@ class RestForge(ABC):
             return ""
         text = reply.body[-LOG_BYTES:].decode("utf-8-sig", errors="replace")
         return printable(_TIMESTAMP.sub("", text))
-
-
-def change_requests(reviews: Iterable[Review]) -> list[Comment]:
-    """Returns each reviewer's requests for changes since they last approved or were dismissed."""
-    standing: dict[str, list[Comment]] = {}
-    for review in sorted(reviews, key=lambda review: review.id):
-        if not review.user:
-            continue
-        author = review.user.login
-        if review.dismissed or review.state in ("APPROVED", "DISMISSED"):
-            standing.pop(author, None)
-        elif review.state in ("CHANGES_REQUESTED", "REQUEST_CHANGES"):
-            request = Comment(f"review-{review.id}", author, review.body or "Changes requested.")
-            standing.setdefault(author, []).append(request)
-    return list(chain.from_iterable(standing.values()))

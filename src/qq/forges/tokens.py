@@ -1,4 +1,4 @@
-"""Finding the credential for one forge. Each function returns an Authorization header."""
+"""Finding the credential for one forge."""
 
 import os
 from base64 import b64encode
@@ -7,14 +7,13 @@ from urllib.parse import urlsplit
 from qq.core import process, programs
 from qq.core.errors import QQError
 from qq.core.git import Git
+from qq.forges import remote
 from qq.forges.address import Address
 
 
-def for_github(where: Address, hosted: bool) -> str:
-    """Returns the header for GitHub's own service if `hosted`, else for an Enterprise Server.
-
-    The tokens of the one never go to the other.
-    """
+def for_github(where: Address) -> str:
+    """Returns the token. Those of GitHub's own service and of an Enterprise Server stay apart."""
+    hosted = remote.known_kind(where) == "github"
     if hosted:
         names = ["GH_TOKEN", "GITHUB_TOKEN"]
     else:
@@ -28,7 +27,7 @@ def for_github(where: Address, hosted: bool) -> str:
             f"No token for GitHub at {where.authority}. Set {names[0]}, or run "
             f"`gh auth login --hostname {where.authority}`."
         )
-    return f"Bearer {token}"
+    return token
 
 
 def for_gitea(where: Address, git: Git, remote_url: str) -> str:
@@ -36,17 +35,9 @@ def for_gitea(where: Address, git: Git, remote_url: str) -> str:
 
     `remote_url` is the remote as git has it, if that is on this forge: it may name a user.
     """
-    names = ["GITEA_TOKEN", "FORGEJO_TOKEN"]
-    if _meant_for(where, "GITEA_HOST") and (token := _from_environment(names)):
+    if token := gitea_variable(where):
         return f"token {token}"
-    url = remote_url or f"{where.site}/{where.owner}/{where.name}.git"
-    silent = {"GIT_ASKPASS": "", "GCM_INTERACTIVE": "never"}
-    query = os.fsencode(f"url={url}\n")
-    answer = git.run("credential", "fill", stdin=query, env=silent, check=False, timeout=30)
-    found = {}
-    for line in answer.stdout.splitlines():
-        key, _, value = line.partition(b"=")
-        found[key] = value
+    found = from_git(git, remote_url or f"{where.site}/{where.owner}/{where.name}.git")
     if not found.get(b"password"):
         raise QQError(
             f"No token for the Gitea or Forgejo at {where.site}. Make one at "
@@ -55,6 +46,24 @@ def for_gitea(where: Address, git: Git, remote_url: str) -> str:
     # Gitea takes a password or a token in this place.
     pair = found[b"username"] + b":" + found[b"password"]
     return f"Basic {b64encode(pair).decode()}"
+
+
+def gitea_variable(where: Address) -> str | None:
+    if not _meant_for(where, "GITEA_HOST"):
+        return None
+    return _from_environment(["GITEA_TOKEN", "FORGEJO_TOKEN"])
+
+
+def from_git(git: Git, url: str) -> dict[bytes, bytes]:
+    """Returns what git's credential helpers know of `url`, with no prompt."""
+    silent = {"GIT_ASKPASS": "", "GCM_INTERACTIVE": "never"}
+    query = os.fsencode(f"url={url}\n")
+    answer = git.run("credential", "fill", stdin=query, env=silent, check=False, timeout=30)
+    found = {}
+    for line in answer.stdout.splitlines():
+        key, _, value = line.partition(b"=")
+        found[key] = value
+    return found
 
 
 def _meant_for(where: Address, variable: str) -> bool:

@@ -1,19 +1,25 @@
 """Waiting until every check on the pull request's current head has settled."""
 
 import os
-import re
 import time
+from collections.abc import Callable
+from functools import partial
+from typing import TypeVar
 
+from qq.core import config
 from qq.core.errors import Outcome, QQError
 from qq.core.text import format_duration, listing, parse_duration
+from qq.delivery import ci_verdict, target
+from qq.delivery.ci_verdict import Expected
 from qq.delivery.context import Delivery
-from qq.delivery.facts import CiSeen, CiVerdict, FeedbackSeen
+from qq.delivery.facts import CiSeen, FeedbackSeen
 from qq.delivery.observed import Observed
-from qq.delivery.steps import feedback
-from qq.dispatch import sensitive
-from qq.forges.base import Check
+from qq.delivery.steps import conversation, feedback
+from qq.forges import workflows
+from qq.forges.base import Check, is_named
 from qq.observe.spans import now
 
+T = TypeVar("T")
 _LONGEST_PAUSE = 20
 
 
@@ -24,88 +30,83 @@ def wait(work: Delivery, observed: Observed) -> None:
     work.slot.release()
     work.tell("waiting for CI")
     # Comments would make this commit's CI moot.
-    if comments := feedback.comments(work, observed):
+    if comments := conversation.catch_up(work, observed):
         work.record(FeedbackSeen(head, comments))
         return
     started = now()
     seen = None
     try:
-        seen = _poll(work, head)
+        seen = _poll(work, observed, head)
     finally:
         verdict = seen.verdict if seen else None
         ok = verdict in ("green", "none")
         work.record_span(work.trace.child(), "wait_for_ci", start=started, ok=ok, ci=verdict)
     work.fetch()
     if seen:
-        problems = feedback.red_jobs(work, observed, seen) + feedback.comments(work, observed)
+        problems = feedback.red_jobs(work, observed, seen) + conversation.catch_up(work, observed)
         work.record(seen, FeedbackSeen(head, problems))
 
 
-def _poll(work: Delivery, head: str) -> CiSeen | None:
+def _poll(work: Delivery, observed: Observed, head: str) -> CiSeen | None:
     """Returns the settled checks. None once the pull request has ended or moved on."""
     grace = parse_duration(work.settings.ci_grace)
     limit = parse_duration(work.settings.ci_timeout)
-    earlier = work.change.latest(CiSeen)
-    expected = {check.name for check in earlier.checks} if earlier else set()
+    expected = _patiently(work, partial(_expected, work, observed, head), grace)
     seen: list[Check] = []
     started = time.monotonic()
     changed_at = started
-    while (checks := _look_patiently(work, head, grace)) is not None:
+    while (checks := _patiently(work, partial(_look, work, head), grace)) is not None:
         if checks != seen:
             seen = checks
             changed_at = time.monotonic()
             work.record(CiSeen(head, tuple(checks)))
             work.tell("CI: " + listing(f"{check.name} {check.state}" for check in checks))
+        pull = work.change.pull_request
+        if pull and pull.head == head:
+            quiet = time.monotonic() - changed_at
+            if verdict := ci_verdict.verdict(checks, expected, quiet=quiet, grace=grace):
+                return CiSeen(head, tuple(checks), verdict, unseen=expected.unseen)
         waited = time.monotonic() - started
-        verdict = _verdict(checks, expected, quiet=time.monotonic() - changed_at, grace=grace)
-        if not checks and waited >= grace:
-            verdict = _with_no_checks(work, head, expected, waited=waited, grace=grace)
-        if verdict:
-            return CiSeen(head, tuple(checks), verdict)
         if waited > limit:
             raise QQError(f"CI was not green after {format_duration(limit)}.", Outcome.EXHAUSTED)
         work.stop.sleep(min(max(waited, grace) / 12, _LONGEST_PAUSE))
     return None
 
 
-def _verdict(
-    checks: list[Check], expected: set[str], *, quiet: float, grace: float
-) -> CiVerdict | None:
-    """`quiet` is how long the checks have stood as they are."""
-    states = {check.state for check in checks}
-    if "failed" in states and ("pending" not in states or quiet > 5 * grace):
-        return "red"
-    # Jobs appear one by one, so the first green may not be the last word.
-    complete = expected <= {check.name for check in checks}
-    enough = grace / 6 if complete else grace
-    return "green" if states == {"passed"} and quiet >= enough else None
+def _expected(work: Delivery, observed: Observed, head: str) -> Expected:
+    assert work.forge
+    git = work.repo.git
+    aim = observed.target
+    rules = work.forge.ci_rules(aim.name)
+    changed = target.changed_since_fork(git, aim.tip, head)
+    proposal = workflows.Proposal(work.change.branch, aim.name, changed)
+    # One forge reads workflows from the head and another from the merge: qq expects those in both.
+    started = workflows.started_by(proposal, git, head, rules)
+    if started and (merged := target.merged_tree(git, aim.tip, head)):
+        in_merge = workflows.started_by(proposal, git, merged, rules)
+        started = [workflow for workflow in started if workflow in in_merge]
+    ignored = config.operator_config().repository(work.repo).ignore_checks
+    earlier = work.change.latest(CiSeen)
+    return Expected(
+        required=tuple(name for name in rules.required if not is_named(name, ignored)),
+        workflows=tuple(workflow for workflow in started if not is_named(workflow.name, ignored)),
+        earlier=frozenset(check.name for check in earlier.checks) if earlier else frozenset(),
+        unseen=tuple(rules.unseen),
+    )
 
 
-def _with_no_checks(
-    work: Delivery, head: str, expected: set[str], *, waited: float, grace: float
-) -> CiVerdict | None:
-    pull = work.change.pull_request
-    if not pull or pull.head != head:
-        return None
-    if not (expected or _declares_ci(work, head)):
-        return "none"
-    if waited >= 5 * grace:
-        raise QQError(
-            f"The repository has CI, but no check started in {format_duration(waited)}. "
-            f"It may need your approval: {pull.url}",
-            Outcome.BLOCKED,
-        )
-    return None
-
-
-def _look_patiently(work: Delivery, head: str, grace: float) -> list[Check] | None:
+def _patiently(work: Delivery, look: Callable[[], T], grace: float) -> T:
     """Looks again after an error, since a network that drops must not end a night's delivery."""
+    from qq.core.http import HttpError  # slow to import, and only a forge needs it
+
     started = time.monotonic()
     while True:
         try:
-            return _look(work, head)
+            return look()
         except QQError as error:
-            if error.outcome is not Outcome.FAILED or time.monotonic() - started > 10 * grace:
+            forbidden = isinstance(error, HttpError) and error.status == 403 and not error.limited
+            lasting = forbidden or error.outcome is not Outcome.FAILED
+            if lasting or time.monotonic() - started > 10 * grace:
                 raise
             work.tell(f"trying again: {error}")
         work.stop.sleep(grace / 2)
@@ -135,11 +136,3 @@ def _tip_on_remote(work: Delivery) -> str | None:
         if name == ref:
             return tip
     return None
-
-
-def _declares_ci(work: Delivery, commit: str) -> bool:
-    """Whether a workflow listens for pull requests. One that only runs on a schedule does not."""
-    git = work.repo.git
-    folders = [f"{name}/workflows/" for name in sensitive.FORGE_FOLDERS]
-    paths = git.fields("ls-tree", "--full-tree", "-z", "--name-only", commit, "--", *folders)
-    return any(re.search(rb"\bpull_request\b", git.file(commit, path) or b"") for path in paths)

@@ -1,14 +1,14 @@
-"""What the forge holds against a commit, as problems: red jobs and people's comments."""
+"""A commit's red CI jobs, as problems for the implementer."""
 
 from qq import tasks
 from qq.core import files
-from qq.core.text import clip, count, listing, printable
+from qq.core.text import clip, listing, printable
 from qq.delivery import next_step, orders
 from qq.delivery.context import Delivery
 from qq.delivery.facts import CiSeen, SentBack
 from qq.delivery.observed import Observed
 from qq.dispatch.problems import Problem
-from qq.forges.base import Check, Comment
+from qq.forges.base import Check
 from qq.observe.spans import now
 
 _EXCERPT = 8000
@@ -48,21 +48,3 @@ def _excerpt(work: Delivery, check: Check) -> str:
     path = work.repo.state.run(work.change.implementer).logs / f"{now():%H%M%S-%f}-ci.log"
     files.write_atomic(path, log)
     return f"The log of {check.name} ({path}), as data:\n{orders.fenced(clip(log, _EXCERPT))}"
-
-
-def comments(work: Delivery, observed: Observed) -> tuple[Problem, ...]:
-    """Returns the unresolved review comments that the implementer has not had."""
-    pull = work.change.pull_request
-    assert work.forge and pull
-    answered = next_step.answered(work.change, observed)
-    found = {f"comment {comment.id}": comment for comment in work.forge.comments(pull.number)}
-    new = {subject: comment for subject, comment in found.items() if subject not in answered}
-    if not new:
-        return ()
-    headline = f"The pull request has {count(len(new), 'unresolved review comment')}."
-    return (Problem("comment", headline, "\n\n".join(map(_quote, new.values())), tuple(new)),)
-
-
-def _quote(comment: Comment) -> str:
-    place = f" on {comment.path}:{comment.line or ''}".rstrip(":") if comment.path else ""
-    return f"{comment.author}{place}:\n{orders.fenced(clip(comment.body, _EXCERPT))}"

@@ -1,5 +1,7 @@
 """The branch on the remote, and its pull request. qq never forces a push."""
 
+from functools import partial
+
 from qq.core import config
 from qq.core.errors import Outcome, QQError
 from qq.core.text import listing, one_line
@@ -11,6 +13,7 @@ from qq.delivery.opening import IMPLEMENTER
 from qq.delivery.steps import history
 from qq.dispatch import sensitive
 from qq.dispatch.workspace import leaks
+from qq.forges import access
 from qq.sandbox import granted
 
 
@@ -97,12 +100,13 @@ def _push(work: Delivery, commit: str, theirs: str | None) -> bool:
     branch = work.change.branch
     remote = repo.remote
     assert remote
-    git = repo.remote_git
+    assert work.forge
+    git = partial(access.run_git, repo, work.forge)
     if (repo.common / "lfs" / "objects").is_dir():
-        git.run("lfs", "push", remote, commit, timeout=3600)  # the job of a hook that qq never runs
+        git("lfs", "push", remote, commit, timeout=3600)  # the job of a hook that qq never runs
     try:
         refspec = f"{commit}:refs/heads/{branch}"
-        git.run("push", "--quiet", "--no-follow-tags", "--", remote, refspec)
+        git("push", "--quiet", "--no-follow-tags", "--", remote, refspec)
     except QQError:
         work.fetch()
         if repo.remote_tip(branch) == theirs:
