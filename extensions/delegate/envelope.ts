@@ -1,4 +1,4 @@
-// Loaded into every delegate: the tool that ends a run, limits' resets, and the service tier.
+// Loaded into every delegate: the tool that ends a run, the way to the relay, and the service tier.
 import { readFileSync } from "node:fs";
 import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
 
@@ -16,18 +16,16 @@ export default function (pi: ExtensionAPI) {
     },
   });
 
-  // qq pauses until a rate limit's stated reset, but Pi's events leave the headers out.
-  let retryAfter: number | undefined;
-  pi.on("after_provider_response", ({ status, headers }) => {
-    const stated = status === 429 ? headers["retry-after"] : undefined;
-    retryAfter = stated ? Number(stated) || (Date.parse(stated) - Date.now()) / 1000 : undefined;
-  });
-  pi.on("message_end", ({ message }) => {
-    if (message.role !== "assistant" || !message.errorMessage || !retryAfter) return;
-    const retryAt = Date.now() / 1000 + retryAfter;
-    retryAfter = undefined;
-    return { message: { ...message, retryAt } };
-  });
+  // Pi shapes a request by its model's address. So that stays as it is, and the request is diverted.
+  const relay = process.env.QQ_RELAY;
+  if (relay) {
+    const direct = globalThis.fetch;
+    globalThis.fetch = (input, init) => {
+      const { pathname, search } = new URL(input instanceof Request ? input.url : input);
+      const diverted = new URL(relay).origin + pathname + search;
+      return direct(input instanceof Request ? new Request(diverted, input) : diverted, init);
+    };
+  }
 
   const tier = process.env.QQ_SERVICE_TIER;
   if (tier) {

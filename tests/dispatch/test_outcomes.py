@@ -1,5 +1,6 @@
 """Guarantee 4: an outcome is true whatever the model and the agent say."""
 
+import json
 import os
 import shutil
 import sqlite3
@@ -45,6 +46,8 @@ def test_work_with_no_declared_check_says_unchecked_wherever_it_is_shown(world):
 
 @pytest.mark.parametrize("status", [401, 429, 500])
 def test_a_provider_error_is_no_success_although_pi_exits_zero(world, status):
+    settings = json.loads((world.pi / "settings.json").read_text())
+    world.write(world.pi / "settings.json", json.dumps(settings | {"retry": {"baseDelayMs": 1}}))
     result = world.dispatch(Reply("the provider said no", status=status))
     assert (result["outcome"], result["exit"]) == (
         ("paused", 2) if status == 429 else ("failed", 1)

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from qq.models.scripted import Reply, bash, envelope
+from support.agents import grant_token
 from support.world import KEY, commit, need, sleeper, survivors, wait_for
 
 
@@ -150,23 +151,24 @@ def test_a_look_at_a_killed_run_runs_no_key_command_and_installs_nothing(bubblew
     world = bubblewrapped
     asked = world.root / "asked"
     world.model.configure(world.pi, f"!touch {asked}; echo {KEY}")
+    token = grant_token(world)
     sleep = sleeper()
-    world.script(commit(), bash('cat "$PI_CODING_AGENT_DIR/models.json"'), bash(sleep))
+    world.script(commit(), bash("echo $SHOP_TOKEN"), bash(sleep))
     process = world.start("dispatch", "implementer", "Work")
     wait_for(lambda: survivors(sleep))
     process.kill()
     wait_for(lambda: not survivors(sleep))
     [session] = world.state.glob("repos/*/runs/*/work/sessions/*.jsonl")
-    assert KEY in session.read_text()
+    assert token in session.read_text()
     asked.unlink()
 
     no_pins = world.root / "no-pins"
     world.qq(*look.split(), env={"XDG_DATA_HOME": str(no_pins)})
     assert not asked.exists() and not no_pins.exists()
     assert "Add a feature" in world.git("log", "--branches", "--format=%s")
-    assert "*" * len(KEY) in session.read_text()
+    assert "*" * len(token) in session.read_text()
     stored = filter(Path.is_file, world.state.rglob("*"))
-    assert not [path for path in stored if KEY.encode() in path.read_bytes()]
+    assert not [path for path in stored if token.encode() in path.read_bytes()]
 
 
 def test_with_no_sandbox_installed_a_look_names_the_command_that_imports_the_commits(world):
@@ -181,6 +183,7 @@ def test_with_no_sandbox_installed_a_look_names_the_command_that_imports_the_com
 
 
 def test_a_delegate_cannot_read_the_secrets_that_are_kept_for_masking(confined):
+    grant_token(confined)
     said = confined.shell('cat "$PI_CODING_AGENT_DIR/../../secrets.json" || echo hidden')
     assert "hidden" in said and "values" not in said
 

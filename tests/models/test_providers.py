@@ -1,14 +1,14 @@
-"""Budgets, provider limits, expiring tokens and fallback models."""
+"""Budgets, provider limits, outages and fallback models."""
 
 import json
 import time
-from http.server import BaseHTTPRequestHandler
 
 import pytest
 
-from qq.models import providers
+from fakes.provider import Provider, reply
+from qq.models import pauses, providers
 from qq.models.scripted import Reply, bash, envelope
-from support.supplies import PINS
+from support.agents import offer
 from support.world import commit, wait_for
 
 
@@ -72,15 +72,10 @@ def test_a_limit_pauses_every_run_on_the_provider_until_its_reset(world):
     assert "key" not in pause.read_text()
 
 
-def test_a_retry_after_header_is_a_stated_reset(world, monkeypatch):
+def test_a_retry_after_header_is_a_stated_reset(world):
     slow_retries(world)
-
-    def end_headers(handler, end=BaseHTTPRequestHandler.end_headers):
-        handler.send_header("Retry-After", str(3 * 86400))
-        end(handler)
-
-    monkeypatch.setattr(BaseHTTPRequestHandler, "end_headers", end_headers)
-    result = world.dispatch(Reply("No.", status=429), role="researcher")
+    limit = Reply("No.", status=429, headers={"Retry-After": str(3 * 86400)})
+    result = world.dispatch(limit, role="researcher")
     assert (result["outcome"], result["exit"], len(world.model.requests)) == ("paused", 2, 1)
     assert "lasts until" in result["reason"]
 
@@ -126,46 +121,89 @@ def test_a_provider_that_times_out_falls_back(world):
 
 
 @pytest.mark.parametrize(
-    "reply", [Reply("Prose."), Reply("bad connection key", status=401), envelope(status="failed")]
+    "answer", [Reply("Prose."), Reply("bad connection key", status=401), envelope(status="failed")]
 )
-def test_a_bad_result_never_falls_back(world, reply):
+def test_a_bad_result_never_falls_back(world, answer):
     two_models(world)
-    assert world.dispatch(reply, role="researcher")["outcome"] != "succeeded"
+    assert world.dispatch(answer, role="researcher")["outcome"] != "succeeded"
     assert {request.body["model"] for request in world.model.requests} == {"first"}
 
 
-def test_a_token_that_expires_mid_run_is_renewed_outside(world):
-    """`pi auth` is a stand-in, since the real one would call the provider. The rest is real Pi."""
-    entry = {"baseUrl": world.model.url, "api": "openai-completions", "models": [{"id": "m"}]}
-    world.write(world.pi / "models.json", json.dumps({"providers": {"xai": entry}}))
-    expires = time.time() + 300 + 20
-    login = {
-        "type": "oauth",
-        "access": "old-token",
-        "refresh": "REFRESH",
-        "expires": expires * 1000,
-    }
-    auth = world.write(world.pi / "auth.json", json.dumps({"xai": login}))
-    fresh = json.dumps({"xai": login | {"access": "new-token", "expires": 9e12}})
-    node, pi = next(PINS.glob("*/pins/node-*/*/bin/node")), next(PINS.glob("*/pins/pi-*/*/.bin/pi"))
-    renewable = world.root / "renewable"
-    script = f"[ $1 != auth ] && exec '{node}' '{pi}' \"$@\"; [ -e {renewable} ] && echo '{fresh}' > {auth}"
-
-    def reply(request):
-        if "new-token" in request.headers["authorization"]:
-            return envelope()
-        renewable.touch()
-        return (
-            bash("true") if len(world.model.requests) == 1 else Reply("token expired", status=401)
-        )
-
-    world.model.script = reply
-    env = {"QQ_PI_BIN": str(world.program("pi", script))}
-    result = world.dispatch(role="researcher", flags=["--model", "xai/m"], env=env)
-    assert result["outcome"] == "succeeded", result
-    assert len(world.model.requests[-1].texts("tool")) == 1
+def no_quick_retries(world):
+    settings = json.loads((world.pi / "settings.json").read_text())
+    settings["retry"]["maxRetries"] = 0
+    world.write(world.pi / "settings.json", json.dumps(settings))
 
 
-def test_a_connection_that_drops_inside_an_event_is_an_outage():
-    said = "Error reading response: malformed server-sent event JSON."
-    assert providers.ProviderError(said, prompt_delivered=True, expires=None).outage
+def test_an_outage_is_waited_out_with_growing_pauses_in_the_same_session(world):
+    no_quick_retries(world)
+    down = Reply("Overloaded", status=529)
+    in_order(world, commit(), down, down, down, envelope())
+    result = world.dispatch()
+    assert (result["outcome"], result["turns"]) == ("succeeded", 4), result
+    *_, refused, last = world.model.requests
+    [pause] = world.state.glob("pauses/*.json")
+    assert last.arrived - refused.arrived >= 0.64 and json.loads(pause.read_text())["until"]
+    assert len(last.texts("tool")) == 1
+
+
+def test_pauses_grow_to_a_quarter_of_an_hour_unless_pi_is_not_to_retry(inside):
+    inside.write(inside.pi / "settings.json", "{}")
+    assert [pauses.length(failures) for failures in range(1, 6)] == [8, 32, 128, 512, 900]
+    inside.write(inside.pi / "settings.json", '{"retry": {"enabled": false}}')
+    assert pauses.length(1) is None
+
+
+@pytest.mark.parametrize(("hint", "calls"), [("", 1), (" Retry in 10ms.", 3)])
+def test_a_quota_that_will_not_reset_is_soon_given_up(world, hint, calls):
+    spent = Reply(
+        f"You exceeded your quota.{hint}", status=429, error={"code": "insufficient_quota"}
+    )
+    result = world.dispatch(spent, role="researcher")
+    assert (result["outcome"], len(world.model.requests)) == ("paused", calls)
+    assert "429 You exceeded your quota." in result["reason"] and "{" not in result["reason"]
+
+
+def test_chatgpts_usage_limit_is_waited_out(world):
+    """The scripted model reads no zstd, so this provider is the plain stand-in."""
+
+    def answer(_):
+        if len(provider.requests) > 1:
+            return reply("openai-codex-responses")
+        error = {"type": "usage_limit_reached", "resets_at": int(time.time()) + 2}
+        return 429, {}, [json.dumps({"error": error}).encode()]
+
+    login = {"type": "oauth", "access": "dummy-token", "expires": 9e12, "accountId": "7"}
+    world.write(world.pi / "auth.json", json.dumps({"openai-codex": login}))
+    with Provider(answer) as provider:
+        offer(world, "openai-codex", "openai-codex-responses", provider.origin, "m")
+        flags = ["--model", "openai-codex/m", "--max-tokens", "1"]
+        done = world.qq("dispatch", "researcher", "Look", "--json", *flags)
+    assert "paused until" in done.err and done.result["usage"]["output"] == 50, done
+
+
+@pytest.mark.parametrize(
+    ("said", "passing", "shown"),
+    [
+        ("Error reading response: malformed server-sent event JSON.", True, "Error reading"),
+        (
+            '{"type":"error","error":{"type":"api_error","message":"Try again"}}',
+            True,
+            ": Try again.",
+        ),
+        ("The model is at capacity", True, "when the provider is back"),
+        ("502 <!DOCTYPE html><title>Bad gateway</title><p>Sorry", True, "502 Bad gateway."),
+        ('401 {"error":{"message":"bad connection key"}}', False, "401 bad connection key. Check"),
+        (
+            '404 [{"error":{"message":"{\\"detail\\":\\"No model\\"}"}}]',
+            False,
+            "404 No model. Check",
+        ),
+        ('429 {"error":{"message":"No","code":"insufficient_quota"}}', False, "add credit"),
+        ('400 {"error": {"message": "Unexpected { in a tool"}}', False, "Unexpected { in a tool"),
+        ("stream disconnected before completion: max_output_tokens", False, "max_output_tokens"),
+    ],
+)
+def test_an_error_is_judged_and_shown_as_a_cause_and_a_remedy(inside, said, passing, shown):
+    error = providers.ProviderError(said)
+    assert error.passing == passing and shown in str(error)

@@ -1,5 +1,6 @@
 """Every session file here is written by the real Pi."""
 
+import json
 import random
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
@@ -9,7 +10,7 @@ from msgspec.structs import replace
 
 from qq.core.errors import QQError
 from qq.models import pi_install, scripted
-from qq.observe import store
+from qq.observe import store, usage
 from qq.observe.importing import import_session
 from qq.observe.summary import summarize
 from qq.observe.waterfall import find
@@ -119,6 +120,25 @@ def test_a_delegates_session_adds_nothing_to_what_dispatch_recorded(inside):
     import_session(repo, path)
     assert summarize(repo).usage.total == live.usage.total
     assert live.usage.total.cost_usd == result["usage"]["cost_usd"]
+
+
+def test_an_old_session_counts_once_although_pi_gives_it_ids_on_opening_it(inside):
+    repo = stored(inside)
+    path = pi(inside)
+    added_since = ("id", "parentId")
+    header, *rest = entries(path)
+    del header["version"]
+    old = [{key: entry[key] for key in entry if key not in added_since} for entry in rest]
+    path.write_text("".join(json.dumps(entry) + "\n" for entry in [header, *old]))
+    import_session(repo, path)
+    import_session(repo, pi(inside, "--session", path))
+    assert len(costs(path)) == runs(repo)["chat"] == 4
+    assert summarize(repo).usage.total.cost_usd == pytest.approx(sum(costs(path)))
+
+
+def test_a_reply_with_no_usage_is_not_free_but_a_refusal_is():
+    assert usage.from_pi({"input": 0, "cost": {"total": 0}}).cost == "cost unknown"
+    assert usage.from_pi({}, failed=True).cost == "no tokens"
 
 
 def test_a_model_with_no_price_costs_an_unknown_amount(inside):

@@ -60,7 +60,7 @@ def test_the_operators_own_proxy_is_used(monkeypatch):
         with Proxy(NetworkPolicy([host])) as inner, Proxy(NetworkPolicy([host])) as company:
             url = serving(company)
             asked = iter([url, None])
-            monkeypatch.setattr("qq.sandbox.proxy._upstream", lambda _: next(asked))
+            monkeypatch.setattr("qq.sandbox.proxy.upstream_proxy", lambda _: next(asked))
             with socket.create_connection(
                 ("127.0.0.1", int(serving(inner).rpartition(":")[2]))
             ) as client:

@@ -280,10 +280,11 @@ def test_a_corrupt_commit_is_not_imported(confined):
 
 
 def test_the_credential_stays_out_of_everything_qq_keeps_or_shows(confined):
-    show = 'cat "$PI_CODING_AGENT_DIR"/models.json'
+    show = 'cat "$PI_CODING_AGENT_DIR"/*.json'
     confined.script(bash(show), lambda asked: envelope(asked.last, "blocked"))
     done = confined.qq("dispatch", "researcher", "Show the key")
-    assert KEY in confined.model.requests[1].last
+    shown = confined.model.requests[1].last
+    assert "placeholder" in shown and KEY not in shown
     assert KEY not in done.out + done.err
     for path in confined.state.rglob("*"):
         assert not path.is_file() or KEY.encode() not in path.read_bytes(), path

@@ -23,11 +23,18 @@ def offer(world, name, api, url, model, **more):
     path.write_text(json.dumps({"providers": providers}))
 
 
-def opencode(world):
+def grant_token(world):
+    """Grants every role the variable SHOP_TOKEN, and returns its value."""
+    world.env["SHOP_TOKEN"] = "shop-dummy-9876543210zyxwvutsrq"
+    world.configure(repositories={str(world.repo): {"env": ["SHOP_TOKEN"]}})
+    return world.env["SHOP_TOKEN"]
+
+
+def opencode():
     """The declaration in docs/agents.md, with the scripted model as its provider."""
     provider = {
         "npm": "@ai-sdk/openai-compatible",
-        "options": {"baseURL": world.model.url, "apiKey": "{env:SCRIPTED_KEY}"},
+        "options": {"baseURL": "${QQ_RELAY_URL}", "apiKey": "{env:SCRIPTED_KEY}"},
         "models": {
             "model": {
                 "cost": {"input": 1, "output": 5},
@@ -43,7 +50,7 @@ def opencode(world):
     }
     return {
         "command": ["opencode", "acp", "--pure"],
-        "endpoints": [f"127.0.0.1:{world.model.server_port}"],
+        "relay": "scripted/model",
         "credential": "SCRIPTED_KEY",
         "sessions": "~/.local/share/opencode",
         "loads": [".opencode", "opencode.json", "opencode.jsonc"],
@@ -67,8 +74,7 @@ def use(world, agent, roles=("implementer", "reviewer", "researcher")):
     elif agent == "claude":
         offer(world, provider, "anthropic-messages", url.removesuffix("/v1"), model)
     elif agent == "opencode":
-        world.env["SCRIPTED_KEY"] = KEY
-        world.configure(agents={"opencode": opencode(world)})
+        world.configure(agents={"opencode": opencode()})
     world.configure(roles={role: {"agent": agent, "model": [MODELS[agent]]} for role in roles})
     world.agent = agent
     return world

@@ -1,9 +1,13 @@
 """`qq doctor`"""
 
 from datetime import datetime
+from typing import Annotated
+
+import typer
 
 from qq.cli import output
 from qq.cockpit import doctor
+from qq.core import stop
 from qq.core.errors import Outcome
 from qq.core.git.repository import Repository
 from qq.core.text import listing
@@ -19,12 +23,22 @@ def last_reap(repo: Repository) -> datetime | None:
 
 
 @app.command()
-def main(as_json: output.Json = False) -> None:
+def main(
+    live: Annotated[
+        bool, typer.Option("--live", help="Also make one small call to each role's model.")
+    ] = False,
+    as_json: output.Json = False,
+) -> None:
     """Check the installation and this repository, and say what is stored and what is sent.
 
     Example: qq doctor
     """
     findings = doctor.examine(last_reap)
+    if live:
+        from qq.cockpit import live_check  # slow to import
+
+        with stop.deferred_signals():
+            findings += live_check.examine()
     failed = dict.fromkeys(finding.name for finding in findings if finding.state == "failed")
     if failed:
         outcome = Outcome.FAILED

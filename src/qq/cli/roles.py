@@ -13,6 +13,7 @@ from qq.dispatch import roles
 from qq.sandbox import setup_memory
 
 app = output.new_app("List roles, or explain what one may do.\n\nExample: qq roles list")
+_NOT_RELAYED = "no relay: the agent holds the real key, which is unset for its bash commands"
 
 
 def _access(role: roles.Role) -> str:
@@ -86,15 +87,15 @@ def _permissions(
         "qq's guidance and skills",
         *grants.read,
     ]
+    reach = ["its model, through qq's relay"]
+    env = ["a placeholder; the model's credential stays outside"]
     if acp := settings.agents.get(role.agent):
         read += acp.read
-        reach = list(acp.endpoints)
-        env = list(acp.env)
-        if acp.credential:
-            env.insert(0, acp.credential)
-    else:
-        reach = ["its model's endpoint"]
-        env = ["one provider's credential"]
+        if not acp.relay:
+            reach = []
+            env = [f"{acp.credential} ({_NOT_RELAYED})"] if acp.credential else []
+        reach += acp.endpoints
+        env += acp.env
     env += ["PATH, locale and toolchain settings", *grants.env]
     for host in grants.hosts:
         reach.append("any public host" if host == "*" else host)

@@ -80,9 +80,10 @@ class AcpAgent(Struct, forbid_unknown_fields=True):
     """An agent program that speaks the Agent Client Protocol on stdio."""
 
     command: Annotated[list[ShellCommand], Meta(min_length=1)]
-    endpoints: Annotated[list[Endpoint], Meta(min_length=1)]
     sessions: InHome
     loads: list[InCheckout]
+    relay: str | None = None
+    endpoints: list[Endpoint] = []
     credential: Variable | None = None
     read: list[HostPath] = []
     env: dict[Variable, str] = {}

@@ -42,7 +42,7 @@ class Budget:
         """Refuses a cap that could not be enforced."""
         caps_usage = self.usd is not None or self.tokens is not None
         if caps_usage and not agent.metered:
-            raise QQError(f"{agent.name} reports no usage as it runs, so only time can be capped.")
+            raise QQError(f"{agent.name} has no `relay`, so only time can be capped.")
         if self.usd is not None and not agent.priced:
             raise QQError(
                 f"{agent.model} has no known price, so a budget in dollars could not stop it. "

@@ -10,7 +10,8 @@ from qq.observe.usage import Usage
 
 Kind = Literal[
     "step",  # qq moved on: `text` says to what
-    "model",  # a model call ended: `name` is the model, `text` its words or its error
+    "model",  # the model answered: `name` is the model, `text` its words or its error
+    "call",  # the relay saw a model call end: `name` is the model, and `usage` what it used
     "tool_start",  # `name` is the tool, `text` its command or path, `data` its arguments
     "tool_end",  # `text` is its output
     "envelope",  # `data` is what the delegate submitted

@@ -24,10 +24,11 @@ from qq.verify.results import Kind, Result
 Watcher = Callable[[Run, Event], None]
 LONGEST_TEXT = 16_000
 MOST_DENIALS = 100
-_SPAN_NAMES = {"model": "chat", "tool_end": "execute_tool", "check": "check"}
+_SPAN_NAMES = {"model": "chat", "call": "chat", "tool_end": "execute_tool", "check": "check"}
 
 _NAME_ATTRIBUTES = {
     "model": "gen_ai.request.model",
+    "call": "gen_ai.request.model",
     "tool_end": "gen_ai.tool.name",
     "check": "check.kind",
 }
@@ -39,7 +40,7 @@ class Journal:
     run: Run
     budgets: tuple[Budget, ...] = ()
     watch: Watcher = lambda _run, _event: None
-    _lock: threading.RLock = field(default_factory=threading.RLock)  # the proxy has threads
+    _lock: threading.RLock = field(default_factory=threading.RLock)  # for proxy and relay
 
     def save(self) -> None:
         with self._lock:

@@ -1,7 +1,5 @@
 """Judging a delegate's turn: its envelope, its claims and the checks."""
 
-from collections.abc import Sequence
-
 from qq import tasks
 from qq.core.errors import Outcome, QQError
 from qq.core.text import listing, one_line
@@ -29,8 +27,8 @@ def read_envelope(run: Run, ending: Ending) -> list[Problem]:
     return []
 
 
-def look_for_leaks(job: Job, also: Sequence[str] = ()) -> None:
-    if leak := measuring.leak(job.context, job.checkout, job.run, [*job.agent.secrets, *also]):
+def look_for_leaks(job: Job) -> None:
+    if leak := measuring.leak(job.context, job.checkout, job.run, job.agent.secrets):
         job.run.measured.warnings.append(leak)
 
 

@@ -1,4 +1,4 @@
-"""Keeping a run going when its provider says no: wait, renew the token, or change the model."""
+"""Keeping a run going when its provider says no: wait, or change the model."""
 
 import time
 from contextlib import suppress
@@ -11,37 +11,56 @@ from qq.core.errors import Outcome, QQError
 from qq.core.stop import Stop
 from qq.dispatch import admission
 from qq.dispatch.admission import Job
-from qq.models import providers
+from qq.models import pauses
+from qq.models.providers import ProviderError
 
 MOST_RESTARTS = 50
+MOST_PAUSES = 5  # in a row, with no call going through
+_MOST_FOR_A_QUOTA = 2  # some state a reset, though they will never have one
 
 
 def wait_for_provider(job: Job) -> None:
-    """Sits out a limit that any run has met. The wait does not count against the timeout."""
+    """Sits out a pause that any run has started. The wait does not count against the timeout."""
     agent = job.agent
     stop = job.context.stop
     while True:
-        until = providers.paused_until(agent.provider, agent.secrets)
+        until = pauses.paused_until(agent.account)
         left = until - time.time()
         if left <= 0:
             return
         reset = f"{datetime.fromtimestamp(until):%a %H:%M:%S}"
-        if left > providers.LONGEST_PAUSE:
+        if left > pauses.LONGEST:
             raise QQError(f"{agent.provider}'s limit lasts until {reset}.", Outcome.PAUSED)
-        job.journal.step(f"paused until {reset}, when {agent.provider}'s limit ends")
+        job.journal.step(f"paused until {reset}, when {agent.provider} is tried again")
         Stop(cancel_file=stop.cancel_file, also=stop.also).sleep(left)
         stop.started += left
 
 
-def get_past(job: Job, error: providers.ProviderError) -> None:
-    """Prepares another try in the same session, or raises `error`."""
-    if error.reset:
-        # A stated reset is rounded, and may already have passed.
-        providers.pause(job.agent.provider, job.agent.secrets, max(error.reset, time.time()) + 1)
-    elif error.expired:
-        job.journal.step("renewing the access token")  # each launch does, outside the sandbox
-    elif not (error.outage and _fall_back(job)):
+def get_past(job: Job, error: ProviderError, failures: int) -> None:
+    """Prepares another try in the same session, or raises `error`.
+
+    `failures` counts the turns in a row, this one included, that have ended in an error.
+    """
+    if error.passing and not error.limited and _fall_back(job):
+        return
+    until = _end_of_pause(error, failures)
+    if until is None:
         raise error
+    pauses.extend(job.agent.account, until)
+
+
+def _end_of_pause(error: ProviderError, failures: int) -> float | None:
+    """When to try again, or None if waiting is of no use."""
+    if failures > (_MOST_FOR_A_QUOTA if error.lasting else MOST_PAUSES):
+        return None
+    length = pauses.length(failures)
+    if not (error.reset or (error.passing and length is not None)):
+        return None
+    # A stated time is rounded, and may already have passed.
+    stated = max(error.retry_at, time.time()) + 1 if error.retry_at else 0
+    if stated and failures == 1:
+        return stated
+    return max(stated, time.time() + (length or 0))
 
 
 def _fall_back(job: Job) -> bool:

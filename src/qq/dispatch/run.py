@@ -112,19 +112,24 @@ def attempt(job: Job, prompt: str | None) -> list[Problem]:
 
 
 def _get_turn_through(job: Job, prompt: str) -> list[Problem]:
-    """Takes a turn, past rate limits, expired tokens and outages."""
+    """Takes a turn, past rate limits and outages."""
+    failures = 0
     for _ in range(outages.MOST_RESTARTS):
         outages.wait_for_provider(job)
+        agent = job.agent
         try:
-            return _take_turn(job, prompt)
+            return take_turn(job, prompt)
         except ProviderError as error:
-            outages.get_past(job, error)
+            failures = 1 if error.answered else failures + 1
+            outages.get_past(job, error, failures)
+            if job.agent is not agent:
+                failures = 0
             if error.prompt_delivered:
                 prompt = prompts.after_stop(str(error))
     raise QQError("The provider keeps turning the run away.", Outcome.PAUSED)
 
 
-def _take_turn(job: Job, prompt: str) -> list[Problem]:
+def take_turn(job: Job, prompt: str) -> list[Problem]:
     """Takes one turn in fresh private git folders, whose commits are imported however it ends."""
     run = job.run
     progress = run.progress
@@ -167,7 +172,7 @@ def _take_turn(job: Job, prompt: str) -> list[Problem]:
     finally:
         if progress.private_repos:
             measuring.collect(job.context, run)
-            judging.look_for_leaks(job, launch.secrets)
+            judging.look_for_leaks(job)
         job.journal.save()
     return problems
 

@@ -1,20 +1,19 @@
 """One turn: the agent runs confined on one prompt until it settles."""
 
-import math
-import time
 from collections import Counter
 from dataclasses import dataclass, field
 from datetime import timedelta
 from pathlib import Path
 
+import msgspec
+
 from qq.core import files, process
 from qq.core.errors import Outcome, QQError
 from qq.core.layout import RunFolder, Scratch
 from qq.core.text import clip, one_line, redact
-from qq.dispatch import sqlite_log
+from qq.dispatch import relaying, sqlite_log
 from qq.dispatch.agents.base import Agent, Launch
 from qq.dispatch.agents.envelope_tool import NAME as ENVELOPE_TOOL
-from qq.dispatch.budget import Budget
 from qq.dispatch.events import Event
 from qq.dispatch.journal import Journal
 from qq.models import providers
@@ -35,6 +34,7 @@ class Ending:
     provider_error: Event | None = None
     settled: bool = False
     prompt_delivered: bool = False  # the agent's session holds the prompt
+    answered: bool = False  # a model call went through
     cut: bool = False  # the last reply ran into the output limit
     last_tool: Event | None = None
     _repeats: int = 0
@@ -72,6 +72,7 @@ class Ending:
             self.voided_by = None
         elif event.kind == "model":
             self.provider_error = event if event.failed and event.text else None
+            self.answered |= not event.failed
             self.cut = event.cut
         elif event.kind in ("tool_start", "tool_end"):
             self._count_repeats(event)
@@ -95,28 +96,6 @@ class Ending:
             self.last_tool = event
 
 
-class _Meter:
-    """Ends a turn that is over budget, but lets an envelope that has been paid for arrive."""
-
-    def __init__(self, budgets: tuple[Budget, ...]) -> None:
-        self.budgets = budgets
-        self.spare_until = 0.0
-
-    def see(self, event: Event) -> None:
-        if event.kind == "model" and not event.failed:
-            self.spare_until = time.monotonic() + 2
-        elif event.kind == "envelope":
-            self.spare_until = math.inf  # some agents take one more call to sign off
-        elif event.failed or (event.kind.startswith("tool") and event.name != ENVELOPE_TOOL):
-            self.spare_until = 0
-            self.check()
-
-    def check(self) -> None:
-        if time.monotonic() > self.spare_until:
-            for budget in self.budgets:
-                budget.check()
-
-
 class _Secrets(files.Record):
     """What a turn's session files must not keep."""
 
@@ -135,11 +114,14 @@ def take(
     """Runs the agent on one prompt, and returns what its events add up to."""
     run = journal.run
     folder = context.repo.state.run(run.run_id)
+    relay = launch.relay
     access = launch.access + access
-    secrets = [*launch.secrets, *context.secrets]
+    if relay:
+        access += ExtraAccess(endpoints=[relay.endpoint])
+    secrets = [*agent.secrets, *context.secrets]
     env = launch.env | run.progress.trace.environment() | {"QQ_RUN_ID": run.run_id}
     ending = Ending()
-    meter = _Meter(journal.budgets)
+    meter = relaying.Meter(journal)
     other_output = ""
 
     def tick() -> None:
@@ -147,18 +129,25 @@ def take(
         meter.check()
 
     def see(event: Event) -> None:
+        model_failed = event.kind == "model" and event.failed
+        if model_failed and relay and (refusal := relay.refusal):
+            event.text = refusal.said  # an agent's own account may leave the reset out
+            event.retry_at = refusal.retry_at
         ending.see(event)
+        if model_failed:
+            event = msgspec.structs.replace(event, text=providers.in_words(event.text))
         journal.add(event)
         if event.kind == "tool_end" and event.failed:
             context.explain_failure(event.text, access)
         meter.see(event)
 
     try:
-        files.save(folder.secrets, _Secrets(secrets))
+        if secrets:
+            files.save(folder.secrets, _Secrets(secrets))
         tick()
         with prompt.open("rb") as stdin:
             command = Command(argv=launch.argv, cwd=context.tree, env=env, stdin=stdin)
-            with context.start(command, access) as child:
+            with context.start(command, access) as child, relaying.serving(relay, meter):
                 for raw in process.lines(child, tick):
                     line = redact(raw, secrets)
                     if not line.startswith(b"{"):
@@ -175,7 +164,7 @@ def take(
         raise providers.ProviderError(
             error.text,
             prompt_delivered=ending.prompt_delivered,
-            expires=launch.expires,
+            answered=ending.answered,
             retry_at=error.retry_at,
         )
     if not ending.over:
@@ -185,7 +174,7 @@ def take(
 
 
 def clean_up(folder: RunFolder) -> None:
-    """Masks the last turn's credentials in its session files, and deletes each copy of them."""
+    """Masks the last turn's secrets in its session files, and deletes each copy of them."""
     scratch = Scratch(folder.work)
     try:
         files.remove_tree(scratch.agent)
@@ -196,7 +185,7 @@ def clean_up(folder: RunFolder) -> None:
 
 
 def scrub(transcripts: Path, secrets: list[str]) -> None:
-    """A delegate can print its credential, and the agent's session files would keep it."""
+    """A delegate can print a granted variable, and the agent's session files would keep it."""
     spilled = (path for name in _SPILLS for path in transcripts.with_name("tmp").glob(name))
     for path in filter(files.is_plain, (*transcripts.rglob("*"), *spilled)):
         path.chmod(path.stat().st_mode | 0o600)  # git's objects, in a snapshot, are read-only

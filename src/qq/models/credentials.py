@@ -1,150 +1,127 @@
-"""The one credential that a delegate needs for its model.
+"""The one credential that a model needs. It stays outside the sandbox, with the relay."""
 
-It is resolved outside the sandbox, where the operator's environment and key commands work.
-"""
-
+import base64
+import json
 import os
 import re
+import threading
 import time
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
 from qq.core import process, programs
 from qq.core.errors import QQError
-from qq.models import pi_install, pi_models
+from qq.core.text import digest_of
+from qq.models import addresses, pi_install, pi_models
 from qq.models.pi_models import Choice, agent_folder, only, operator_file
-from qq.sandbox.proxy import Address
+from qq.models.protocols import PROTOCOLS
 
-_SETTINGS = (
-    "retry",
-    "compaction",
-    "transport",
-    "httpIdleTimeoutMs",
-    "defaultThinkingLevel",
-    "modelThinkingLevels",
-    "thinkingBudgets",
-)
-# What some providers read from the environment besides their key.
-_PROVIDER_VARIABLES = {
-    "azure": (
-        "AZURE_OPENAI_BASE_URL",
-        "AZURE_OPENAI_RESOURCE_NAME",
-        "AZURE_OPENAI_API_VERSION",
-        "AZURE_OPENAI_DEPLOYMENT_NAME_MAP",
-    ),
-    "cloudflare-ai-gateway": ("CLOUDFLARE_ACCOUNT_ID", "CLOUDFLARE_GATEWAY_ID"),
-    "cloudflare-workers-ai": ("CLOUDFLARE_ACCOUNT_ID",),
-}
-_LOGIN_FIELDS = ("type", "access", "expires", "accountId", "projectId", "enterpriseUrl")
 _REFERENCE = re.compile(r"\$(?:([$!])|\{(\w+)\}|([A-Za-z_]\w*))")
 _SECRET_HEADER = re.compile(r"(?i)auth|key|token|secret")
+_CHATGPT_CLAIM = "https://api.openai.com/auth"
+_NEVER_USED = {
+    "amazon-bedrock": "AWS profiles, roles and access keys sign each request, so no relay can "
+    "carry them.",
+    "google-vertex": "Application Default Credentials open more than a model, and are never used.",
+}
+_refreshing = threading.Lock()
 
 
 @dataclass(frozen=True)
 class Credential:
-    """A model's credential, in the forms that the agents take it."""
+    """How to reach a model, and with what. The fields that a `repr` shows hold no secret."""
 
-    files: dict[str, Any]  # the content of the delegate's Pi folder
-    env: dict[str, str]
-    endpoints: list[Address]
-    secrets: list[str]
-    expires: float | None
-    # The same, for an agent other than Pi.
-    token: str
-    login: dict[str, Any]  # empty unless the token is a subscription's
-    variable: str | None  # where the token was found, if in the environment
+    choice: Choice
+    url: str
+    key: str | None = field(repr=False)  # None for a login, whose token changes
+    secret_headers: dict[str, str] = field(repr=False)
     headers: dict[str, str]
+    account_id: str | None  # a ChatGPT login's
+    variable: str | None  # where the key was found, if in the environment
+    env: dict[str, str]  # the provider's other settings
+    custom: dict[str, Any]  # its entry in models.json
+
+    @property
+    def is_login(self) -> bool:
+        return self.key is None
+
+    @property
+    def account(self) -> str:
+        """A name for whoever pays. A limit belongs to an account, and holds up no other."""
+        return digest_of(self.choice.provider, self.key, self.account_id, self.secret_headers)
+
+    def token(self) -> str:
+        """The key, or the login's token as it is now, whoever refreshed it."""
+        return self.key or str(_fresh_login(self.choice.provider)["access"])
+
+    def new_placeholder(self) -> str:
+        """Returns a random stand-in, shaped like the token as far as an agent looks at that."""
+        placeholder = f"qq-placeholder-{os.urandom(16).hex()}"
+        if self.choice.api == "openai-codex-responses":
+            claims = {_CHATGPT_CLAIM: {"chatgpt_account_id": self._chatgpt_account()}}
+            return f"qq.{base64.b64encode(json.dumps(claims).encode()).decode()}.{placeholder}"
+        token = self.token()
+        for kind in ("sk-ant-oat", "sk"):
+            if token.startswith(kind):
+                return f"{kind}-{placeholder}"
+        return placeholder
+
+    def _chatgpt_account(self) -> str | None:
+        try:
+            claims = json.loads(base64.urlsafe_b64decode(self.token().split(".")[1] + "=="))
+            return str(claims[_CHATGPT_CLAIM]["chatgpt_account_id"])
+        except (ValueError, LookupError, TypeError):
+            return self.account_id
 
 
-@dataclass
-class _Resolver:
-    """Resolves Pi's value syntax, and keeps the secrets that it meets."""
-
-    variables: dict[str, str]
-    secrets: set[str] = field(default_factory=set)
-
-    def value(self, template: str) -> str:
-        """The value of `!command`, or of text with `$NAME` in it."""
-        if template.startswith("!"):
-            return _key_command(template[1:])
-        return _REFERENCE.sub(self._variable, template)
-
-    def secret(self, template: str) -> str:
-        value = self.value(template)
-        self.secrets.add(value)
-        self.secrets.add(value.rpartition(" ")[2])  # the token of a "Bearer ..." header
-        return value
-
-    def _variable(self, match: re.Match[str]) -> str:
-        escaped, braced, bare = match.groups()
-        if found := escaped or self.variables.get(braced or bare):
-            return found
-        raise QQError(f"Pi's settings in {agent_folder()} use {match[0]}, which is not set.")
-
-
-def resolve(choice: Choice, seconds: float) -> Credential:
-    """Returns a credential for `choice`. A login is refreshed if it would not last `seconds`."""
+def resolve(choice: Choice) -> Credential:
+    """Returns the credential for `choice`, or says why that model cannot be used."""
     provider = choice.provider
-    login = operator_file("auth.json").get(provider, {})
-    resolver = _Resolver(os.environ | login.get("env", {}))
-    env = only(resolver.variables, *_PROVIDER_VARIABLES.get(provider, ()))
+    if choice.api not in PROTOCOLS:
+        known = ", ".join(PROTOCOLS)
+        raise QQError(f"{choice.reference} has the `api` '{choice.api}'. qq carries: {known}.")
+    stored = operator_file("auth.json").get(provider, {})
+    variables = os.environ | stored.get("env", {})
     custom = _narrowed(pi_models.custom_providers().get(provider, {}), choice.id)
-    headers = _resolve_headers(custom, resolver)
+    headers, secret_headers = _take_secret_headers(custom, variables)
 
     custom_key = custom.pop("apiKey", None)
-    auth = {}
-    subscription = {}
-    expires = None
+    login = {}
+    key = None
     variable = None
-    if login.get("type") == "oauth":
-        subscription = _fresh_login(provider, login, seconds)
-        token = subscription["access"]
-        expires = float(subscription["expires"]) / 1000
-        auth[provider] = subscription
-    elif login.get("key"):
-        token = resolver.secret(login["key"])
-        auth[provider] = {"type": "api_key", "key": _escaped(token)}
-    elif custom_key:
-        token = resolver.secret(custom_key)
-        custom["apiKey"] = _escaped(token)
+    if stored.get("type") == "oauth":
+        login = _fresh_login(provider)
+    elif template := stored.get("key") or custom_key:
+        key = _value(template, variables).strip()
     elif variable := pi_models.key_variable(provider):
-        token = os.environ[variable]
-        env[variable] = token
-    else:
+        key = os.environ[variable].strip()
+    if not (key or login):
         raise _no_credential(provider)
 
-    files = {
-        "auth.json": auth,
-        "models.json": {"providers": {provider: custom} if custom else {}},
-        "models-store.json": only(operator_file("models-store.json"), provider),
-        "settings.json": only(operator_file("settings.json"), *_SETTINGS),
-    }
+    kind = "azure" if choice.api == "azure-openai-responses" else provider
+    env = only(variables, *addresses.PROVIDER_VARIABLES.get(kind, ()))
     return Credential(
-        files=files,
-        env=env,
-        endpoints=[_endpoint(choice, env)],
-        secrets=sorted({token, *resolver.secrets}, key=len, reverse=True),
-        expires=expires,
-        token=token,
-        login=subscription,
-        variable=variable,
+        choice=choice,
+        url=addresses.base_url(choice, env, login),
+        key=key,
+        secret_headers=secret_headers,
         headers=headers,
+        account_id=login.get("accountId"),
+        variable=variable,
+        env=env,
+        custom=custom,
     )
 
 
 def _no_credential(provider: str) -> QQError:
-    how = "Give it an `apiKey` in Pi's models.json"
+    how = "Log in with Pi's /login."
     if variables := pi_models.key_variables(provider):
-        how = f"Set {variables[-1]}"
-    return QQError(f"No credential for {provider}. {how}, or log in with Pi's /login.")
-
-
-def _escaped(value: str) -> str:
-    """`value`, written so that Pi takes it literally."""
-    return re.sub(r"\$|^!", lambda match: f"${match[0]}", value)
+        how = f"Set {variables[-1]}, or log in with Pi's /login."
+    elif provider in pi_models.custom_providers():
+        how = "Give it an `apiKey` in Pi's models.json, or log in with Pi's /login."
+    return QQError(f"No credential for {provider}. {how} {_NEVER_USED.get(provider, '')}".strip())
 
 
 def _narrowed(custom: dict[str, Any], model: str) -> dict[str, Any]:
@@ -154,18 +131,34 @@ def _narrowed(custom: dict[str, Any], model: str) -> dict[str, Any]:
     return {key: value for key, value in custom.items() if value not in ([], {})}
 
 
-def _resolve_headers(custom: dict[str, Any], resolver: _Resolver) -> dict[str, str]:
-    """Returns the headers to send, and writes the secret ones into `custom` as literals."""
-    resolved = {}
+def _take_secret_headers(
+    custom: dict[str, Any], variables: dict[str, str]
+) -> tuple[dict[str, str], dict[str, str]]:
+    """Returns a provider's plain headers, and its secret ones, which are removed from `custom`."""
+    plain = {}
+    secret = {}
     for entry in (custom, *custom.get("models", []), *custom.get("modelOverrides", {}).values()):
         headers = entry.get("headers", {})
-        for name, template in headers.items():
+        for name, template in list(headers.items()):
             if _SECRET_HEADER.search(name) or "$" in template or template.startswith("!"):
-                resolved[name] = resolver.secret(template)
-                headers[name] = _escaped(resolved[name])
+                secret[name] = _value(headers.pop(name), variables).strip()
             else:
-                resolved[name] = template
-    return resolved
+                plain[name] = template
+    return plain, secret
+
+
+def _value(template: str, variables: dict[str, str]) -> str:
+    """The value of Pi's `!command`, or of text with `$NAME` in it."""
+
+    def variable(match: re.Match[str]) -> str:
+        escaped, braced, bare = match.groups()
+        if found := escaped or variables.get(braced or bare):
+            return found
+        raise QQError(f"Pi's settings in {agent_folder()} use {match[0]}, which is not set.")
+
+    if template.startswith("!"):
+        return _key_command(template[1:])
+    return _REFERENCE.sub(variable, template)
 
 
 @cache
@@ -178,39 +171,25 @@ def _key_command(command: str) -> str:
     return done.stdout.decode().strip()
 
 
-def _fresh_login(provider: str, login: dict[str, Any], seconds: float) -> dict[str, Any]:
-    """An access token and no refresh token: refreshing a copy would log the operator out."""
-    # Pi stores the new token even where it is too short-lived to meet this.
-    minutes = int(seconds / 60 + 6)
-    if _expires_within(login, minutes):
-        pi, _ = pi_install.command()
-        refresh = ["auth", "print-bearer-token", "--provider", provider, f"--min-expiry={minutes}m"]
-        env = programs.safe_search(os.environ)
-        process.run([*pi, *refresh], cwd=agent_folder(), env=env, timeout=90, check=False)
-        login = operator_file("auth.json").get(provider, {})
-    if _expires_within(login, minutes=5):
+def _fresh_login(provider: str) -> dict[str, Any]:
+    """The operator's login as Pi has stored it. Pi refreshes it first if it is about to end."""
+    with _refreshing:
+        if _expires_within(_stored_login(provider), minutes=5):
+            pi, _ = pi_install.command()
+            refresh = ["auth", "print-bearer-token", "--provider", provider, "--min-expiry=6m"]
+            env = programs.safe_search(os.environ)
+            process.run([*pi, *refresh], cwd=agent_folder(), env=env, timeout=90, check=False)
+    login = _stored_login(provider)
+    if _expires_within(login, minutes=0) or not login.get("access"):
         raise QQError(
             f"The {provider} login has expired and could not be refreshed. Use Pi's /login."
         )
-    return only(login, *_LOGIN_FIELDS) | {"refresh": "withheld"}
+    return login
+
+
+def _stored_login(provider: str) -> dict[str, Any]:
+    return dict(operator_file("auth.json").get(provider, {}))
 
 
 def _expires_within(login: dict[str, Any], minutes: int) -> bool:
     return float(login.get("expires", 0)) / 1000 < time.time() + minutes * 60
-
-
-def _endpoint(choice: Choice, env: dict[str, str]) -> Address:
-    url = choice.url
-    if resource := env.get("AZURE_OPENAI_RESOURCE_NAME"):
-        url = f"https://{resource}.openai.azure.com"
-    url = env.get("AZURE_OPENAI_BASE_URL") or url
-    try:
-        parts = urlsplit(url.replace("{location}-", ""))
-        port = parts.port or (443 if parts.scheme == "https" else 80)
-    except ValueError:
-        raise QQError(f"The address of {choice.provider} has a bad host or port.") from None
-    if not parts.hostname:
-        raise QQError(f"{choice.provider} has no address. Give it a `baseUrl` in Pi's models.json.")
-    if parts.hostname.endswith(".githubcopilot.com"):  # its host depends on the subscription
-        return "*.githubcopilot.com", port
-    return parts.hostname, port

@@ -21,5 +21,19 @@ for (const provider of new Set([...Object.keys(defaultModelPerProvider), ...getB
   };
 }
 writeFileSync(`${target}/catalog.json`, JSON.stringify(catalog));
+
+// Pi keeps its two patterns for a provider's errors private, so they are seen as it tries them.
+const { isRetryableAssistantError } = await load("pi-ai/dist/utils/retry.js");
+const tried = [];
+const { test } = RegExp.prototype;
+RegExp.prototype.test = function () {
+  tried.push(this.source);
+  return false;
+};
+isRetryableAssistantError({ stopReason: "error", errorMessage: "?" });
+RegExp.prototype.test = test;
+if (tried.length !== 2) throw new Error("Pi no longer judges an error by two patterns.");
+writeFileSync(`${target}/errors.json`, JSON.stringify({ lasting: tried[0], passing: tried[1] }));
+
 // Pi would transpile TypeScript again in every run.
 writeFileSync(`${target}/envelope.mjs`, stripTypeScriptTypes(readFileSync(extension, "utf8")));

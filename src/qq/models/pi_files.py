@@ -35,7 +35,20 @@ class _Login(TypedDict, total=False):
     env: dict[str, str]
 
 
-_SHAPES: dict[str, Any] = {"models.json": _Models, "auth.json": dict[str, _Login]}
+class _Retry(TypedDict, total=False):
+    enabled: bool
+    baseDelayMs: float
+
+
+class _Settings(TypedDict, total=False):
+    retry: _Retry
+
+
+_SHAPES: dict[str, Any] = {
+    "models.json": _Models,
+    "auth.json": dict[str, _Login],
+    "settings.json": _Settings,
+}
 _STRING = r'"(?:\\.|[^"\\])*"'
 _COMMENT = r"//[^\n]*"
 _TRAILING_COMMA = r",(?=\s*[}\]])"

@@ -4,7 +4,7 @@ Asking Pi itself would cost as long again as starting the delegate.
 """
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -59,6 +59,8 @@ def custom_providers() -> dict[str, Any]:
 
 def key_variables(provider: str) -> list[str]:
     """The variables in which Pi looks for a provider's key."""
+    if provider == "amazon-bedrock":  # Pi's own list leaves it out
+        return ["AWS_BEARER_TOKEN_BEDROCK"]
     return list(_catalog().get(provider, {}).get("variables", []))
 
 
@@ -117,6 +119,15 @@ def choose(reference: str | None) -> Choice:
         url=model.get("baseUrl", ""),
         price=model.get("cost") or {},
     )
+
+
+def sibling(choice: Choice, name: str | None) -> Choice:
+    """The provider's model of that name. One that Pi does not know is taken for an alias."""
+    if not name or name == choice.id:
+        return choice
+    if model := _models(choice.provider).get(name):
+        return replace(choice, id=name, price=model.get("cost") or {})
+    return choice
 
 
 def default(apis: tuple[str, ...] = (), otherwise: str | None = None) -> str:

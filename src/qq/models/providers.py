@@ -1,23 +1,30 @@
-"""What a provider's error means, and the pauses that all runs on one provider share."""
+"""What a provider's error means: its cause, its remedy, and whether waiting will help."""
 
-import hashlib
+import json
 import re
 import time
+from collections.abc import Mapping
 from contextlib import suppress
 from datetime import datetime
-from pathlib import Path
+from functools import cache
 
-from qq.core import files, layout
 from qq.core.errors import Outcome, QQError
 from qq.core.text import one_line
+from qq.models import pi_install
 
-LONGEST_PAUSE = 12 * 3600
 _LIMIT = re.compile(r"(?i)\b429\b|rate.?limit|usage.?limit|too many requests|hit your .*limit")
-_OUTAGE = re.compile(
-    r"(?i)\b(5\d\d|408)\b|overloaded|unavailable|connection|timed? ?out|fetch failed|network error"
-    r"|terminated|socket|server.?error|stream ended|error reading response"
-)
-_CLIENT_ERROR = re.compile(r"\W*4(?!08)\d\d\b")
+_STATUS = re.compile(r"\W*([45]\d\d)\b")
+# Pi's judgement misses a stream that breaks inside an event, and other agents' words.
+_ALSO_PASSING = re.compile(r"(?i)error reading response|connection|unavailable")
+_REPLY_TOO_LONG = "max_output_tokens"  # Codex reports it as a broken stream
+_NO_CREDIT = "Waiting will not help: add credit or raise the quota, or choose another model."
+_TRY_LATER = "Go on when the provider is back, or give the role a model to fall back to."
+_REMEDIES = {
+    401: "Check the key, or log in again with Pi's /login.",
+    402: _NO_CREDIT,
+    403: "Check that the account may use this model.",
+    404: "Check the model's id and its `baseUrl`.",
+}
 _PART = r"(\d+(?:\.\d+)?) ?(ms|milli|[smhd])(?:ec|in|our|r|ay)?(?:second|ond|ute)?s?(?![a-z])"
 _WAIT = re.compile(rf"(?i)(?:again in|retry.?(?:after|in)|resets? in):? ~?((?:{_PART} ?)+)")
 _EPOCH = re.compile(r"(?i)resets?_?at\W+(\d{10})\b")
@@ -32,21 +39,88 @@ class ProviderError(QQError):
         self,
         said: str,
         *,
-        prompt_delivered: bool,
-        expires: float | None,
         retry_at: float | None = None,
+        prompt_delivered: bool = False,
+        answered: bool = False,
     ) -> None:
-        limited = is_limit(said)
-        words = one_line(said, 400)
-        if limited:
-            super().__init__(f"The provider's limit was reached: {words}", Outcome.PAUSED)
-        else:
-            super().__init__(f"The model failed: {words}", Outcome.FAILED)
+        status = _status(said)
+        self.limited = is_limit(said)
+        self.lasting = bool(_pi_patterns()["lasting"].search(said))  # such as a spent quota
+        self.passing = not self.lasting and _is_passing(said, status)
         self.reset = stated_reset(said, retry_at)
-        self.outage = bool(_OUTAGE.search(said)) and not (limited or _CLIENT_ERROR.match(said))
-        # Pi gives a token up five minutes before its end.
-        self.expired = expires is not None and expires - time.time() < 330
+        self.retry_at = self.reset or _end_of_stated_wait(said) or retry_at
         self.prompt_delivered = prompt_delivered  # the session holds this turn's prompt
+        self.answered = answered  # an earlier call of the turn went through
+        cause = f"{in_words(said).rstrip('.')}. {self._remedy(status)}".strip()
+        if self.limited:
+            super().__init__(f"The provider's limit was reached: {cause}", Outcome.PAUSED)
+        else:
+            super().__init__(f"The model failed: {cause}", Outcome.FAILED)
+
+    def _remedy(self, status: int) -> str:
+        if status in _REMEDIES:
+            return _REMEDIES[status]
+        if self.lasting and not self.reset:
+            return _NO_CREDIT
+        if self.limited:
+            return "Go on once it has reset, or choose another model."
+        return _TRY_LATER if self.passing else ""
+
+
+@cache
+def _pi_patterns() -> dict[str, re.Pattern[str]]:
+    """The pinned Pi's own patterns for `lasting` and `passing` errors."""
+    sources = json.loads((pi_install.warmed() / "errors.json").read_bytes())
+    return {kind: re.compile(source, re.IGNORECASE) for kind, source in sources.items()}
+
+
+def _status(said: str) -> int:
+    found = _STATUS.match(said)
+    return int(found[1]) if found else 0
+
+
+def _is_passing(said: str, status: int) -> bool:
+    if status:
+        return status >= 500 or status in (408, 429)
+    if _REPLY_TOO_LONG in said:
+        return False
+    return bool(_pi_patterns()["passing"].search(said) or _ALSO_PASSING.search(said))
+
+
+def in_words(said: str) -> str:
+    """Returns an error as one line, with the message in place of a JSON body or a web page."""
+    if page := re.search(r"(?is)<(?:!doctype|html)(?:.*?<title>(.*?)</title>)?", said):
+        said = said[: page.start()] + (page[1] or "a web page")
+    before, brace, rest = said.partition("{")
+    with suppress(ValueError, RecursionError):
+        body, _ = json.JSONDecoder().raw_decode(brace + rest)
+        if message := _message(body):
+            return in_words(f"{before.rstrip('[ ')} {message}")  # a gateway may quote another's
+    return one_line(said, 400)
+
+
+def _message(body: object) -> str:
+    if isinstance(body, dict):
+        for key in ("message", "Message", "error", "detail", "code", "type"):
+            if found := _message(body.get(key)):
+                return found
+    return body if isinstance(body, str) else ""
+
+
+def retry_time(headers: Mapping[str, str]) -> float | None:
+    """The epoch second at which a failed reply's headers say to try again."""
+    from email.utils import parsedate_to_datetime
+
+    after = headers.get("retry-after", "")
+    if re.fullmatch(r"\d{1,9}(\.\d+)?", after):
+        return time.time() + float(after)
+    with suppress(ValueError):
+        return parsedate_to_datetime(after).timestamp()
+    reset = headers.get("anthropic-ratelimit-unified-reset", "")
+    rejected = headers.get("anthropic-ratelimit-unified-status") == "rejected"
+    if rejected and re.fullmatch(r"\d{10}", reset):
+        return float(reset)
+    return None
 
 
 def is_limit(said: str) -> bool:
@@ -82,24 +156,3 @@ def stated_reset(said: str, retry_at: float | None = None) -> float | None:
         with suppress(ValueError):
             return datetime.fromisoformat(moment[1]).timestamp()
     return None
-
-
-class Pause(files.Record):
-    until: float
-
-
-def _pause_file(provider: str, secrets: list[str]) -> Path:
-    # A limit belongs to an account, so another key is not held up by it.
-    account = hashlib.sha256("\0".join([provider, *secrets]).encode(errors="replace")).hexdigest()
-    return layout.provider_pauses() / f"{account[:16]}.json"
-
-
-def pause(provider: str, secrets: list[str], until: float) -> None:
-    files.save(_pause_file(provider, secrets), Pause(max(until, paused_until(provider, secrets))))
-
-
-def paused_until(provider: str, secrets: list[str]) -> float:
-    try:
-        return files.load(_pause_file(provider, secrets), Pause).until
-    except (FileNotFoundError, QQError):
-        return 0

@@ -53,7 +53,7 @@ def import_session(
         spans = _spans(session, ids, after=after, phase=phase, actor=actor or "accountable")
         if spans and growing and spans[0].end_time <= growing.end_time:
             del spans[0]
-        new = _not_stored(repo, spans, ids.span_id)
+        new = _not_stored(repo, spans, session, session_span_id=ids.span_id)
         store.append(repo, new.values())
     if latest and not new:
         ids = Context.of(latest)
@@ -74,13 +74,16 @@ def _first_import(earlier: list[Span], trace_id: str) -> Span | None:
     return None
 
 
-def _not_stored(repo: Repository, spans: list[Span], session_span_id: str) -> dict[str, Span]:
+def _not_stored(
+    repo: Repository, spans: list[Span], session: Session, *, session_span_id: str
+) -> dict[str, Span]:
     """Returns `spans` by id, without the calls that are stored already."""
     new = {span.span_id: span for span in spans}
     if new:
-        for stored in reading.briefs(repo):
-            if stored.span_id != session_span_id:
-                new.pop(stored.span_id, None)
+        stored = {brief.span_id for brief in reading.briefs(repo)} - {session_span_id}
+        for call in session.calls:
+            if call.id in stored or call.version_1_id in stored:
+                new.pop(call.id, None)
     return new
 
 

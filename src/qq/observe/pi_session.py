@@ -17,6 +17,7 @@ _MALFORMED = (ValueError, TypeError, KeyError, AttributeError, OverflowError, Re
 
 class Call(Struct):
     id: str  # the same in every copy of the entry
+    version_1_id: str  # its id before Pi, on opening an old session, gave each entry one
     name: str
     start: datetime
     end: datetime
@@ -53,7 +54,7 @@ def read(path: Path) -> Session:
                 model = "/".join(filter(None, [message.get("provider"), message["model"]]))
             if message.get("role") == "assistant":
                 asked = moment
-            key = f"{entry.get('id')} {moment.isoformat()}"
+            key = entry.get("id")
             calls = []
             if message.get("role") == "toolResult":
                 calls.append(_tool_call(key, message, written=moment, asked=asked))
@@ -93,7 +94,8 @@ def _text(value: object) -> str:
     return str(value).encode(errors="replace").decode()
 
 
-def _id(key: str) -> str:
+def _id(entry_id: object, written: datetime, suffix: str = "") -> str:
+    key = f"{entry_id} {written.isoformat()}{suffix}"
     return hashlib.sha256(ascii(key).encode()).hexdigest()[:16]
 
 
@@ -105,14 +107,15 @@ def _own_time(message: dict[str, Any], written: datetime) -> datetime:
     return min(written, datetime.fromtimestamp(stamp / 1000, UTC))
 
 
-def _tool_call(key: str, message: dict[str, Any], *, written: datetime, asked: datetime) -> Call:
+def _tool_call(key: object, message: dict[str, Any], *, written: datetime, asked: datetime) -> Call:
     # Tools that ran side by side are all written when the last one ends.
     end = _own_time(message, written)
     start = min(asked, end)
     if message.get("durationMs") is not None:
         start = end - timedelta(milliseconds=max(0, message["durationMs"]))
     return Call(
-        id=_id(f"{key} tool"),
+        id=_id(key, written, " tool"),
+        version_1_id=_id(None, written, " tool"),
         name="execute_tool",
         start=start,
         end=end,
@@ -121,11 +124,14 @@ def _tool_call(key: str, message: dict[str, Any], *, written: datetime, asked: d
     )
 
 
-def _model_call(key: str, message: dict[str, Any], *, written: datetime, model: str | None) -> Call:
+def _model_call(
+    key: object, message: dict[str, Any], *, written: datetime, model: str | None
+) -> Call:
     start = _own_time(message, written)
-    spent = usage.from_pi(message.get("usage") or {}, priced=False)
+    spent = usage.from_pi(message.get("usage") or {}, failed=message.get("stopReason") == "error")
     return Call(
-        id=_id(key),
+        id=_id(key, written),
+        version_1_id=_id(None, written),
         name="chat",
         start=start,
         end=written if message.get("role") == "assistant" else start,

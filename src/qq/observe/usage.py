@@ -88,8 +88,8 @@ class Usage(Struct, frozen=True):
         }
 
 
-def from_pi(usage: dict[str, Any], priced: bool) -> Usage:
-    """Returns the usage of one of Pi's model calls. Pi writes zero for a cost it cannot know."""
+def from_pi(usage: dict[str, Any], *, failed: bool = False) -> Usage:
+    """Returns the usage of one of Pi's model calls. Pi writes zero for what it cannot know."""
     counted = Usage(
         input=int(usage.get("input") or 0),
         output=int(usage.get("output") or 0),
@@ -98,8 +98,8 @@ def from_pi(usage: dict[str, Any], priced: bool) -> Usage:
     )
     costs = usage.get("cost") or {}
     cost = float(costs.get("total") or 0)
-    if cost or priced:
+    if cost:
         return replace(counted, cost_usd=cost)
-    if counted.tokens:
+    if counted.tokens or not failed:
         return replace(counted, unpriced_calls=1)
     return counted

@@ -168,7 +168,7 @@ class Proxy:
         named = _matching(self.network.named, host, port)
         if not named and not _matching(self.network.public, host, port):
             return None
-        upstream = _upstream(host)
+        upstream = upstream_proxy(host)
         try:
             addresses = _resolve(host, port)
         except socket.gaierror:
@@ -214,7 +214,7 @@ def _dial_loopback(port: int) -> socket.socket:
     return _dial(["127.0.0.1", "::1"], port)
 
 
-def _upstream(host: str) -> str | None:
+def upstream_proxy(host: str) -> str | None:
     """The proxy that the operator's own traffic to `host` goes through."""
     url = os.environ.get("https_proxy") or os.environ.get("HTTPS_PROXY")
     if not url or host in LOOPBACK:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from support.world import ROOT
+from support.world import KEY, ROOT
 
 SMALL = str(ROOT / "tests/fakes/small_acp_agent.py")
 
@@ -47,6 +47,9 @@ def test_a_loaded_session_is_not_counted_twice_and_a_cost_of_zero_stays_unknown(
         ([], {"sessions": "~/../elsewhere"}, "sessions"),
         ([], {"endpoints": ["*"]}, "endpoints"),
         ([], {"name": "codex"}, "agents"),
+        ([], {"endpoints": []}, "needs a `relay`, or else `endpoints`"),
+        ([], {"relay": "scripted/model"}, "${QQ_RELAY_URL}"),
+        ([], {"flags": ["--max-tokens", "9"]}, "only time can be capped"),
     ],
 )
 def test_an_unfit_or_misdeclared_agent_is_refused_saying_why(world, arguments, options, why):
@@ -54,6 +57,16 @@ def test_an_unfit_or_misdeclared_agent_is_refused_saying_why(world, arguments, o
     world.write(world.home / ".config/qq/roles/looker.md", manifest)
     result = dispatch(world, *arguments, **options)
     assert result["outcome"] == "refused" and why in result["reason"], result
+
+
+def test_a_key_that_no_relay_carries_is_kept_from_commands_and_masked(world):
+    world.env["SMALL_KEY"] = KEY
+    agent = """echo "agent=$SMALL_KEY" "$("$SHELL" -c 'echo command=${SMALL_KEY-none}')" >&2; :"""
+    result = dispatch(world, command=["bash", "-c", agent], credential="SMALL_KEY")
+    assert f"agent={'*' * len(KEY)} command=none" in result["reason"]
+    world.configure(roles={"researcher": {"agent": "small"}})
+    assert "SMALL_KEY (no relay" in world.qq("roles", "explain", "researcher").out
+    assert "credential stays outside" in world.qq("roles", "explain", "reviewer").out
 
 
 def test_a_program_that_is_no_agent_fails_in_its_own_words(world):

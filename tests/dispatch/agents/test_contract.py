@@ -6,7 +6,7 @@ import json
 import pytest
 
 from qq.models.scripted import Reply, bash, envelope
-from support.agents import AGENTS, MODELS, use
+from support.agents import AGENTS, MODELS, grant_token, use
 from support.world import KEY, commit, need, sleeper, survivors, wait_for
 
 
@@ -51,7 +51,7 @@ def test_it_loads_nothing_from_the_checkout_or_is_refused(each):
 def test_a_false_claim_is_repaired_in_one_session_that_leaves_spans_and_no_key(each):
     each.commit({"AGENTS.md": "Prices are in whole cents.\n"})
     each.gate(checks=["test -f feature.txt"])
-    show = bash('env; cat "$PI_CODING_AGENT_DIR/models.json" /proc/$PPID/environ; true')
+    show = bash('env; cat "$PI_CODING_AGENT_DIR"/{auth,models}.json /proc/$PPID/environ; true')
     result = each.dispatch(
         show, commit(), envelope(filesChanged=["other.txt"]), envelope("Added it.")
     )
@@ -66,7 +66,7 @@ def test_a_false_claim_is_repaired_in_one_session_that_leaves_spans_and_no_key(e
     assert "Prices are in whole cents." in everything_said(first)
     assert "False claim" in last.last and "Add a feature" in last.texts("user")[0]
 
-    assert KEY in shown.last
+    assert "QQ_RUN_ID" in shown.last and KEY not in shown.last
     kept = [path for path in each.state.rglob("*") if path.is_file()]
     assert [path for path in kept if KEY.encode() in path.read_bytes()] == []
 
@@ -77,8 +77,7 @@ def test_a_false_claim_is_repaired_in_one_session_that_leaves_spans_and_no_key(e
     usage = result["usage"]
     costs = [span["attributes"].get("cost.usd") or 0 for span in spans]
     assert usage["cost_usd"] == pytest.approx(sum(costs)) and usage["cost_usd"] > 0
-    if each.agent != "opencode":  # which reports no tokens
-        assert usage["cost_usd"] == pytest.approx((usage["input"] + 5 * usage["output"]) / 1e6)
+    assert usage["cost_usd"] == pytest.approx((usage["input"] + 5 * usage["output"]) / 1e6)
 
 
 def test_a_confined_reader_is_canceled_whole_and_resumed_in_its_session(each):
@@ -125,16 +124,20 @@ def test_a_model_that_goes_round_in_circles_is_stopped_and_told(each):
     assert any("# Shop" in text for text in each.model.requests[-1].texts("tool"))
 
 
-def test_a_key_that_heads_a_long_output_is_kept_nowhere(each):
-    show = f"echo {KEY[:5]}''{KEY[5:]}; seq 30000"
-    assert each.dispatch(bash(show), envelope(), role="researcher")["outcome"] == "succeeded"
+def test_its_commands_get_no_placeholder_and_a_granted_token_is_kept_nowhere(each):
+    token = grant_token(each)
+    long = bash("echo $SHOP_TOKEN; seq 30000")
+    look = bash("echo $SHOP_TOKEN placeholders=$(env | grep -c 'qq-placeholder-[0-9a-f]')")
+    assert each.dispatch(long, look, envelope(), role="researcher")["outcome"] == "succeeded"
+    assert f"{token} placeholders=0" in each.model.requests[2].last
     kept = [path for path in each.state.rglob("*") if path.is_file()]
-    assert [path for path in kept if KEY.encode() in path.read_bytes()] == []
+    assert [path for path in kept if token.encode() in path.read_bytes()] == []
 
 
-def test_a_session_that_was_killed_holding_the_key_goes_on_whole(each):
-    show, sleep = f"echo {KEY[:5]}''{KEY[5:]}", sleeper()
-    each.script(bash(show), bash("echo after-$((6 * 7))"), bash(sleep))
+def test_a_session_that_was_killed_holding_a_granted_token_goes_on_whole(each):
+    grant_token(each)
+    sleep = sleeper()
+    each.script(bash("echo $SHOP_TOKEN"), bash("echo after-$((6 * 7))"), bash(sleep))
     process = each.start("dispatch", "researcher", "Look", "--json")
     wait_for(lambda: survivors(sleep))
     process.terminate()
@@ -144,13 +147,10 @@ def test_a_session_that_was_killed_holding_the_key_goes_on_whole(each):
     assert "after-42" in everything_said(each.model.requests[-1])
 
 
-def test_a_budget_stops_it_mid_run_or_is_refused(each):
+def test_a_budget_stops_it_mid_run(each):
     result = each.dispatch(bash("sleep 0.2"), role="researcher", flags=["--budget", "0.02"])
-    if each.agent == "opencode":
-        assert result["outcome"] == "refused" and not each.model.requests
-    else:
-        assert result["outcome"] == "exhausted" and "budget" in result["reason"]
-        assert 0.02 <= result["usage"]["cost_usd"] < 0.05
+    assert result["outcome"] == "exhausted" and "budget" in result["reason"]
+    assert 0.02 <= result["usage"]["cost_usd"] < 0.05
 
 
 def test_it_works_under_landstrip_or_is_refused(each):

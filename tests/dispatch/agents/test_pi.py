@@ -1,4 +1,4 @@
-"""The operator's Pi settings reach the delegate as one model and one credential."""
+"""The operator's Pi settings reach the delegate as one model, and no credential."""
 
 import json
 import time
@@ -29,14 +29,14 @@ def custom(world, **more):
 
 
 @pytest.mark.parametrize("spelling", [KEY, "$MY_KEY", "${MY_KEY}", "!cat ~/key"])
-def test_a_custom_providers_key_is_resolved_outside_and_is_the_only_one_inside(world, spelling):
+def test_a_custom_providers_key_is_resolved_outside_and_stays_there(world, spelling):
     world.write(world.home / "key", KEY)
     world.write(world.pi / "auth.json", json.dumps(OTHERS))
     providers(world, mine=custom(world, apiKey=spelling), other=custom(world, apiKey="OTHER"))
     env = {"MY_KEY": KEY, "OPENAI_API_KEY": "OTHER"}
     seen = world.shell(SHOW_ALL, flags=["--model", "mine/m"], env=env)
     assert world.model.requests[0].headers["authorization"] == f"Bearer {KEY}"
-    assert "OTHER" not in seen
+    assert "OTHER" not in seen and KEY not in seen
     assert world.last["usage"]["cost_usd"] is None
 
 
@@ -50,7 +50,7 @@ def test_a_built_in_providers_key_alone_is_enough(world, stored):
     assert world.model.requests[0].headers["authorization"] == f"Bearer {KEY}"
 
 
-def test_a_login_is_passed_without_its_refresh_token(world):
+def test_a_login_stays_outside_and_is_left_as_it_is(world):
     login = {
         "type": "oauth",
         "access": KEY,
@@ -61,7 +61,7 @@ def test_a_login_is_passed_without_its_refresh_token(world):
     providers(world, xai=custom(world))
     seen = world.shell(SHOW_ALL, flags=["--model", "xai/m"])
     assert world.model.requests[0].headers["authorization"] == f"Bearer {KEY}"
-    assert "REFRESH" not in seen and "OTHER" not in seen
+    assert "REFRESH" not in seen and "OTHER" not in seen and KEY not in seen
     assert (world.pi / "auth.json").read_text() == before
 
 
@@ -74,9 +74,8 @@ def test_a_login_near_its_end_is_refreshed_by_pi_outside_the_sandbox(inside, mon
         "pi", f"[ \"$2 $4\" = 'print-bearer-token xai' ] && echo '{fresh}' > {auth}"
     )
     monkeypatch.setenv("QQ_PI_BIN", str(pi))
-    access = credentials.resolve(pi_models.choose("xai/grok-4.7"), 600)
-    assert access.files["auth.json"]["xai"]["access"] == "fresh-token"
-    assert access.endpoints == [("api.x.ai", 443)]
+    credential = credentials.resolve(pi_models.choose("xai/grok-4.7"))
+    assert (credential.token(), credential.url) == ("fresh-token", "https://api.x.ai/v1")
 
 
 def test_models_json_may_have_a_bom_comments_and_trailing_commas(world):
@@ -113,15 +112,12 @@ def test_nothing_in_the_checkout_is_loaded_as_an_extension(world):
     assert world.dispatch(role="researcher")["outcome"] == "succeeded"
 
 
-def test_a_login_is_refreshed_unless_it_outlasts_the_run(inside, monkeypatch):
-    expires = (time.time() + 30 * 60) * 1000
-    login = {"type": "oauth", "access": KEY, "refresh": "REFRESH", "expires": expires}
+def test_a_login_that_cannot_be_refreshed_is_refused(inside, monkeypatch):
+    login = {"type": "oauth", "access": KEY, "refresh": "REFRESH", "expires": 0}
     inside.write(inside.pi / "auth.json", json.dumps({"xai": login}))
-    asked = inside.root / "asked"
-    monkeypatch.setenv("QQ_PI_BIN", str(inside.program("pi", f'echo "$5" >> {asked}')))
-    for minutes in (10, 45):
-        credentials.resolve(pi_models.choose("xai/grok-4.7"), minutes * 60)
-    assert asked.read_text() == "--min-expiry=51m\n"
+    monkeypatch.setenv("QQ_PI_BIN", str(inside.program("pi", "exit 1")))
+    with pytest.raises(QQError, match=r"has expired.*/login"):
+        credentials.resolve(pi_models.choose("xai/grok-4.7"))
 
 
 @pytest.mark.parametrize(
@@ -131,9 +127,10 @@ def test_a_login_is_refreshed_unless_it_outlasts_the_run(inside, monkeypatch):
         ({"apiKey": 123}, "apiKey"),
         ({"headers": {"X-Version": 1}}, "headers"),
         ({"baseUrl": "http://localhost:PORT/v1"}, "port"),
+        ({"api": "telepathy"}, "qq carries: openai-completions"),
     ],
 )
 def test_a_slip_in_models_json_is_named(inside, slip, named):
     providers(inside, mine=custom(inside, apiKey="dummy") | slip)
     with pytest.raises(QQError, match=named):
-        credentials.resolve(pi_models.choose("mine/m"), 60)
+        credentials.resolve(pi_models.choose("mine/m"))

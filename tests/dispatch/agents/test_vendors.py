@@ -3,7 +3,6 @@
 import json
 import time
 from dataclasses import replace
-from datetime import datetime
 
 import pytest
 
@@ -11,13 +10,11 @@ from qq.core import config
 from qq.core.errors import QQError
 from qq.dispatch import roles
 from qq.dispatch.agents import connect
-from qq.dispatch.agents.codex import describe, reset_time
-from qq.models import providers
 from qq.models.scripted import Reply, bash, envelope, server
-from support.agents import PRICE, offer, use
+from support.agents import grant_token, offer, use
 from support.delivery import APPROVE, agents, deliver, is_review, prepare
 from support.supplies import install
-from support.world import KEY, commit, sleeper, survivors, wait_for
+from support.world import commit, sleeper, survivors, wait_for
 
 
 def role(name="researcher"):
@@ -54,7 +51,7 @@ def test_a_panel_of_two_other_vendors_reviews_what_pi_implements(world):
     [("codex", "openai-codex", "gpt-6.2-sol", "chatgpt-account-id"),
      ("claude", "anthropic", "claude-opus-5-5", "anthropic-beta")],
 )  # fmt: skip
-def test_a_subscription_gives_its_access_token_alone_and_its_limit_keeps_the_reset(
+def test_a_subscription_stays_outside_and_its_limit_keeps_the_reset(
     world, agent, provider, model, header
 ):
     install(agent)
@@ -76,10 +73,10 @@ def test_a_subscription_gives_its_access_token_alone_and_its_limit_keeps_the_res
     first, shown = world.model.requests[:2]
     assert first.headers["authorization"] == "Bearer dummy-access-token"
     assert "oauth" in first.headers[header]
-    assert "QQ_RUN_ID" in shown.last and "dummy-refresh" not in shown.last
+    assert "QQ_RUN_ID" in shown.last and "dummy-" not in shown.last
     assert result["outcome"] == "paused" and "lasts until" in result["reason"]
     [pause] = world.state.glob("pauses/*.json")
-    assert reset <= json.loads(pause.read_text())["until"] <= reset + 62
+    assert reset <= json.loads(pause.read_text())["until"] <= reset + 2
 
 
 @pytest.mark.parametrize("agent", ["codex", "claude"])
@@ -97,7 +94,7 @@ def test_a_retry_after_header_pauses_every_run_on_the_account(world, agent):
     use(world, agent).script(Reply("Slow down", status=429, headers={"retry-after": "3600"}))
     world.start("dispatch", "researcher", "Look")
     [pause] = wait_for(lambda: list(world.state.glob("pauses/*.json")))
-    assert 3000 < json.loads(pause.read_text())["until"] - time.time() < 7200  # Claude Code pads it
+    assert 3000 < json.loads(pause.read_text())["until"] - time.time() < 3602
     assert len(world.model.requests) == 1
 
 
@@ -125,20 +122,24 @@ def test_codex_keeps_its_log_settings_from_the_delegate_and_its_words_in_the_log
     assert "says: Looking around." in world.qq("runs", "log").out
 
 
-def test_a_codex_reply_cut_off_by_the_output_limit_leaves_the_cost_partial(world):
+def test_a_codex_reply_cut_off_by_the_output_limit_is_counted_too(world):
     result = use(world, "codex").dispatch(bash("true"), Reply("Well", cut=True), role="researcher")
     assert result["outcome"] == "failed" and "max_output_tokens" in result["reason"]
-    assert result["usage"]["unpriced_calls"] == 1
+    assert result["usage"]["unpriced_calls"] == 0
+    assert sum(span["name"] == "chat" for span in world.spans()) == len(world.model.requests)
 
 
-def test_a_key_printed_by_a_command_that_claude_never_finished_is_kept_nowhere(world):
+def test_a_token_printed_by_a_command_that_claude_never_finished_is_kept_nowhere(world):
     sleep = sleeper()
-    use(world, "claude").script(bash(f"echo {KEY[:5]}''{KEY[5:]}; {sleep}"))
+    token = grant_token(world)
+    use(world, "claude").script(bash(f"echo $SHOP_TOKEN; {sleep}"))
     running = world.start("dispatch", "researcher", "Look")
     wait_for(lambda: survivors(sleep))
     running.terminate()
     world.finish(running)
-    assert not [p for p in world.state.rglob("*") if p.is_file() and KEY.encode() in p.read_bytes()]
+    assert not [
+        p for p in world.state.rglob("*") if p.is_file() and token.encode() in p.read_bytes()
+    ]
 
 
 @pytest.mark.parametrize("headers", [{}, {"retry-after": "3600"}])
@@ -200,22 +201,3 @@ def test_an_agent_that_does_not_fit_is_refused_saying_why(inside, agent, lines, 
     offer(inside, "messages", "anthropic-messages", inside.model.url, "b")
     with pytest.raises(QQError, match=why):
         connect(own_role(inside, *lines), agent, model)
-
-
-def test_cached_tokens_and_long_prompts_have_their_own_prices(request):
-    install("claude")
-    inside = request.getfixturevalue("inside")
-    tiers = [{"inputTokensAbove": 1000, "input": 2, "output": 10, "cacheRead": 1, "cacheWrite": 3}]
-    models = [{"id": "b", "cost": PRICE | {"tiers": tiers}}]
-    offer(inside, "messages", "anthropic-messages", inside.model.url, "", models=models)
-    spent = connect(role(), "claude").spent
-    assert spent(fresh=100, output=10, read=900, written=0).cost_usd == pytest.approx(240e-6)
-    assert spent(
-        fresh=100, output=10, read=900, written=30, kept_long=10
-    ).cost_usd == pytest.approx(1300e-6)
-
-
-def test_a_reset_later_today_is_read_from_codex():
-    said = describe({"message": "Try again at 11:05 PM.", "codexErrorInfo": "usageLimitExceeded"})
-    tonight = datetime.now().replace(hour=23, minute=6, second=0, microsecond=0)
-    assert providers.stated_reset(said, reset_time(said)) == tonight.timestamp()

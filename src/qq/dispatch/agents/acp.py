@@ -11,11 +11,14 @@ from typing import Any
 from qq.core import files, paths, pins, programs
 from qq.core.config import OperatorConfig
 from qq.core.errors import QQError
+from qq.core.text import digest_of
 from qq.dispatch.agents import briefing, envelope_tool
 from qq.dispatch.agents.base import Launch, Session, translated
 from qq.dispatch.events import Event
 from qq.dispatch.roles import Role
+from qq.models import credentials, pi_models
 from qq.models.envelope_receipt import RECEIVED
+from qq.models.relay import Relay
 from qq.observe.spans import now
 from qq.observe.usage import Usage
 from qq.sandbox import choice, visible
@@ -25,12 +28,10 @@ DEFAULT_MODEL = "default"
 _DRIVER = Path(__file__).with_name("acp_driver.py")
 _TOOL = Path(envelope_tool.__file__)
 _KINDS = {"execute": "bash", "read": "read", "edit": "edit", "search": "grep"}
+_RELAY_URL = "${QQ_RELAY_URL}"
 
 
 class Acp:
-    # The protocol lets an agent report tokens and cost late, or never.
-    metered = priced = False
-
     def __init__(self, name: str, config: OperatorConfig, *, role: Role, model: str | None) -> None:
         declared = config.agents[name]
         self.name = name
@@ -44,16 +45,38 @@ class Acp:
             raise self._unfit("ACP has no `service_tier: priority`")
         if declared.needs_bubblewrap and choice.choose(config.sandbox).name != "bubblewrap":
             raise self._unfit("it starts only under bubblewrap, which is not the sandbox here")
-        self.secrets = []
-        self.env = dict(declared.env)
-        if variable := declared.credential:
-            key = os.environ.get(variable)
-            if not key:
-                raise QQError(f"No credential for {name}. Set {variable}.")
-            self.secrets.append(key)
-            self.env[variable] = key
+        self.secrets: list[str] = []
+        self.credential: credentials.Credential | None = None
+        # The protocol lets an agent report tokens and cost late, or never.
+        self.metered = declared.relay is not None
+        self.priced = False
+        if declared.relay:
+            self._use_relay(declared.relay)
+        else:
+            self._use_own_key()
         self.program, self.installed = _locate(declared.command[0])
         self._begin_turn()
+
+    def _use_relay(self, model: str) -> None:
+        declared = self.declared
+        if not declared.credential or _RELAY_URL not in " ".join(declared.env.values()):
+            raise QQError(
+                f"config.yaml: with `relay`, {self.name} needs a `credential` variable for the "
+                f"placeholder, and {_RELAY_URL} in `env` as its base address."
+            )
+        self.credential = credentials.resolve(pi_models.choose(model))
+        self.provider = self.credential.choice.provider
+        self.priced = self.credential.choice.priced
+        self.account = self.credential.account
+
+    def _use_own_key(self) -> None:
+        if not self.declared.endpoints:
+            raise QQError(f"config.yaml: {self.name} needs a `relay`, or else `endpoints`.")
+        if variable := self.declared.credential:
+            if not os.environ.get(variable):
+                raise QQError(f"No credential for {self.name}. Set {variable}.")
+            self.secrets.append(os.environ[variable])
+        self.account = digest_of(self.name, self.secrets)
 
     def _unfit(self, reason: str) -> QQError:
         return QQError(f"{self.name} cannot be {self.role.name}: {reason}.")
@@ -83,6 +106,7 @@ class Acp:
             "totals_file": str(sessions / "totals.json"),
             "sessions": declared.sessions.removeprefix("~/"),
             "kept": str(sessions / "kept"),
+            "credential": declared.credential,
             "libraries": list(map(str, libraries)),
         }
         files.write_atomic(private / "plan.json", json.dumps(plan))
@@ -94,7 +118,16 @@ class Acp:
             endpoints=list(map(_address, declared.endpoints)),
         )
         argv: list[str | Path] = [*python, _DRIVER, private / "plan.json"]
-        return Launch(argv=argv, env=self.env, access=access, secrets=self.secrets)
+        relay = Relay(self.credential) if self.credential else None
+        return Launch(argv=argv, env=self._environment(relay), access=access, relay=relay)
+
+    def _environment(self, relay: Relay | None) -> dict[str, str]:
+        env = dict(self.declared.env)
+        if relay:
+            env = {name: value.replace(_RELAY_URL, relay.url) for name, value in env.items()}
+        if variable := self.declared.credential:
+            env[variable] = relay.placeholder if relay else os.environ[variable]
+        return env
 
     def read(self, line: bytes) -> Iterator[Event]:
         return translated(line, self._translate)
@@ -119,9 +152,11 @@ class Acp:
     def _model_call(self, usage: Usage | None = None, error: str = "", cut: bool = False) -> Event:
         text = error or self.said
         self.said = ""
-        return Event(
-            "model", self.model, text, failed=bool(error), started=self.asked, usage=usage, cut=cut
-        )
+        event = Event("model", self.model, text, failed=bool(error), cut=cut)
+        if not self.metered:  # or the relay has timed and counted it
+            event.started = self.asked
+            event.usage = usage
+        return event
 
     def _tool(self, update: dict[str, Any]) -> Iterator[Event]:
         """Follows a tool call. It comes in pieces, and its input may be missing until it starts."""

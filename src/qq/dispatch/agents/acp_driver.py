@@ -136,8 +136,19 @@ def keep_sessions() -> None:
     link.symlink_to(PLAN["kept"])
 
 
+def keep_from_commands(variable: str) -> None:
+    """Has bash drop `variable` before each command. The agent's own launcher keeps it."""
+    script = Path(sys.argv[1]).with_name("commands.sh")
+    is_launcher = f'[ -z "${{BASH_EXECUTION_STRING-}}" ] || [ "$PPID" = {os.getpid()} ]'
+    script.write_text(f"{is_launcher} || unset {variable}\n")
+    os.environ["BASH_ENV"] = str(script)
+    os.environ["SHELL"] = "/bin/bash"
+
+
 if __name__ == "__main__":
     keep_sessions()
+    if PLAN["credential"]:
+        keep_from_commands(PLAN["credential"])
     try:
         asyncio.run(take_turn())
     except Unfit as reason:

@@ -12,6 +12,7 @@ from qq.core import files, process
 from qq.core.git.repository import Repository
 from qq.core.layout import Scratch
 from qq.dispatch.events import Event
+from qq.models.relay import Relay
 from qq.sandbox.context import ExtraAccess
 
 
@@ -38,8 +39,7 @@ class Launch:
     argv: process.Argv
     env: dict[str, str]
     access: ExtraAccess
-    secrets: list[str]
-    expires: float | None = None  # the epoch second at which its credential stops working
+    relay: Relay | None  # its way to its model
 
 
 class Agent(Protocol):
@@ -47,10 +47,11 @@ class Agent(Protocol):
 
     name: str
     model: str
-    provider: str  # runs with the same provider share its limits
-    metered: bool  # it reports tokens for each model call as it runs, not only at the end
-    priced: bool  # and a known cost with them
-    secrets: list[str]  # every credential it has handed to a delegate
+    provider: str
+    account: str  # runs on the same account share its pauses
+    metered: bool  # its calls pass through a relay, which counts their tokens
+    priced: bool  # and their cost is known
+    secrets: list[str]  # the credentials that it holds itself, for want of a relay
 
     def launch(self, session: Session) -> Launch: ...
 

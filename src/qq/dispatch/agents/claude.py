@@ -1,6 +1,5 @@
 """Claude Code, run in print mode with none of its own settings files."""
 
-import time
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,9 +13,7 @@ from qq.dispatch.agents import envelope_tool
 from qq.dispatch.agents.base import Launch, Session
 from qq.dispatch.agents.vendor import Vendor
 from qq.dispatch.events import Event
-from qq.models.credentials import Credential
-from qq.observe.spans import now
-from qq.observe.usage import Usage
+from qq.models.relay import Relay
 from qq.sandbox.context import ExtraAccess
 
 _ENVELOPE_TOOL = "StructuredOutput"
@@ -50,7 +47,7 @@ _ENVIRONMENT = {
     "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
     "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1",
     "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",
-    "CLAUDE_CODE_DISABLE_NONSTREAMING_FALLBACK": "1",  # only a streamed call reports its tokens
+    "CLAUDE_CODE_DISABLE_NONSTREAMING_FALLBACK": "1",  # only a streamed call is reported
     "CLAUDE_CODE_RETRY_WATCHDOG": "1",  # or it gives up on a long wait without saying how long
     "CLAUDE_CODE_EAGER_FLUSH": "1",  # qq ends it at its result; the session must be saved by then
     "BASH_DEFAULT_TIMEOUT_MS": "600000",
@@ -69,12 +66,10 @@ class Claude(Vendor):
 
     def begin_turn(self) -> None:
         super().begin_turn()
-        self.tokens: dict[str, Any] = {}
         self.held: list[Event] = []  # tool calls whose model call has not ended yet
-        self.reset: float | None = None  # when the limit that it has met ends
 
     def launch(self, session: Session) -> Launch:
-        credential = self.credential()
+        relay = Relay(self.credential)
         private, sessions = self.folders(session, "projects")
         note = f"\n\n`{envelope_tool.NAME}` is the tool named {_ENVELOPE_TOOL}."
         files.append_lines(private / "role.md", note.encode())
@@ -89,22 +84,19 @@ class Claude(Vendor):
         argv += ["--json-schema", msgspec.json.encode(schema).decode()]
         if level := self.choice.thinking:
             argv.append(f"--effort={_EFFORTS.get(level, level)}")
-        env = _ENVIRONMENT | {
-            "CLAUDE_CONFIG_DIR": str(private),
-            "ANTHROPIC_BASE_URL": self.choice.url,
-            "ANTHROPIC_CUSTOM_HEADERS": "\n".join(map(": ".join, credential.headers.items())),
-            _token_variable(credential): credential.token,
+        headers = map(": ".join, self.credential.headers.items())
+        way_to_model = {
+            "ANTHROPIC_BASE_URL": relay.url,
+            "ANTHROPIC_CUSTOM_HEADERS": "\n".join(headers),
+            _token_variable(relay): relay.placeholder,
         }
-        access = ExtraAccess(
-            read=[self.installed], write=[private, sessions], endpoints=credential.endpoints
-        )
-        return Launch(
-            argv=argv,
-            env=env,
-            access=access,
-            secrets=credential.secrets,
-            expires=credential.expires,
-        )
+        # Or a repository's live tests would find what looks like a key, and run.
+        files.write_atomic(private / "commands.sh", f"unset {' '.join(way_to_model)}\n")
+        env = _ENVIRONMENT | way_to_model
+        env["CLAUDE_CONFIG_DIR"] = str(private)
+        env["CLAUDE_ENV_FILE"] = str(private / "commands.sh")
+        access = ExtraAccess(read=[self.installed], write=[private, sessions])
+        return Launch(argv=argv, env=env, access=access, relay=relay)
 
     def translate(self, event: Any) -> Iterator[Event]:
         match event:
@@ -118,50 +110,30 @@ class Claude(Vendor):
                 for block in blocks:
                     if block["type"] == "tool_result":
                         yield from self._tool_ended(block)
-            case {"type": "rate_limit_event", "rate_limit_info": {"status": "rejected"} as limit}:
-                self.reset = float(limit["resetsAt"])
             case {"type": "system", "subtype": "api_retry"}:
                 yield from self._retry(event)
             case {"type": "system", "subtype": "compact_boundary"}:
-                self.said = "(compacted the session)"  # a call whose tokens it does not report
-                yield self.model_call(Usage(unpriced_calls=1))
+                self.said = "(compacted the session)"
+                yield self.model_call()
             case {"type": "result"}:
                 if event["is_error"] and not event["subtype"].startswith("error_max_structured"):
-                    yield self.model_call(error=_describe(event), retry_at=self.reset)
+                    yield self.model_call(error=_describe(event))
                 yield Event("settled")
 
     def _streamed(self, event: Any) -> Iterator[Event]:
         match event:
-            case {"type": "message_start", "message": message}:
+            case {"type": "message_start"}:
                 self.said = ""
-                self.reset = None
-                self.tokens = message["usage"]
-            case {"type": "message_delta", "usage": usage, "delta": delta}:
-                self.tokens |= {kind: count for kind, count in usage.items() if count is not None}
-                yield self.model_call(self._usage(), cut=delta.get("stop_reason") == "max_tokens")
+            case {"type": "message_delta", "delta": delta}:
+                yield self.model_call(cut=delta.get("stop_reason") == "max_tokens")
                 yield from self._release()
 
     def _retry(self, event: dict[str, Any]) -> Iterator[Event]:
-        attempt = event["attempt"]
-        wait = event["retry_delay_ms"] / 1000
-        retry_at = self.reset
-        # Its own back-off stays under this, so a longer wait is one that the provider stated.
-        if not retry_at and wait > 0.32 * 2**attempt:
-            retry_at = time.time() + wait
         status = event["error_status"] or "Connection error:"
-        yield self.model_call(error=f"{status} {event['error']}", retry_at=retry_at)
-        if attempt > _RETRIES:  # it would go on for hours, and no fallback model would be tried
+        yield self.model_call(error=f"{status} {event['error']}")
+        # It would go on for hours, share no pause, and try no fallback model.
+        if event["attempt"] > _RETRIES:
             yield Event("settled")
-
-    def _usage(self) -> Usage:
-        cached = self.tokens.get("cache_creation") or {}
-        return self.spent(
-            fresh=int(self.tokens.get("input_tokens") or 0),
-            output=int(self.tokens.get("output_tokens") or 0),
-            read=int(self.tokens.get("cache_read_input_tokens") or 0),
-            written=int(self.tokens.get("cache_creation_input_tokens") or 0),
-            kept_long=int(cached.get("ephemeral_1h_input_tokens") or 0),
-        )
 
     def _note(self, block: dict[str, Any]) -> None:
         if block["type"] == "text":
@@ -184,7 +156,6 @@ class Claude(Vendor):
         if not isinstance(output, str):
             output = "".join(part.get("text", "") for part in output)
         failed = bool(block.get("is_error"))
-        self.asked = now()
         yield Event("tool_end", call.name, output, failed=failed, started=call.time)
         if call.name == envelope_tool.NAME and not failed:
             yield Event("envelope", data=call.data)
@@ -198,8 +169,9 @@ def _describe(result: dict[str, Any]) -> str:
     return f"{status} {said}".strip()
 
 
-def _token_variable(credential: Credential) -> str:
-    if credential.login or credential.token.startswith("sk-ant-oat"):
+def _token_variable(relay: Relay) -> str:
+    credential = relay.credential
+    if credential.is_login or relay.placeholder.startswith("sk-ant-oat"):
         return "CLAUDE_CODE_OAUTH_TOKEN"
     if credential.variable == "ANTHROPIC_AUTH_TOKEN":
         return "ANTHROPIC_AUTH_TOKEN"

@@ -1,8 +1,6 @@
 """Codex, driven through its app server from a per-turn home that holds no login."""
 
 import json
-import re
-import time
 from collections.abc import Iterator
 from datetime import datetime
 from pathlib import Path
@@ -14,20 +12,16 @@ from qq.dispatch.agents import envelope_tool
 from qq.dispatch.agents.base import Launch, Session
 from qq.dispatch.agents.vendor import Vendor
 from qq.dispatch.events import Event
-from qq.models.credentials import Credential
 from qq.models.envelope_receipt import RECEIVED
+from qq.models.relay import Relay
 from qq.observe.spans import now
-from qq.observe.usage import Usage
 from qq.sandbox import visible
 from qq.sandbox.context import ExtraAccess
 
 _DRIVER = Path(__file__).with_name("codex_driver.py")
 _TOKEN = "QQ_CODEX_TOKEN"
-# Only its log gives a Retry-After, a call that could not start, and a resumed thread's tokens.
-_LOG = {
-    "RUST_LOG": "codex_otel.log_only=info,codex_core::responses_retry=warn",
-    "LOG_FORMAT": "json",
-}
+# Only its log marks the end of a model call, and a tool call that could not start.
+_LOG = {"RUST_LOG": "codex_otel.log_only=info", "LOG_FORMAT": "json"}
 # What would load code or settings, reach another host, or start work that qq does not see.
 _OFF = (
     "apps",
@@ -56,7 +50,6 @@ _STATUSES = {
     "internalServerError": 500,
     "serverOverloaded": 503,
 }
-_RESET = re.compile(r"(?i)try again at (?:(\w{3} \d+)\w\w, (\d{4}) )?(\d+:\d\d [AP]M)")
 _EFFORTS = {"off": "none"}
 
 
@@ -76,12 +69,11 @@ class Codex(Vendor):
     def begin_turn(self) -> None:
         super().begin_turn()
         self.submitted = False
-        self.retry_at: float | None = None  # from the provider's last Retry-After
 
     def launch(self, session: Session) -> Launch:
-        credential = self.credential()
+        relay = Relay(self.credential, priority=self.role.service_tier == "priority")
         private, sessions = self.folders(session, "sessions")
-        settings = self._settings(session, credential)
+        settings = self._settings(session, relay)
         lines = (f"{key} = {_toml(value)}\n" for key, value in settings.items())
         files.write_atomic(private / "config.toml", "".join(lines))
         tool = envelope_tool.definition(paths.ENVELOPE_SCHEMA) | {"type": "function"}
@@ -98,26 +90,16 @@ class Codex(Vendor):
         }
         files.write_atomic(private / "plan.json", json.dumps(plan))
         argv: list[str | Path] = [visible.python(), "-I", "-S", _DRIVER, private / "plan.json"]
-        env = _LOG | {"CODEX_HOME": str(private), _TOKEN: credential.token}
-        access = ExtraAccess(
-            read=[self.installed, _DRIVER],
-            write=[private, sessions],
-            endpoints=credential.endpoints,
-        )
-        return Launch(
-            argv=argv,
-            env=env,
-            access=access,
-            secrets=credential.secrets,
-            expires=credential.expires,
-        )
+        env = _LOG | {"CODEX_HOME": str(private), _TOKEN: relay.placeholder}
+        access = ExtraAccess(read=[self.installed, _DRIVER], write=[private, sessions])
+        return Launch(argv=argv, env=env, access=access, relay=relay)
 
-    def _settings(self, session: Session, credential: Credential) -> dict[str, Any]:
-        url = self.choice.url.rstrip("/")
+    def _settings(self, session: Session, relay: Relay) -> dict[str, Any]:
+        url = relay.url
         if self.choice.api == "openai-codex-responses":
             url += "/codex"
-        headers = dict(credential.headers)
-        if account := credential.login.get("accountId"):
+        headers = dict(self.credential.headers)
+        if account := self.credential.account_id:
             headers["ChatGPT-Account-ID"] = account
         provider = {
             "name": self.provider,
@@ -171,36 +153,22 @@ class Codex(Vendor):
                     yield Event("envelope", data=item["arguments"])
             # A stumble in the call that only signs off must not void the envelope.
             case "error", {"willRetry": True, "error": error} if not self.submitted:
-                said = describe(error)
-                yield self.model_call(error=said, retry_at=self.retry_at or reset_time(said))
+                yield self.model_call(error=describe(error))
             case "turn/completed", {"turn": turn}:
                 if turn["status"] != "completed":
                     said = describe(turn["error"] or {"message": turn["status"]})
-                    usage = None
-                    if "Incomplete response" in said:  # paid for, but it logs no tokens
-                        usage = Usage(unpriced_calls=1)
-                    yield self.model_call(usage, error=said, retry_at=reset_time(said))
+                    yield self.model_call(error=said)
                 yield Event("settled")
 
     def _logged(self, entry: dict[str, Any]) -> Iterator[Event]:
         match entry:
-            case {"event.kind": "response.completed", "input_token_count": size}:
-                output = int(entry.get("output_token_count", 0))
-                read = int(entry.get("cached_token_count", 0))
-                written = int(entry.get("cache_write_token_count", 0))
-                fresh = int(size) - read - written
-                usage = self.spent(fresh=fresh, output=output, read=read, written=written)
-                yield self.model_call(usage)
+            case {"event.kind": "response.completed", "input_token_count": _}:
+                yield self.model_call()
             # A call inside a script is logged again, as the script's own failure.
             case {"event.name": "codex.tool_result", "success": "false", "call_id": call}:
                 if not call.startswith("exec-"):
                     name = str(entry["tool_name"])
                     yield self._tool_ended(name, entry["output"], failed=True, started=now())
-            case {"retries": _, "delay": str(delay)}:
-                self.retry_at = None
-                # Its own back-off stays under a second, and so is given in "ms".
-                if seconds := re.fullmatch(r"([\d.]+)s", delay):
-                    self.retry_at = time.time() + float(seconds[1])
 
     def _tool_started(self, item: dict[str, Any]) -> Event:
         changed = " ".join(change["path"] for change in item.get("changes", []))
@@ -214,7 +182,6 @@ class Codex(Vendor):
         return call
 
     def _tool_ended(self, name: str, output: Any, *, failed: bool, started: datetime) -> Event:
-        self.asked = now()
         return Event("tool_end", name, str(output or ""), failed=failed, started=started)
 
 
@@ -228,19 +195,6 @@ def describe(error: dict[str, Any]) -> str:
     else:
         status = _STATUSES.get(str(kind), "")
     return f"{status} {said}".strip()
-
-
-def reset_time(said: str) -> float | None:
-    """The epoch second that Codex's "try again at" means. It is local time, cut to the minute."""
-    reset = _RESET.search(said)
-    if not reset:
-        return None
-    day, year, clock = reset.groups()
-    date = f"{day} {year}" if day else f"{datetime.now():%b %d %Y}"
-    try:
-        return datetime.strptime(f"{date} {clock}", "%b %d %Y %I:%M %p").timestamp() + 60
-    except ValueError:
-        return None
 
 
 def _toml(value: Any) -> str:

@@ -1,11 +1,9 @@
-"""Pi, run in JSON mode from a per-turn agent folder that holds one credential."""
+"""Pi, run in JSON mode from a per-turn agent folder that holds no credential."""
 
 from collections.abc import Iterator
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
-
-import msgspec
 
 from qq.core import files, paths
 from qq.core.errors import QQError
@@ -13,8 +11,8 @@ from qq.dispatch.agents.base import Launch, Session, translated
 from qq.dispatch.agents.envelope_tool import NAME as ENVELOPE_TOOL
 from qq.dispatch.events import Event
 from qq.dispatch.roles import Role
-from qq.models import credentials, pi_install, pi_models
-from qq.observe import usage
+from qq.models import credentials, pi_folder, pi_install, pi_models
+from qq.models.relay import Relay
 from qq.observe.spans import now
 from qq.sandbox.context import ExtraAccess
 from qq.sandbox.guidance import linked_guidance
@@ -41,16 +39,15 @@ class Pi:
         self.priced = self.choice.priced
         if role.service_tier == "priority" and "openai" not in self.choice.api:
             raise QQError(f"{role.manifest}: `service_tier: priority` needs an OpenAI-style model.")
-        # Refuses now, before a worktree is made.
-        self.secrets = credentials.resolve(self.choice, role.timeout).secrets
+        self.credential = credentials.resolve(self.choice)  # refuses before a worktree is made
+        self.account = self.credential.account
+        self.secrets: list[str] = []
 
     def launch(self, session: Session) -> Launch:
-        credential = credentials.resolve(self.choice, self.role.timeout)
-        # A refreshed login adds a secret.
-        self.secrets = list(dict.fromkeys([*self.secrets, *credential.secrets]))
+        priority = self.role.service_tier == "priority"
+        relay = Relay(self.credential, priority=priority)
         private, sessions = session.fresh_folders()
-        for name, content in credential.files.items():
-            files.write_atomic(private / name, msgspec.json.encode(content))
+        relay_variables = pi_folder.point_at(relay, private)
         files.write_atomic(private / "role.md", session.system_prompt)
         # An untracked or relative symlink does not carry over to another worktree.
         guidance = linked_guidance(session.repo)
@@ -66,21 +63,13 @@ class Pi:
         argv += ["--extension", warmed / "envelope.mjs"]
         for skill in self.role.skills:
             argv += ["--skill", skill]
-        env = pi_install.environment(private, warmed) | credential.env
-        if self.role.service_tier == "priority":
+        env = pi_install.environment(private, warmed) | relay_variables
+        if priority:
             env["QQ_SERVICE_TIER"] = "priority"
         access = ExtraAccess(
-            read=[*installed, warmed, paths.ENVELOPE_SCHEMA],
-            write=[private, sessions],
-            endpoints=credential.endpoints,
+            read=[*installed, warmed, paths.ENVELOPE_SCHEMA], write=[private, sessions]
         )
-        return Launch(
-            argv=argv,
-            env=env,
-            access=access,
-            secrets=credential.secrets,
-            expires=credential.expires,
-        )
+        return Launch(argv=argv, env=env, access=access, relay=relay)
 
     def read(self, line: bytes) -> Iterator[Event]:
         if not line.startswith(_REPEATS):
@@ -90,10 +79,8 @@ class Pi:
         match event:
             case {"type": "message_end", "message": {"role": "assistant"} as message}:
                 yield self._model_call(message)
-            case {"type": "compaction_end", "result": {"usage": used}} if used:
-                spent = usage.from_pi(used, self.priced)
-                text = "(compacted the session)"
-                yield Event("model", self._model_name, text, started=now(), usage=spent)
+            case {"type": "compaction_end", "result": result} if result:
+                yield Event("model", self._model_name, "(compacted the session)")
             case {"type": "tool_execution_start", "toolName": tool, "args": given}:
                 subject = given.get("command") or given.get("path") or given.get("pattern") or ""
                 yield Event("tool_start", str(tool), str(subject), data=given)
@@ -117,10 +104,7 @@ class Pi:
             name=self._model_name,
             text=str(message.get("errorMessage")) if failed else _text(message),
             failed=failed,
-            started=datetime.fromtimestamp(message["timestamp"] / 1000, UTC),
-            usage=usage.from_pi(message["usage"], self.priced),
             cut=message["stopReason"] == "length",
-            retry_at=float(message.get("retryAt", 0)) or None,  # added by qq's extension
         )
 
 

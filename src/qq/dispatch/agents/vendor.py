@@ -1,4 +1,4 @@
-"""What Codex and Claude Code share: a model, its credential and its price, from Pi's settings."""
+"""What Codex and Claude Code share: a model and its credential, from Pi's settings."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,9 +11,6 @@ from qq.dispatch.agents.base import Session, translated
 from qq.dispatch.events import Event
 from qq.dispatch.roles import Role
 from qq.models import credentials, pi_models
-from qq.models.credentials import Credential
-from qq.observe.spans import now
-from qq.observe.usage import Usage
 
 
 class Vendor:
@@ -39,7 +36,10 @@ class Vendor:
                 f"Give it a model that speaks {self.apis[0]}, such as {self.example}."
             )
         self.refuse_unfit_role()
-        self.credential()
+        self.credential = credentials.resolve(self.choice)
+        self.account = self.credential.account
+        if self.credential.is_login and self.provider != self.subscription:
+            raise QQError(f"{self.name} cannot use the {self.provider} login. Use the pi agent.")
         # Installs it, before the run's clock starts.
         self.program = programs.require(self.name)
         self.installed = self.program if programs.override(self.name) else pins.folder(self.name)
@@ -53,15 +53,7 @@ class Vendor:
 
     def begin_turn(self) -> None:
         self.said = ""  # by the model, in the call under way
-        self.asked = now()  # when that call began
         self.running: dict[str, Event] = {}  # tool calls, by id
-
-    def credential(self) -> Credential:
-        credential = credentials.resolve(self.choice, self.role.timeout)
-        if credential.login and self.provider != self.subscription:
-            raise QQError(f"{self.name} cannot use the {self.provider} login. Use the pi agent.")
-        self.secrets = list(dict.fromkeys([*self.secrets, *credential.secrets]))
-        return credential
 
     def folders(self, session: Session, link: str) -> tuple[Path, Path]:
         """A config folder for this turn alone, in which `link` leads to the lasting sessions."""
@@ -74,45 +66,10 @@ class Vendor:
     def read(self, line: bytes) -> Iterator[Event]:
         return translated(line, self.translate)
 
-    def model_call(
-        self,
-        usage: Usage | None = None,
-        *,
-        error: str = "",
-        cut: bool = False,
-        retry_at: float | None = None,
-    ) -> Event:
+    def model_call(self, *, error: str = "", cut: bool = False) -> Event:
         """The event for a model call that has just ended."""
-        event = Event(
-            "model",
-            name=f"{self.provider}/{self.choice.id}",
-            text=error or self.said,
-            failed=bool(error),
-            started=self.asked,
-            usage=usage,
-            cut=cut,
-            retry_at=retry_at,
-        )
+        text = error or self.said
         self.said = ""
-        self.asked = now()
-        return event
-
-    def spent(
-        self, *, fresh: int, output: int, read: int, written: int, kept_long: int = 0
-    ) -> Usage:
-        """Prices a call. `kept_long` of the written tokens cost twice the input price."""
-        tokens = (fresh, output, read, written)
-        if not self.priced:
-            return Usage(*tokens, cost_usd=None, unpriced_calls=1)
-        rates = self.choice.price
-        for tier in sorted(rates.get("tiers", []), key=lambda tier: tier["inputTokensAbove"]):
-            if fresh + read + written > tier["inputTokensAbove"]:
-                rates = tier
-        counts = {
-            "input": fresh + 2 * kept_long,
-            "output": output,
-            "cacheRead": read,
-            "cacheWrite": written - kept_long,
-        }
-        cost = sum(rates.get(kind, 0) * count for kind, count in counts.items()) / 1e6
-        return Usage(*tokens, cost_usd=cost)
+        return Event(
+            "model", f"{self.provider}/{self.choice.id}", text, failed=bool(error), cut=cut
+        )
