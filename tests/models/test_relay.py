@@ -2,6 +2,8 @@
 
 import json
 import random
+import ssl
+import subprocess
 import threading
 import time
 from contextlib import contextmanager
@@ -15,7 +17,7 @@ from qq.models.pi_models import Choice
 from qq.observe.usage import Usage
 from support.agents import PRICE, offer
 from support.relay import relay_to
-from support.world import KEY, wait_for
+from support.world import KEY, need, wait_for
 
 CHAT = reply("openai-completions")
 
@@ -132,6 +134,28 @@ def test_a_call_is_priced_as_the_model_that_it_names(inside):
         client.post("/chat/completions", json={"model": "large"})
     [spent] = relay.spent
     assert (spent.model, spent.usage.cost_usd) == ("mine/large", 0.7)
+
+
+@pytest.mark.parametrize(("trusted", "status"), [(True, 200), (False, 502)])
+def test_the_key_goes_only_to_a_provider_with_a_trusted_certificate(
+    inside, monkeypatch, trusted, status
+):
+    pem = inside.root / "provider.pem"
+    request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=provider"
+    names = ["-addext", "subjectAltName=IP:127.0.0.1", "-keyout", f"{pem}.key", "-out", pem]
+    subprocess.run([need("openssl"), *request.split(), *names], check=True, capture_output=True)
+    if trusted:
+        monkeypatch.setenv("NODE_EXTRA_CA_CERTS", str(pem))
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(pem, f"{pem}.key")
+    provider = Provider(lambda _: CHAT)
+    provider.socket = tls.wrap_socket(provider.socket, server_side=True)
+    provider.origin = provider.origin.replace("http:", "https:")
+    with provider, relay_to(provider, "scripted/model") as relay:
+        answer = httpx.post(
+            f"{relay.url}/chat/completions", headers={"x-api-key": relay.placeholder}
+        )
+    assert (answer.status_code, len(provider.requests)) == (status, trusted), answer.text
 
 
 def usage_of(text, api="anthropic-messages", price=PRICE, **more):

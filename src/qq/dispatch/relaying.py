@@ -36,7 +36,7 @@ class Meter:
 
     def check(self) -> None:
         if self.broken:
-            remedy = "Check HTTPS_PROXY, SSL_CERT_FILE and NODE_EXTRA_CA_CERTS."
+            remedy = "Check HTTPS_PROXY and NODE_EXTRA_CA_CERTS."
             raise QQError(f"The relay has stopped: {self.broken}. {remedy}", Outcome.FAILED)
         if time.monotonic() > self.spare_until:
             self._check_budgets()
@@ -74,5 +74,5 @@ def _serve(relay: Relay, meter: Meter) -> None:
             from qq.models import relay_server  # slow, and so loaded while the agent starts
 
             relay_server.serve(relay)
-        except (OSError, ValueError, ImportError) as error:
+        except Exception as error:  # the turn's own thread reports it
             meter.broken = error

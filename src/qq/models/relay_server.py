@@ -6,10 +6,10 @@ import socket
 import ssl
 import threading
 from contextlib import closing, suppress
-from functools import cache
 
 import h11
 import httpx
+import truststore
 
 from qq.core.errors import QQError
 from qq.core.files import MB
@@ -26,11 +26,7 @@ _NOT_RETURNED = (*_ONE_HOP, b"content-encoding", b"set-cookie")
 
 def serve(relay: Relay) -> None:
     """Answers at the relay's port until it is closed."""
-    proxy = upstream_proxy(httpx.URL(relay.upstream).host)
-    if proxy and "//" not in proxy:
-        proxy = f"http://{proxy}"
-    # A bare transport follows no redirect, keeps no cookie and adds no header.
-    with httpx.HTTPTransport(verify=_certificates(), proxy=proxy) as provider:
+    with _transport(httpx.URL(relay.upstream).host) as provider:
         relay.listener.settimeout(0.2)
         while not relay.closed.is_set():
             with suppress(TimeoutError, ConnectionError):
@@ -39,13 +35,19 @@ def serve(relay: Relay) -> None:
                 threading.Thread(target=connection.serve, daemon=True).start()
 
 
-@cache
-def _certificates() -> ssl.SSLContext:
-    context = httpx.create_ssl_context()
+def _transport(host: str) -> httpx.HTTPTransport:
+    """A bare transport follows no redirect, keeps no cookie and adds no header."""
+    certificates = truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     if extra := os.environ.get("NODE_EXTRA_CA_CERTS"):  # where Pi finds a company's own
         with suppress(FileNotFoundError):
-            context.load_verify_locations(extra)
-    return context
+            certificates.load_verify_locations(extra)
+    proxy = upstream_proxy(host)
+    if proxy and "//" not in proxy:
+        proxy = f"http://{proxy}"
+    try:
+        return httpx.HTTPTransport(verify=certificates, proxy=proxy)
+    except (ValueError, httpx.InvalidURL):  # not quoted back: it may hold a password
+        raise ValueError("the proxy's address cannot be used") from None
 
 
 class _Connection:
