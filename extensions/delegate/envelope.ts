@@ -1,5 +1,5 @@
-// Loaded into every delegate: the tool that ends a run, the way to the relay, and the service tier.
-import { readFileSync } from "node:fs";
+// Loaded into every delegate: the tool that ends a run, the relay, steering and the service tier.
+import { readdirSync, readFileSync } from "node:fs";
 import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
 
 export default function (pi: ExtensionAPI) {
@@ -25,6 +25,21 @@ export default function (pi: ExtensionAPI) {
       const diverted = new URL(relay).origin + pathname + search;
       return direct(input instanceof Request ? new Request(diverted, input) : diverted, init);
     };
+  }
+
+  // The operator's messages go in between two model calls. qq deletes each once it has.
+  const steering = process.env.QQ_STEERING;
+  const sent = new Set<string>();
+  if (steering) {
+    pi.on("turn_end", () => {
+      for (const name of readdirSync(steering).sort()) {
+        if (sent.has(name) || !/^\d+\.md$/.test(name)) continue;
+        const content = readFileSync(`${steering}/${name}`, "utf8");
+        sent.add(name);
+        const message = { customType: "qq-steering", content, display: true, details: { name } };
+        pi.sendMessage(message, { deliverAs: "steer" });
+      }
+    });
   }
 
   const tier = process.env.QQ_SERVICE_TIER;

@@ -19,17 +19,18 @@ from qq.cli.dispatch import (
     read_order,
     run_options,
 )
+from qq.core import stop
 from qq.core.errors import Outcome, QQError
 from qq.core.git import repository
 from qq.core.git.repository import Repository
 from qq.core.text import elapsed, one_line
 from qq.delivery import changes, refresh, survey
-from qq.dispatch import admission, recovery, runs
+from qq.dispatch import admission, recovery, runs, steering
 from qq.dispatch.admission import Job
 from qq.dispatch.events import Event
 from qq.dispatch.record import Run
 
-app = output.new_app("List, show, follow, cancel or resume runs.\n\nExample: qq runs log -f")
+app = output.new_app("List, show, follow, steer, cancel or resume runs.\n\nExample: qq runs log -f")
 RunId = Annotated[str, typer.Argument(metavar="RUN", help="A run's id, or the end of it.")]
 RunOrLatest = Annotated[str | None, typer.Argument(metavar="[RUN]", help="By default, the latest.")]
 
@@ -130,6 +131,27 @@ def _transcribe(event: Event) -> str | None:
     if event.kind == "tool_start":
         return f"  {event.name} {event.text}"
     return run_view.describe(event)
+
+
+@app.command()
+def steer(
+    run: RunId,
+    text: Annotated[str, typer.Argument(metavar="TEXT", help="The message; - for stdin.")],
+    as_json: output.Json = False,
+) -> None:
+    """Give a running delegate a message. Returns once it has it, after its current command.
+
+    Example: qq runs steer 3f9c "Leave the migrations alone"
+    """
+    repo, run_id = _find(run)
+    message = read_order(text)
+    with stop.deferred_signals():
+        steering.send(repo, run_id, message)
+    reason = "The delegate has the message."
+    if as_json:
+        output.json_line({"outcome": Outcome.SUCCEEDED, "reason": reason, "run_id": run_id})
+    else:
+        output.headline(Outcome.SUCCEEDED, reason)
 
 
 @app.command()

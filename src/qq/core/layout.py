@@ -31,6 +31,11 @@ class RunFolder:
         return self.root / "cancel"
 
     @property
+    def steering(self) -> Path:
+        """The operator's messages that the delegate has yet to get."""
+        return self.root / "steering"
+
+    @property
     def order(self) -> Path:
         return self.root / "order.md"
 
@@ -60,7 +65,7 @@ class RunFolder:
 
     @property
     def secrets(self) -> Path:
-        """The credentials of the turn under way, for masking its session files after a crash."""
+        """The secrets of the turn under way, for masking its session files after a crash."""
         return self.root / "secrets.json"
 
     def session_files(self) -> list[Path]:
@@ -97,7 +102,7 @@ class Scratch:
 
     @property
     def agent(self) -> Path:
-        """The agent's settings and credential, for one turn."""
+        """The agent's settings and placeholder, for one turn."""
         return self.root / "agent"
 
     @property

@@ -15,6 +15,7 @@ Kind = Literal[
     "tool_start",  # `name` is the tool, `text` its command or path, `data` its arguments
     "tool_end",  # `text` is its output
     "envelope",  # `data` is what the delegate submitted
+    "steered",  # the agent has taken the operator's message of that `name`
     "settled",  # the agent will do no more
     "check",  # a setup or check command ended
     "denied",  # `name` was kept from the delegate, and the setting in `text` would allow it

@@ -11,7 +11,7 @@ from qq.core import files
 from qq.core.errors import Outcome, QQError, outcome_of
 from qq.core.git import partial_clone
 from qq.core.text import count
-from qq.dispatch import judging, outages, prompts, repair, turn
+from qq.dispatch import judging, outages, prompts, repair, steering, turn
 from qq.dispatch.admission import LARGEST_ORDER, Job
 from qq.dispatch.agents.base import Session
 from qq.dispatch.journal import Watcher
@@ -112,13 +112,14 @@ def attempt(job: Job, prompt: str | None) -> list[Problem]:
 
 
 def _get_turn_through(job: Job, prompt: str) -> list[Problem]:
-    """Takes a turn, past rate limits and outages."""
+    """Takes a turn, past rate limits and outages, and until it has had every message."""
     failures = 0
     for _ in range(outages.MOST_RESTARTS):
         outages.wait_for_provider(job)
+        prompt = "\n\n".join([prompt, *steering.take(job.journal)])
         agent = job.agent
         try:
-            return take_turn(job, prompt)
+            problems = take_turn(job, prompt)
         except ProviderError as error:
             failures = 1 if error.answered else failures + 1
             outages.get_past(job, error, failures)
@@ -126,6 +127,11 @@ def _get_turn_through(job: Job, prompt: str) -> list[Problem]:
                 failures = 0
             if error.prompt_delivered:
                 prompt = prompts.after_stop(str(error))
+        else:
+            if not steering.waiting(job.journal):
+                return problems
+            failures = 0
+            prompt = prompts.after_stop("the operator has a message for you.")
     raise QQError("The provider keeps turning the run away.", Outcome.PAUSED)
 
 

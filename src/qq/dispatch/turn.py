@@ -11,7 +11,7 @@ from qq.core import files, process
 from qq.core.errors import Outcome, QQError
 from qq.core.layout import RunFolder, Scratch
 from qq.core.text import clip, one_line, redact
-from qq.dispatch import relaying, sqlite_log
+from qq.dispatch import relaying, sqlite_log, steering
 from qq.dispatch.agents.base import Agent, Launch
 from qq.dispatch.agents.envelope_tool import NAME as ENVELOPE_TOOL
 from qq.dispatch.events import Event
@@ -36,6 +36,8 @@ class Ending:
     prompt_delivered: bool = False  # the agent's session holds the prompt
     answered: bool = False  # a model call went through
     cut: bool = False  # the last reply ran into the output limit
+    interrupted: bool = False  # by qq, to give it the operator's message
+    tools_running: int = 0
     last_tool: Event | None = None
     _repeats: int = 0
     _seen: Counter[int] = field(default_factory=Counter)
@@ -47,8 +49,8 @@ class Ending:
 
     @property
     def over(self) -> bool:
-        """True once the agent has settled, is looping, or was given a retry time."""
-        if self.settled or self.stuck:
+        """True once the agent has settled, is looping or interrupted, or was given a retry time."""
+        if self.settled or self.stuck or self.interrupted:
             return True
         error = self.provider_error
         return error is not None and providers.says_to_wait(error.text, error.retry_at)
@@ -74,7 +76,11 @@ class Ending:
             self.provider_error = event if event.failed and event.text else None
             self.answered |= not event.failed
             self.cut = event.cut
+        elif event.kind == "steered":  # what it submitted before does not answer the message
+            self.submitted = None
         elif event.kind in ("tool_start", "tool_end"):
+            change = 1 if event.kind == "tool_start" else -1
+            self.tools_running = max(0, self.tools_running + change)
             self._count_repeats(event)
         elif event.kind == "settled":
             self.settled = True
@@ -120,6 +126,9 @@ def take(
         access += ExtraAccess(endpoints=[relay.endpoint])
     secrets = [*agent.secrets, *context.secrets]
     env = launch.env | run.progress.trace.environment() | {"QQ_RUN_ID": run.run_id}
+    if agent.steerable:
+        access += ExtraAccess(read=[files.private_dir(folder.steering)])
+        env["QQ_STEERING"] = str(folder.steering)
     ending = Ending()
     meter = relaying.Meter(journal)
     other_output = ""
@@ -134,6 +143,11 @@ def take(
             event.text = refusal.said  # an agent's own account may leave the reset out
             event.retry_at = refusal.retry_at
         ending.see(event)
+        if event.kind == "steered":
+            steering.take(journal, event.name)
+            return
+        if event.kind == "tool_end" and not (agent.steerable or ending.tools_running):
+            ending.interrupted = bool(steering.waiting(journal))
         if model_failed:
             event = msgspec.structs.replace(event, text=providers.in_words(event.text))
         journal.add(event)

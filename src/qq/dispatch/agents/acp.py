@@ -32,6 +32,8 @@ _RELAY_URL = "${QQ_RELAY_URL}"
 
 
 class Acp:
+    steerable = False
+
     def __init__(self, name: str, config: OperatorConfig, *, role: Role, model: str | None) -> None:
         declared = config.agents[name]
         self.name = name

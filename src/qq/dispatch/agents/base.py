@@ -51,6 +51,7 @@ class Agent(Protocol):
     account: str  # runs on the same account share its pauses
     metered: bool  # its calls pass through a relay, which counts their tokens
     priced: bool  # and their cost is known
+    steerable: bool  # it takes the messages in the folder $QQ_STEERING while it works
     secrets: list[str]  # the credentials that it holds itself, for want of a relay
 
     def launch(self, session: Session) -> Launch: ...

@@ -30,6 +30,7 @@ _REPEATS = (
 class Pi:
     name = "pi"
     metered = True
+    steerable = True
 
     def __init__(self, role: Role, model: str | None) -> None:
         self.role = role
@@ -79,6 +80,8 @@ class Pi:
         match event:
             case {"type": "message_end", "message": {"role": "assistant"} as message}:
                 yield self._model_call(message)
+            case {"type": "message_end", "message": {"customType": "qq-steering"} as message}:
+                yield Event("steered", str(message["details"]["name"]))
             case {"type": "compaction_end", "result": result} if result:
                 yield Event("model", self._model_name, "(compacted the session)")
             case {"type": "tool_execution_start", "toolName": tool, "args": given}:

@@ -16,6 +16,7 @@ from qq.models import credentials, pi_models
 class Vendor:
     name: str
     metered = True
+    steerable = False
     apis: tuple[str, ...]  # the protocols it speaks, by Pi's names for them
     subscription: str  # the one provider whose login it can use
     example: str

@@ -1,0 +1,50 @@
+"""The operator's messages to a running delegate. Each is a file until the delegate has it."""
+
+import time
+from pathlib import Path
+
+from qq.core import files
+from qq.core.errors import Outcome, QQError
+from qq.core.git.repository import Repository
+from qq.core.stop import Stop
+from qq.dispatch import runs
+from qq.dispatch.journal import Journal
+
+_HEADING = "# From the operator\n\n"
+
+
+def send(repo: Repository, run_id: str, text: str) -> None:
+    """Leaves a message, and waits until the delegate has it. If it never does, none is left."""
+    if not text.strip():
+        raise QQError("The message is empty. Say what the delegate should know.")
+    message = repo.state.run(run_id).steering / f"{time.time_ns()}.md"
+    try:
+        files.write_atomic(message, _HEADING + text)
+        while runs.is_alive(repo, run_id) and message.exists():
+            Stop().sleep(0.05)
+        if message.exists():
+            remedy = f"`qq runs resume {run_id} TEXT` gives it the message."
+            raise QQError(f"Run {run_id} has ended without it. {remedy}", Outcome.FAILED)
+    finally:
+        message.unlink(missing_ok=True)
+
+
+def waiting(journal: Journal) -> list[Path]:
+    """The messages that a run's delegate has yet to get, oldest first."""
+    return sorted(journal.repo.state.run(journal.run.run_id).steering.glob("[0-9]*.md"))
+
+
+def take(journal: Journal, name: str | None = None) -> list[str]:
+    """Returns the waiting messages, or the one of that name, and records that they were given."""
+    taken = []
+    for message in waiting(journal):
+        if name not in (None, message.name):
+            continue
+        try:
+            text = message.read_text("utf-8")
+        except FileNotFoundError:  # withdrawn
+            continue
+        journal.step(f"the operator says: {text.removeprefix(_HEADING)}")
+        message.unlink(missing_ok=True)
+        taken.append(text)
+    return taken
