@@ -158,7 +158,7 @@ def running():
     server = GitHub()
     with serving(server.answer) as server.url, serving(server.storage) as server.storage_url:
         yield server
-    assert not server.mismatches
+    assert not server.mismatches, server.mismatches
 
 
 @pytest.fixture

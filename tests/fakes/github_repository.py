@@ -102,6 +102,15 @@ class Hosted:
         own = [post for post in every if post["user"]["login"] == "operator"]
         return [(post.get("line"), post["body"]) for post in own]
 
+    def reviewer(self, writer):
+        return self._by(writer)["user"]["login"]
+
+    def add_label(self, name):
+        """GitHub makes a label when it is first used."""
+
+    def set_body(self, number, body):
+        self.pulls_update(number, body)
+
     def require(self, *checks):
         self.required += checks
 
@@ -123,7 +132,7 @@ class Hosted:
             for r in sorted(wanted, key=lambda r: r[sort], reverse=direction == "desc")
         ]
 
-    def pulls_create(self, head, base, title, body, repo=OWN):
+    def pulls_create(self, head, base, title, body, draft=False, repo=OWN):
         if not (sha := self._git("rev-parse", "-q", "--verify", f"refs/heads/{head}")):
             raise self._invalid({"field": "head", "code": "invalid"})
         if any((r["branch"], r["state"], r["repo"]) == (head, "open", repo) for r in self.records):
@@ -131,6 +140,7 @@ class Hosted:
         self.records.append({
             "number": len(self.records) + 1, "state": "open", "merged_at": None, "title": title,
             "body": body, "branch": head, "base": base, "sha": sha, "repo": repo, "updated": next(self.ids),
+            "draft": draft, "labels": [], "requested_reviewers": [],
         })  # fmt: skip
         return self._pull(self.records[-1])  # with `mergeable` still null
 
@@ -146,6 +156,16 @@ class Hosted:
     def pulls_update(self, pull_number, body):
         self._record(pull_number).update(body=body, updated=next(self.ids))
         return self.pulls_get(pull_number)
+
+    def issues_add_labels(self, issue_number, labels):
+        self._record(issue_number)["labels"] += [{"name": name} for name in labels]
+        return self._record(issue_number)["labels"]
+
+    def pulls_request_reviewers(self, pull_number, reviewers):
+        if reviewers != ["maintainer"]:
+            raise Refusal(422, "Reviews may only be requested from collaborators.")
+        self._record(pull_number)["requested_reviewers"].append({"login": "maintainer"})
+        return self._pull(self._record(pull_number))
 
     def issues_get(self, issue_number):
         record = self._record(issue_number)
@@ -257,7 +277,8 @@ class Hosted:
 
     def _pull(self, record):
         repo = {"id": OWN, "stargazers_count": self.stars}
-        return {key: record[key] for key in ("number", "state", "merged_at", "title", "body")} | {
+        shown = ("number", "state", "merged_at", "title", "body", "draft", "labels", "requested_reviewers")  # fmt: skip
+        return {key: record[key] for key in shown} | {
             "html_url": f"{self.url}/pull/{record['number']}",
             "head": {
                 "ref": record["branch"],

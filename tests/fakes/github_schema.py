@@ -101,10 +101,13 @@ def _filled(schema, given):
 
 
 def _choice(choices, given):
-    """The alternative that `given` is meant as: by its `type`, where that tells them apart."""
+    """The alternative that `given` is meant as: by its `event` or `type`, where that tells them apart."""
+    fields = given if isinstance(given, dict) else {}
     for choice in choices:
+        if choice.get("title", "").lower() == f"{fields.get('event')} issue event":
+            return choice
         for part in choice.get("allOf", []):
-            if given.get("type") in part.get("properties", {}).get("type", {}).get("enum", []):
+            if fields.get("type") in part.get("properties", {}).get("type", {}).get("enum", []):
                 return choice
     return choices[0 if given is None else -1]
 
@@ -127,6 +130,7 @@ class Operation:
             _validate(checked[name], schema)
         if expected := self.described.get("requestBody"):
             schema = expected["content"]["application/json"]["schema"]
+            schema = schema.get("oneOf", [schema])[0]  # labels have several spellings
             _validate(body, schema | {"additionalProperties": False})
         else:
             assert body is None

@@ -144,3 +144,18 @@ def test_a_conversation_has_requests_replies_and_a_count_of_the_rest(hosted, ins
     forge.settings.trusted_reviewers.append("Visitor")
     said = forge.conversation(number)
     assert (said.waiting_for, said.requests[-1].author) == ([], "visitor")
+
+
+def test_a_draft_gets_labels_and_reviewers_and_keeps_what_people_tick(hosted, inside):
+    forge = hosted.forge
+    push(inside)
+    hosted.add_label("qq")
+    forge.open(BRANCH, "main", "Title", "First", below="- [ ] I read it", draft=True)
+    [refusal] = forge.route(1, ["qq"], ["nobody", f"@{hosted.reviewer(writer=True)}"])
+    assert refusal.startswith("nobody was not added")
+    hosted.set_body(1, hosted.pulls()[0]["body"].replace("[ ]", "[x]"))
+    forge.describe(1, "Second")
+    [pull] = hosted.pulls()
+    assert pull["body"].startswith("Second\n") and pull["body"].endswith("\n- [x] I read it")
+    assert pull["draft"] and [label["name"] for label in pull["labels"]] == ["qq"]
+    assert [user["login"] for user in pull["requested_reviewers"]] == ["maintainer"]

@@ -77,7 +77,7 @@ def ci(hosted, *states, then=None):
 
 
 def remote_head(world):
-    return world.git("ls-remote", "origin", "refs/heads/qq/*").split()[0]
+    return world.git("ls-remote", "origin", "refs/heads/*qq/*").split()[0]
 
 
 def shell(world, command, cwd=None):

@@ -142,6 +142,12 @@ class Hosted:
                 plain += [(None, review["body"])] if is_own(review["body"]) else []
         return in_threads + plain
 
+    def add_label(self, name):
+        self.call("POST", "/labels", name=name, color="#00aabb")
+
+    def set_body(self, number, body):
+        self.call("PATCH", f"/pulls/{number}", body=body)
+
     def require(self, *checks):
         rule = {"rule_name": "main", "enable_status_check": True, "status_check_contexts": checks}
         self.call("POST", "/branch_protections", **rule)

@@ -10,7 +10,7 @@ from qq.core.errors import Outcome
 from qq.core.git import repository
 from qq.core.git.repository import Repository
 from qq.core.text import listing, one_line
-from qq.delivery import canceling, changes, landing, refresh, starting, survey
+from qq.delivery import branch_names, canceling, changes, landing, refresh, starting, survey
 from qq.delivery.change import Change
 
 app = output.new_app("Start, inspect, stop or land a Task's branch.\n\nExample: qq change status")
@@ -28,7 +28,7 @@ def start(task: output.TaskId, as_json: output.Json = False) -> None:
     Example: qq change start T-12
     """
     repo, _ = repository.locate()
-    repo.fetch(starting.branch_prefix(task))
+    repo.fetch(*branch_names.to_fetch(repo, task))
     listed = tasks.source(repo).load()
     found = listed.get(task)
     with changes.lock(repo, found.id):

@@ -32,6 +32,9 @@ Variable = Annotated[str, _matching(r"^[A-Za-z_]\w*$", "a variable's name")]
 AgentName = Annotated[
     str, _matching(r"^(?!(pi|codex|claude)$)[a-z][a-z0-9_-]*$", "a new agent's name, in lower case")
 ]
+BranchPrefix = Annotated[
+    str, _matching(r"^(\w[\w-]*/)+$", "words that each end in /, like bot/qq/")
+]
 HostPath = Annotated[str, _matching(r"^(/|~/|~$)", "a path from / or ~/")]
 ShellCommand = Annotated[str, _matching(r"\S", "a command")]
 
@@ -138,6 +141,19 @@ class Service(Struct, forbid_unknown_fields=True):
     ready: ShellCommand | None = None
 
 
+class Conventions(Struct, forbid_unknown_fields=True, omit_defaults=True):
+    """How the team wants its branches, commits and pull requests."""
+
+    branch_prefix: BranchPrefix = "qq/"
+    conventional_commits: bool = False
+    sign_off: bool = False
+    signed: bool = False
+    draft: bool = False
+    labels: list[str] = []
+    reviewers: list[str] = []
+    template: InCheckout | None = None
+
+
 class Gate(Struct, forbid_unknown_fields=True):
     """A repository's qq.yaml: how to set a checkout up, and what green means."""
 
@@ -148,6 +164,7 @@ class Gate(Struct, forbid_unknown_fields=True):
     junit: list[Glob] = []
     ignore: list[Glob] = []
     packages: dict[str, Package] = {}
+    conventions: Conventions = field(default_factory=Conventions)
 
 
 def operator_file() -> Path:

@@ -10,7 +10,7 @@ from qq.core.errors import Outcome, QQError
 from qq.core.git import Git
 from qq.core.git.repository import Repository
 from qq.core.stop import Stop
-from qq.delivery import changes, merge_state, observer, starting
+from qq.delivery import changes, merge_state, observer
 from qq.delivery.change import Change
 from qq.delivery.facts import AnyFact, Pushed, TargetSeen
 from qq.delivery.observed import Observed
@@ -49,7 +49,7 @@ class Delivery:
 
     def fetch(self) -> None:
         """Brings what qq knows of the remote and the pull request up to date."""
-        self.repo.fetch(starting.branch_prefix(self.change.task))
+        self.repo.fetch(self.change.branch)
         self.ask_forge()
 
     def ask_forge(self) -> None:

@@ -25,6 +25,7 @@ def body(work: Delivery, observed: Observed) -> str:
     sections = {
         "Look closely": _bullets(map(inert, attention.of_change(change, observed))),
         "Checks that qq ran": f"{_checks(implemented, observed)}\n\n{_ci(change, observed)}",
+        "What the Task asks": rendered(work.task.description, 4000),
         "Acceptance criteria": _criteria(work.task, reviews),
         "What the implementer says": rendered(said.summary),
         "Review": _review(reviews),

@@ -13,7 +13,7 @@ from qq.core.errors import QQError
 from qq.core.git.repository import Repository
 from qq.core.stop import Stop
 from qq.core.text import parse_duration
-from qq.delivery import changes, starting
+from qq.delivery import branch_names, changes, starting
 from qq.delivery.change import Change
 from qq.delivery.context import Delivery, Teller
 from qq.delivery.facts import Began, Flags
@@ -97,12 +97,13 @@ def begin(
     slot: Slot | None = None,
 ) -> Iterator[Delivery]:
     """Locks a Task's Change, starting it from its freshly fetched target if need be."""
-    repo.fetch(starting.branch_prefix(task_id))
+    fetched = branch_names.to_fetch(repo, task_id)
+    repo.fetch(*fetched)
     preflight(repo, options)
     listed = tasks.source(repo).load()
     task = listed.get(task_id)
-    if starting.branch_prefix(task.id) != starting.branch_prefix(task_id):
-        repo.fetch(starting.branch_prefix(task.id))
+    if (wanted := branch_names.to_fetch(repo, task.id)) != fetched:
+        repo.fetch(*wanted)
     # Money stops runs only. Pushing what has been paid for, and waiting for its CI, are free.
     stop = Stop(also=[budget.check_time for budget in options.budgets])
     forge = forge or forges.connect(repo, stop, lambda text: tell(task.id, text))

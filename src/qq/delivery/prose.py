@@ -39,7 +39,7 @@ def _escaped(text: str) -> str:
 def _code_block(code: str) -> str:
     longest = max(map(len, re.findall("`+", code)), default=0)
     fence = "`" * max(3, longest + 1)
-    return f"{fence}\n{_unreferenced(code).rstrip()}\n{fence}"
+    return f"{fence}\n{unreferenced(code).rstrip()}\n{fence}"
 
 
 def _line(line: str) -> str:
@@ -51,7 +51,7 @@ def _line(line: str) -> str:
     shown = marker
     for index, piece in enumerate(pieces):
         if index % 2:
-            shown += f"`{_unreferenced(piece)}`"
+            shown += f"`{unreferenced(piece)}`"
         elif piece or index in (0, len(pieces) - 1):
             shown += _escaped(piece)
         else:
@@ -59,5 +59,6 @@ def _line(line: str) -> str:
     return shown
 
 
-def _unreferenced(code: str) -> str:
-    return _REFERENCE.sub("\\g<0>\u200b", code)
+def unreferenced(text: str) -> str:
+    """Returns `text` with an invisible break in each reference to an issue."""
+    return _REFERENCE.sub("\\g<0>\u200b", text)

@@ -3,7 +3,7 @@
 from qq import forges
 from qq.core.errors import QQError
 from qq.core.git.repository import Repository
-from qq.delivery import changes, merge_state, requests, starting
+from qq.delivery import changes, merge_state, requests
 from qq.delivery.change import Change
 from qq.delivery.facts import CiSeen, Landed
 from qq.delivery.observer import Observer
@@ -22,7 +22,7 @@ def refresh(repo: Repository, only: str | None = None) -> list[str]:
         return []
     published = [change.task for change in unfinished if change.pull_request]
     try:
-        repo.fetch(*map(starting.branch_prefix, published))
+        repo.fetch(*(change.branch for change in unfinished if change.pull_request))
         forge = forges.connect(repo) if published else None
     except (QQError, OSError) as error:
         return [f"{repo.name} was not refreshed: {error}"]

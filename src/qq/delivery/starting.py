@@ -1,6 +1,5 @@
 """Starting a Change: its branch and its worktree."""
 
-import itertools
 from pathlib import Path
 
 from qq import tasks
@@ -8,19 +7,13 @@ from qq.core import config
 from qq.core.errors import Outcome, QQError
 from qq.core.git import Git, worktrees
 from qq.core.git.repository import Repository
-from qq.delivery import changes, orders
+from qq.delivery import branch_names, changes, orders
 from qq.delivery.change import Change
 from qq.delivery.dependencies import Dependencies
 from qq.delivery.facts import TaskCarried
 from qq.forges.base import Forge
 from qq.observe.spans import now
 from qq.tasks.base import Task, TaskList
-
-
-def branch_prefix(task_id: str) -> str:
-    # The dot stays, so that T-1.2 is not mistaken for T-1.
-    parts = [worktrees.slug(part) or "task" for part in task_id.split(".")]
-    return f"qq/{'.'.join(parts)}-"
 
 
 def start(
@@ -56,7 +49,7 @@ def _plan(repo: Repository, task: Task, *, listed: TaskList, forge: Forge | None
         raise QQError(f"{task.id} is done already.")
     if waiting := Dependencies(repo, listed, forge).waiting_on(task):
         raise QQError(f"{task.id} waits for {', '.join(waiting)} to be merged.", Outcome.BLOCKED)
-    branch = _free_branch(repo, task, forge)
+    branch = branch_names.free(repo, task, forge)
     # A pull request must not carry commits that the operator has yet to push.
     pushed = repo.remote_tip(repo.default_branch) if forge else None
     repo.register()
@@ -68,25 +61,3 @@ def _plan(repo: Repository, task: Task, *, listed: TaskList, forge: Forge | None
         base=pushed or repo.default_tip(),
         started=now(),
     )
-
-
-def _free_branch(repo: Repository, task: Task, forge: Forge | None) -> str:
-    prefix = branch_prefix(task.id)
-    tracking = f"refs/remotes/{repo.remote}/"
-    pushed = [ref.removeprefix(tracking) for ref in repo.git.refs(f"{tracking}{prefix}*")]
-    for branch in pushed:
-        pull = forge.find(branch) if forge else None
-        if pull and pull.state == "open":
-            raise changes.Taken(
-                f"{task.id} has an open pull request that was not made from here: {pull.url}",
-                Outcome.BLOCKED,
-            )
-
-    def is_free(branch: str) -> bool:
-        if branch in pushed or repo.git.resolve(f"refs/heads/{branch}"):
-            return False
-        return not (worktrees.path_for(repo, branch).exists() or (forge and forge.find(branch)))
-
-    wanted = prefix + (worktrees.slug(task.title, 36) or "change")
-    numbered = (f"{wanted}-{number}" for number in itertools.count(2))
-    return next(filter(is_free, itertools.chain([wanted], numbered)))

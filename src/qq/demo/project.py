@@ -73,9 +73,14 @@ class ScriptedForge:
     def state(self, number: int) -> State:
         return "open"
 
-    def open(self, branch: str, base: str, title: str, body: str) -> PullRequest:
+    def open(
+        self, branch: str, base: str, title: str, body: str, *, below: str = "", draft: bool = False
+    ) -> PullRequest:
         self.branch, self.body = branch, body
         return self.get(1)
+
+    def route(self, number: int, labels: list[str], reviewers: list[str]) -> list[str]:
+        return []
 
     def describe(self, number: int, body: str) -> None:
         self.body = body

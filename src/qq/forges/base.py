@@ -81,8 +81,17 @@ class Forge(Protocol):
         """Returns a pull request's state, by the cheapest request that tells it."""
         ...
 
-    def open(self, branch: str, base: str, title: str, body: str) -> PullRequest:
-        """Opens one, or returns the one that is open already."""
+    def open(
+        self, branch: str, base: str, title: str, body: str, *, below: str = "", draft: bool = False
+    ) -> PullRequest:
+        """Opens one, or returns the one that is open already.
+
+        `below` follows the body, and is people's to edit: `describe` leaves it as it finds it.
+        """
+        ...
+
+    def route(self, number: int, labels: list[str], reviewers: list[str]) -> list[str]:
+        """Adds labels and asks for reviews. Returns a sentence for each that was refused."""
         ...
 
     def describe(self, number: int, body: str) -> None: ...

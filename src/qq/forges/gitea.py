@@ -96,6 +96,9 @@ class Gitea(rest.RestForge):
             rules.workflow_folders = _WORKFLOW_FOLDERS
         return rules
 
+    def _titled(self, title: str, draft: bool) -> dict[str, str | bool]:
+        return {"title": f"WIP: {title}" if draft else title}
+
     def _checks(self, commit: str) -> list[Check]:
         # The default order is by the second, so that statuses can slip between pages.
         path = f"/commits/{quote(commit, safe='')}/statuses"

@@ -107,6 +107,9 @@ class GitHub(rest.RestForge):
     def _ci(self) -> Checks:
         return Checks(self.api, self.path)
 
+    def _titled(self, title: str, draft: bool) -> dict[str, str | bool]:
+        return {"title": title, "draft": draft}
+
     def _checks(self, commit: str) -> list[Check]:
         return self._ci.on(commit)
 

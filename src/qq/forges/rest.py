@@ -9,8 +9,8 @@ from typing import TypeVar
 from msgspec import Struct
 
 from qq.core.config import RepositorySettings
-from qq.core.http import Client, if_available
-from qq.core.text import clip, printable
+from qq.core.http import Client, HttpError, if_available
+from qq.core.text import clip, listing, printable
 from qq.forges.address import Address
 from qq.forges.base import Check, PullRequest, State, is_named
 from qq.forges.conversation import Remark
@@ -20,7 +20,8 @@ PASSING = ("success", "neutral", "skipped")
 RECENT = 200  # closed pull requests to look through
 LOG_BYTES = 1 << 20
 _TIMESTAMP = re.compile(r"^\d{4}-\d\d-\d\dT[\d:.]+Z ", re.MULTILINE)
-_LONGEST_TITLE = 255
+_END_OF_OWN_TEXT = "<!-- qq rewrites what is above this line -->"
+_LONGEST_TITLE = 250
 _LONGEST_BODY = 65_000
 
 
@@ -46,6 +47,7 @@ class Pull(Struct):
     merged_at: str | None = None
     mergeable: bool | None = None
     draft: bool = False
+    body: str | None = None
 
     @property
     def standing(self) -> State:
@@ -133,6 +135,10 @@ class RestForge(ABC):
     @abstractmethod
     def _checks(self, commit: str) -> list[Check]: ...
 
+    @abstractmethod
+    def _titled(self, title: str, draft: bool) -> dict[str, str | bool]:
+        """Returns the fields that give a new pull request its title, and make it a draft."""
+
     def checks(self, commit: str) -> list[Check]:
         checks = self._checks(commit)
         for check in checks:
@@ -151,27 +157,41 @@ class RestForge(ABC):
     def state(self, number: int) -> State:
         return self._pull(number).standing
 
-    def open(self, branch: str, base: str, title: str, body: str) -> PullRequest:
+    def open(
+        self, branch: str, base: str, title: str, body: str, *, below: str = "", draft: bool = False
+    ) -> PullRequest:
         # Both forges would accept a second one if the first has been aimed at another base.
         if already := self._find_open(branch):
             return already
-        wanted = {
-            "head": branch,
-            "base": base,
-            "title": title[:_LONGEST_TITLE],
-            "body": clip(body, _LONGEST_BODY),
-        }
-        reply = self.api.request("POST", f"{self.path}/pulls", wanted, allow=(409, 422))
+        wanted = {"head": branch, "base": base, "body": _whole_body(body, below)}
+        wanted_title = self._titled(title[:_LONGEST_TITLE], draft)
+        reply = self.api.request(
+            "POST", f"{self.path}/pulls", wanted | wanted_title, allow=(409, 422)
+        )
         if reply.status < 400:
             return self._convert(reply.parse(Pull))
         if already := self._find_open(branch):  # a race, or a first try whose answer was lost
             return already
         raise self.api.refusal(reply)
 
+    def route(self, number: int, labels: list[str], reviewers: list[str]) -> list[str]:
+        # One at a time, since a single name that cannot be asked has the whole request refused.
+        requests = [(f"/issues/{number}/labels", "labels", labels)] if labels else []
+        for name in reviewers:
+            _, slash, slug = name.removeprefix("@").rpartition("/")
+            kind = "team_reviewers" if slash else "reviewers"
+            requests.append((f"/pulls/{number}/requested_reviewers", kind, [slug]))
+        refusals = []
+        for path, field, names in requests:
+            try:
+                self.api.request("POST", self.path + path, {field: names})
+            except HttpError as error:
+                refusals.append(f"{listing(names)} was not added: {error}")
+        return refusals
+
     def describe(self, number: int, body: str) -> None:
-        self.api.request(
-            "PATCH", f"{self.path}/pulls/{number}", {"body": clip(body, _LONGEST_BODY)}
-        )
+        below = (self._pull(number).body or "").partition(_END_OF_OWN_TEXT)[2].strip()
+        self.api.request("PATCH", f"{self.path}/pulls/{number}", {"body": _whole_body(body, below)})
 
     def merged(self) -> list[PullRequest]:
         return [self._convert(pull) for pull in self._recently_closed() if pull.merged_at]
@@ -207,3 +227,12 @@ class RestForge(ABC):
             return ""
         text = reply.body[-LOG_BYTES:].decode("utf-8-sig", errors="replace")
         return printable(_TIMESTAMP.sub("", text))
+
+
+def _whole_body(body: str, below: str) -> str:
+    # qq's own text may quote the mark, in a summary's code.
+    body = body.replace(_END_OF_OWN_TEXT, "")
+    if not below:
+        return clip(body, _LONGEST_BODY)
+    room = max(_LONGEST_BODY - len(below), _LONGEST_BODY // 2)
+    return f"{clip(body, room)}\n\n{_END_OF_OWN_TEXT}\n\n{clip(below, _LONGEST_BODY - room)}"

@@ -8,7 +8,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from qq.cockpit.link import actions, gate
+from qq.cockpit.link import actions, conventions, gate
 from qq.core import config, files, paths
 from qq.core.git.repository import Repository
 from qq.tasks.backlog import writing
@@ -70,7 +70,7 @@ def _has_gate(repo: Repository) -> bool:
 
 
 def _add_gate(repo: Repository, proposed: config.Gate) -> Item:
-    body = gate.render(proposed)
+    body = gate.render(proposed) + conventions.propose(repo.checkout_at(repo.primary))
     return _add(repo, repo.primary / config.GATE_FILE, gate.HEADER + body, detail=body.rstrip())
 
 

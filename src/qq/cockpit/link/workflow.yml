@@ -55,7 +55,7 @@ jobs:
         id: list
         run: |
           git remote set-head origin -- "$DEFAULT_BRANCH"
-          BRANCHES=$(git for-each-ref --format='%(refname:lstrip=4)' refs/remotes/origin/qq)
+          BRANCHES=$(git for-each-ref --format='%(refname:lstrip=-1)' refs/remotes/origin)
           export BRANCHES
           qq task ready --json | python3 -I -c '
           import json, os, sys

@@ -5,8 +5,9 @@ from contextlib import AbstractContextManager
 from msgspec.structs import replace
 
 from qq import tasks
+from qq.core import conventions
 from qq.core.git import worktrees
-from qq.delivery import next_step, orders, target
+from qq.delivery import commit_policy, next_step, orders, target
 from qq.delivery.context import Delivery, stop_unless_it_can_go_on
 from qq.delivery.facts import AnyFact, Checked, Pushed, RunStarted, SentBack, TaskCarried
 from qq.delivery.observed import Observed
@@ -72,7 +73,7 @@ def _admit(work: Delivery, observed: Observed, message: str | None) -> AbstractC
     options = work.run_options(protected_commit=pushed.commit if pushed else None)
     if run := next_step.implementer(work.change, observed):
         return admission.resume_run(work.repo, run.run_id, message, options)
-    order = orders.for_implementer(work.task)
+    order = orders.for_implementer(work.task) + commit_policy.briefing(conventions.of(work.repo))
     return admission.start_run(IMPLEMENTER, order, options, work.checkout)
 
 
@@ -87,6 +88,7 @@ def _run(
         with recorded(job, work.watch):
             prompt = prepare(job)
             problems = attempt(job, prompt if with_turn else None)
+            problems = problems or commit_policy.apply(job)
             if not problems:
                 tasks.source(work.repo).close(work.checkout, work.task, orders.summary(job.run))
                 measuring.record_external_commits(job.checkout, job.run)

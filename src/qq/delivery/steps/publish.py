@@ -2,10 +2,10 @@
 
 from functools import partial
 
-from qq.core import config
+from qq.core import config, conventions
 from qq.core.errors import Outcome, QQError
-from qq.core.text import listing, one_line
-from qq.delivery import evidence, next_step
+from qq.core.text import listing
+from qq.delivery import evidence, next_step, proposal
 from qq.delivery.context import Delivery
 from qq.delivery.facts import Described, PullSeen, Pushed
 from qq.delivery.observed import Observed
@@ -32,11 +32,26 @@ def publish(work: Delivery, observed: Observed) -> None:
     if work.change.pull_request:
         describe(work, observed)
         return
-    title = one_line(f"{work.change.task}: {work.task.title}", 200)
-    body = evidence.body(work, observed)
-    pull = work.forge.open(work.change.branch, observed.target.name, title, body)
+    _open(work, observed)
+
+
+def _open(work: Delivery, observed: Observed) -> None:
+    run = next_step.implementer(work.change, observed)
+    assert work.forge and run
+    wanted = conventions.of(work.repo)
+    subjects = [commit.subject for commit in run.measured.commits]
+    pull = work.forge.open(
+        work.change.branch,
+        observed.target.name,
+        title=proposal.title(work.task, wanted, subjects),
+        body=evidence.body(work, observed),
+        below=proposal.template(work.repo, wanted, observed.target.tip),
+        draft=wanted.draft,
+    )
     work.record(PullSeen(pull))
     work.tell(f"opened {pull.url}")
+    for refusal in work.forge.route(pull.number, wanted.labels, wanted.reviewers):
+        work.tell(refusal)
 
 
 def _has_news(work: Delivery, before: Observed, fresh: Observed) -> bool:

@@ -2,9 +2,8 @@
 
 import os
 from collections import defaultdict
-from contextlib import suppress
 
-from qq.core.errors import QQError
+from qq.core import conventions
 from qq.core.git import Git
 from qq.core.git.repository import Repository
 
@@ -18,7 +17,8 @@ def commit_files(repo: Repository, checkout: Git, *, head: str, blobs: Blobs, me
     The branch moves last, so after a kill the same call does it all again.
     """
     tree = _write_tree(repo.git, head, blobs)
-    commit = _commit_tree(repo, checkout, "-p", head, "-m", message, tree)
+    full_message = conventions.own_message(repo, checkout, message)
+    commit = conventions.commit_tree(repo, checkout, "-p", head, tree, message=full_message)
     written = []
     entries = ""
     for path, blob in blobs.items():
@@ -71,17 +71,3 @@ def _write_tree(git: Git, base: str | None, blobs: Blobs) -> str:
         entries[name] = f"040000 tree {_write_tree(git, old_tree, inner)}"
     lines = "".join(f"{details}\t{name}\0" for name, details in entries.items())
     return git.text("mktree", "-z", "--missing", stdin=os.fsencode(lines))
-
-
-def _commit_tree(repo: Repository, checkout: Git, *args: str) -> str:
-    """Returns a new commit, signed if the operator signs and that works unattended."""
-
-    def make(signing: str) -> str:
-        # Not run in the work tree, where a relative `gpg.program` would be the delegate's.
-        made = repo.git.run("commit-tree", signing, *args, settings=checkout.identity, timeout=15)
-        return made.stdout.decode().strip()
-
-    if checkout.config.get("commit.gpgsign", "").lower() in ("true", "yes", "on", "1"):
-        with suppress(QQError):
-            return make("--gpg-sign")
-    return make("--no-gpg-sign")
