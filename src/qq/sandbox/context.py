@@ -16,7 +16,7 @@ from qq.core.git.repository import Repository
 from qq.core.layout import Scratch
 from qq.core.programs import real_ancestry, safe_search
 from qq.core.stop import Stop
-from qq.sandbox import denials, granted, home_links, setup_memory, visible
+from qq.sandbox import denials, granted, home_links, letter_case, setup_memory, visible
 from qq.sandbox.base import Command, Policy, Sandbox
 from qq.sandbox.guidance import linked_guidance
 from qq.sandbox.ignored import hooks, survey, visits
@@ -94,6 +94,7 @@ class SandboxContext:
         found = self.operators_files()
         policy, env = self._policy(access)
         policy = replace(policy, hidden=policy.hidden + found.hidden)
+        letter_case.refuse_if_ignored(policy)
         if self.cache != "none":
             visible.link_user_sites(paths.real(setup_memory.shared_home(self.repo)))
         # The sandbox program itself starts with these, before anything is confined.

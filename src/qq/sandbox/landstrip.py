@@ -20,8 +20,8 @@ _GLOB = re.compile(r"[*?\[\]]")
 class Landstrip(Unmounted):
     name = "landstrip"
     caveat: str | None = (
-        "Running under Landstrip, which has no <(...), FIFOs, ptys or literal /tmp, and slower "
-        "file access."
+        "Running under Landstrip, which has no <(...), FIFOs, ptys, Python multiprocessing or "
+        "literal /tmp, and slower file access."
     )
 
     def __init__(self) -> None:

@@ -30,9 +30,13 @@ class Seatbelt(Unmounted):
         return ["/usr/bin/sandbox-exec", "-f", folder / "profile.sb"]
 
     def variables(self, policy: Policy) -> dict[str, str]:
-        # Apple's git, python3 and make look themselves up in a cache. Through the usual one, a
-        # delegate could choose what the operator's git is.
-        return super().variables(policy) | {"xcrun_db": str(policy.tmp / "xcrun_db")}
+        return {
+            "HOME": str(policy.home),
+            "TMPDIR": f"{policy.tmp}/",  # Apple's tools expect the slash
+            # Apple's git, python3 and make look themselves up in this cache. Through the usual
+            # one, a delegate could choose what the operator's git is.
+            "xcrun_db": str(policy.tmp / "xcrun_db"),
+        }
 
 
 def profile(policy: Policy, ports: list[int]) -> str:

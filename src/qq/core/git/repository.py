@@ -95,8 +95,9 @@ class Repository:
 
     def is_at(self, path: Path) -> bool:
         """Whether `path` names this repository. Any worktree of a bare one does."""
-        if path == self._folder:
-            return True
+        with suppress(OSError):  # a Mac takes a name in any letter case
+            if path == self._folder or path.samefile(self._folder):
+                return True
         return self.is_bare and path in [self.common, *(other.tree for other in self.linked())]
 
     @property
