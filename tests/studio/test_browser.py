@@ -73,7 +73,8 @@ def test_a_transcript_follows_its_run_and_is_found_by_search(inside, page):
     page.keyboard.press("/")
     page.keyboard.type("needle\n")
     page.locator("mark").click()
-    expect(page.locator(":target pre")).to_be_visible()
+    expect(page.locator("pre mark:target")).to_have_text("Needle")
+    expect(page.locator("pre mark:target")).to_be_in_viewport()
 
 
 def test_an_answer_resumes_a_real_run_and_its_delivery_which_outlive_the_page(inside, page):

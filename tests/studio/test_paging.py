@@ -6,6 +6,7 @@ from io import BytesIO
 import pytest
 
 from qq.dispatch.events import Event
+from qq.search import finding
 from qq.studio import diffs, paging, transcripts
 from qq.studio.paging import Page
 from support.studio import repository, store_run
@@ -76,6 +77,7 @@ def test_transcript_pages_hold_every_event_once_and_a_hit_links_to_its_page(insi
         page, more = transcripts.page(repo, run, page.end)
         seen += more
     assert [event for event, _ in seen] == events
-    [hit] = transcripts.search(repo, run, 'GRÖßE "150"')
-    assert (events[150], hit.anchor) in transcripts.page(repo, run, hit.start)[1]
-    assert transcripts.search(repo, run, "tool_end") == transcripts.search(repo, run, ".*") == []
+    [hit] = finding.in_runs(repo, 'GRÖßE "150"', 9)[run]
+    start = transcripts.lead_in(hit.offset)
+    assert (events[150], hit.offset) in transcripts.page(repo, run, start)[1]
+    assert finding.in_runs(repo, "tool_end", 9) == finding.in_runs(repo, ".*", 9) == {}

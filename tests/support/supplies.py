@@ -72,6 +72,14 @@ def packaged(package, member):
     return pins.build_once(folder, lambda: f"fetching {package}", fetch) / "file"
 
 
+@cache
+def embedding_model():
+    """The folder of the model that `qq search --meaning` downloads."""
+    code = "from qq.knowledge import meaning; print(meaning.model_folder())"
+    env = _ENV | {"HF_HOME": str(SUPPLIES / "models")}
+    return subprocess.check_output([sys.executable, "-c", code], env=env, text=True).strip()
+
+
 def conda_tools():
     """Without micromamba, the tests that need these skip unless they are on PATH."""
     if shutil.which("micromamba") and not all((TOOLS / "bin" / t).exists() for t in CONDA_TOOLS):
@@ -88,4 +96,5 @@ if __name__ == "__main__":
     packaged(*OPENAPI)
     packaged(*GRAPHQL)
     packaged(*YARN)
+    embedding_model()
     conda_tools()

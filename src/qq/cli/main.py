@@ -33,6 +33,7 @@ GROUPS = {
     "Look": {
         "status": "See what needs you, what is running, and the week's spend",
         "studio": "See the same, and every run and trace, in a browser",
+        "search": "Search runs, Tasks, decisions, solutions and findings",
         "observe": "See where the time and money went",
     },
     "In your terminal": {

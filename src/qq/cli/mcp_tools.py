@@ -17,6 +17,7 @@ from pydantic import Field
 
 from qq.cli import output
 from qq.cli import runs as runs_command
+from qq.cli import search as search_command
 from qq.cli import task as task_command
 from qq.cockpit.mcp import calls
 from qq.cockpit.mcp.calls import Line
@@ -133,6 +134,12 @@ async def runs(limit: Annotated[int, Field(ge=1)] = 30) -> CallToolResult:
 async def run_status(run: RunId = "") -> CallToolResult:
     """Show a run's outcome and what qq measured; by default, the latest run's."""
     return await _read(runs_command.show, run=run)
+
+
+@server.tool(annotations=_READ_ONLY)
+async def search(words: str, limit: Annotated[int, Field(ge=1, le=500)] = 10) -> CallToolResult:
+    """Search the repository's runs, Tasks, decisions, solutions and review findings."""
+    return await _read(search_command.main, words=[words], limit=limit)
 
 
 def _flags(**values: str | float | None) -> list[str]:

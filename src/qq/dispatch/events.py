@@ -33,3 +33,17 @@ class Event(Struct, omit_defaults=True):
     data: Any = None
     cut: bool = False  # the model's reply ran into its output limit
     retry_at: float | None = None  # for a failed call, the epoch second that the provider named
+
+    def words(self) -> str:
+        """Returns what it says. Of an envelope, that is the values without their keys."""
+        if self.kind != "envelope":
+            return self.text
+        return "\n".join(_strings(self.data))
+
+
+def _strings(value: Any) -> list[str]:
+    if isinstance(value, dict):
+        value = list(value.values())
+    if isinstance(value, list):
+        return [text for item in value for text in _strings(item)]
+    return [value] if isinstance(value, str) else []

@@ -18,6 +18,7 @@ from qq.dispatch.journal import Watcher
 from qq.dispatch.problems import Problem, headlines
 from qq.dispatch.record import Run
 from qq.dispatch.workspace import found_work, last_writer, measuring, scratch
+from qq.knowledge import lessons
 from qq.models.providers import ProviderError
 from qq.sandbox import choice, git_filters, private_git
 from qq.sandbox.context import ExtraAccess
@@ -90,6 +91,8 @@ def prepare(job: Job) -> str:
         return job.follow_up
     text = files.read_text(job.folder.order, 2 * LARGEST_ORDER)
     order = prompts.order(text, run, failed_setup)
+    if learned := lessons.section(job.context.repo, text):
+        order += f"\n\n{learned}"
     if job.follow_up:
         return f"{order}\n\n{job.follow_up}"
     return order

@@ -24,6 +24,7 @@ from qq.dispatch import attention, recovery, runs
 from qq.dispatch.admission import LARGEST_ORDER
 from qq.dispatch.record import Run
 from qq.observe import reading, waterfall
+from qq.search import finding
 from qq.studio import actions, charts, diffs, overview, paging, records, render, transcripts
 from qq.studio.paging import Page
 
@@ -34,7 +35,10 @@ COLUMNS = {
     "Ready": ("ready",),
     "Merged": ("merged", "landed"),
 }
-RUNS_PAGE, TRACE_PAGE, LOG_PAGE = 50, 400, 200_000
+RUNS_PAGE = 50
+TRACE_PAGE = 400
+LOG_PAGE = 200_000
+NOTES_SHOWN = 8
 
 
 def _show(request: Request, template: str, code: int = 200, **values: Any) -> HTMLResponse:
@@ -125,23 +129,24 @@ def change_page(request: Request) -> Response:
 def runs_page(request: Request) -> Response:
     words = request.query_params.get("q", "").strip()
     problems: list[str] = []
+    notes = []
     known = []
-    for repo in _repositories(request):
-        known += [(repo, run) for run in records.all_runs(repo, problems)]
-    known.sort(key=lambda pair: pair[1].progress.started, reverse=True)
     start = _number(request) or 0
-    end = start
-    rows: list[Any] = []
-    for repo, run in known[start:]:
-        if len(rows) == RUNS_PAGE:
-            break
-        end += 1
-        hits = transcripts.search(repo, run.run_id, words) if words else []
-        names = f"{run.run_id} {run.asked.task or ''} {run.asked.title}"
-        if hits or words.lower() in names.lower():
-            rows.append((overview.place(repo), run, hits))
-    page = Page(start, end, len(known), RUNS_PAGE)
-    return _show(request, "runs", rows=rows, page=page, words=words, problems=problems)
+    for repo in _repositories(request):
+        where = overview.place(repo)
+        hits = {}
+        if words:
+            # One more than the page holds tells whether there is another page.
+            hits = finding.in_runs(repo, words, start + RUNS_PAGE + 1)
+            notes += [(where, hit) for hit in finding.in_notes(repo, words, NOTES_SHOWN)]
+        for run in records.all_runs(repo, problems):
+            named = f"{run.run_id} {run.asked.task or ''} {run.asked.title}"
+            if run.run_id in hits or words.lower() in named.lower():
+                known.append((where, run, hits.get(run.run_id, [])))
+    known.sort(key=lambda row: row[1].progress.started, reverse=True)
+    rows = known[start : start + RUNS_PAGE]
+    page = Page(start, start + len(rows), len(known), RUNS_PAGE)
+    return _show(request, "runs", rows=rows, notes=notes, page=page, words=words, problems=problems)
 
 
 def run_page(request: Request, refusal: str = "", answer: str = "") -> Response:
@@ -164,6 +169,8 @@ def run_page(request: Request, refusal: str = "", answer: str = "") -> Response:
         task=change.task if change else None,
         delivering=change and run.run_id in survey.of(repo, change).relies_on,
         attention=attention.of_run(run),
+        sought=request.query_params.get("q", ""),
+        found_at=_number(request, "at"),
         refusal=refusal,
         answer=answer,
         order=files.read_text(order, 2 * LARGEST_ORDER) if order.exists() else "",
@@ -177,7 +184,7 @@ def run_page(request: Request, refusal: str = "", answer: str = "") -> Response:
 def new_events(request: Request) -> Response:
     repo, run = _run(request)
     events = transcripts.events(repo, run.run_id, _number(request) or 0)
-    return _show(request, "events", run=run, events=events)
+    return _show(request, "events", run=run, events=events, found_at=None)
 
 
 def log_page(request: Request) -> Response:

@@ -35,6 +35,7 @@ def environment(root: str) -> jinja2.Environment:
         "share": lambda part, whole: f"{100 * part / (whole or 1):.3f}%",
         "basename": lambda path: Path(path).name,
         "words": transcripts.words_of,
+        "marked": transcripts.marked,
         "lead_in": transcripts.lead_in,
     }
     for name in made.list_templates():  # compiled now, so that no first visit waits for it

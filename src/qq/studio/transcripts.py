@@ -1,22 +1,19 @@
-"""What a run did: a page of its events, its logs, and a search through every run."""
+"""What a run did: a page of its events, and its logs."""
 
 import os
-import re
-from collections.abc import Iterable, Iterator
-from itertools import islice
 from pathlib import Path
 
 import msgspec
 from msgspec import Struct
 
 from qq.core.git.repository import Repository
+from qq.core.text import printable
 from qq.dispatch import runs
 from qq.dispatch.events import Event
+from qq.search import finding
 from qq.studio.paging import Page
 
 PAGE = 200_000  # bytes of events
-_AROUND = 90
-_HITS_PER_RUN = 3
 
 
 class Log(Struct):
@@ -24,14 +21,6 @@ class Log(Struct):
     path: Path
     title: str
     state: str
-
-
-class Hit(Struct):
-    anchor: int  # the offset after its event
-    start: int  # of a page that shows it
-    before: str
-    match: str
-    after: str
 
 
 def _events_file(repo: Repository, run_id: str) -> Path:
@@ -82,26 +71,6 @@ def logs(repo: Repository, run_id: str) -> list[Log]:
     return found
 
 
-def search(repo: Repository, run_id: str, words: str) -> list[Hit]:
-    """The first few places where a transcript has `words`, in any letter case."""
-    path = _events_file(repo, run_id)
-    stored = msgspec.json.encode(words)[1:-1].decode().lower()
-    if not path.exists() or stored not in path.read_bytes().decode(errors="replace").lower():
-        return []
-    pattern = re.compile(re.escape(words), re.IGNORECASE)
-    return list(islice(_hits(runs.events(repo, run_id), pattern), _HITS_PER_RUN))
-
-
-def _hits(found: Iterable[tuple[Event, int]], pattern: re.Pattern[str]) -> Iterator[Hit]:
-    start = 0
-    for event, after in found:
-        if match := pattern.search(text := words_of(event)):
-            first, last = match.span()
-            before, rest = text[max(0, first - _AROUND) : first], text[last : last + _AROUND]
-            yield Hit(after, lead_in(start), before, match[0], rest)
-        start = after
-
-
 def lead_in(offset: int) -> int:
     """The start of a page that shows the event around `offset`, and some of what led to it."""
     return max(0, offset - PAGE // 2)
@@ -111,3 +80,14 @@ def words_of(event: Event) -> str:
     if event.kind != "envelope":
         return event.text
     return msgspec.json.format(msgspec.json.encode(event.data)).decode()
+
+
+def marked(text: str, query: str) -> list[tuple[str, bool]]:
+    """Returns `text` in pieces, each with whether it is one that a search for `query` found."""
+    text = printable(text)
+    pieces = []
+    position = 0
+    for start, end in finding.matches(text, query):
+        pieces += [(text[position:start], False), (text[start:end], True)]
+        position = end
+    return [*pieces, (text[position:], False)]

@@ -263,6 +263,21 @@ class Git:
         header, _, content = found.partition(b"\n")
         return content[:-1] if b" blob " in header else None
 
+    def blobs(self, ids: dict[str, str]) -> dict[str, bytes]:
+        """Returns the content of each blob under its key in `ids`, from one git process."""
+        if not ids:
+            return {}
+        query = "\n".join(ids.values()) + "\n"
+        output = self.run("cat-file", "--batch=%(objectsize)", stdin=query.encode()).stdout
+        contents = {}
+        position = 0
+        for key in ids:
+            start = output.index(b"\n", position) + 1
+            end = start + int(output[position:start])
+            contents[key] = output[start:end]
+            position = end + 1
+        return contents
+
     def changed_files(self, old: str, new: str) -> list[str]:
         return self.fields("diff-tree", "-r", "-z", "--name-only", "--no-renames", old, new, "--")
 

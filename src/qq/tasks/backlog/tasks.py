@@ -123,7 +123,7 @@ class _Reader:
             if task.path not in committed:
                 index_by_id[id_key(task.id)] = index
         archive = repo.primary / self.layout.folder / "archive" / "tasks"
-        for upstream in self._parse(_read_blobs(repo.git, differing)):
+        for upstream in self._parse(repo.git.blobs(differing)):
             name = os.path.basename(upstream.path)
             at = index_by_path.get(upstream.path, index_by_id.get(id_key(upstream.id)))
             if at is None:
@@ -155,17 +155,3 @@ class _Reader:
             except QQError as error:
                 self.broken[path] = str(error)
         return parsed
-
-
-def _read_blobs(git: Git, blobs: dict[str, str]) -> dict[str, bytes]:
-    """Returns the content of each blob by its path, from one git process."""
-    query = "\n".join(blobs.values()) + "\n"
-    output = git.run("cat-file", "--batch=%(objectsize)", stdin=query.encode()).stdout
-    contents = {}
-    position = 0
-    for path in blobs:
-        start = output.index(b"\n", position) + 1
-        end = start + int(output[position:start])
-        contents[path] = output[start:end]
-        position = end + 1
-    return contents

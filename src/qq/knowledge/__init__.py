@@ -1,0 +1,1 @@
+"""An index of words, and the recorded lessons that it finds for a work order."""

@@ -1,0 +1,1 @@
+"""Looking things up: runs, Tasks, decisions, solutions and review findings."""
