@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from qq.cockpit import ask
@@ -61,3 +63,47 @@ def test_a_block_that_was_cut_short_is_no_command_however_often_it_was_begun():
 )  # fmt: skip
 def test_only_the_failed_commands_own_output_is_taken_from_the_screen(screen, expected):
     assert ask.output_of("make", screen) == expected
+
+
+@pytest.fixture
+def council(world):
+    """The flags that name three models, of which the last is down."""
+    catalog = json.loads((world.pi / "models.json").read_text())
+    [(provider, entry)] = catalog["providers"].items()
+    entry["models"] += [{"id": "owl"}, {"id": "fox"}, {"id": "ox"}]
+    world.write(world.pi / "models.json", json.dumps(catalog))
+
+    def script(request):
+        model, said = request.body["model"], request.texts("user")[-1]
+        if model == "ox":
+            return scripted.envelope("I cannot.", "failed")
+        if "You chair" in said:
+            return scripted.envelope("Use tabs. Disagreements: spaces.")
+        view = {"owl": "tabs", "fox": "spaces"}[model]
+        return scripted.envelope(f"Still {view}." if "Yours is" in said else f"I say {view}.")
+
+    world.model.script = script
+    return [f"--model={provider}/{name}" for name in ("owl", "fox", "ox")]
+
+
+def test_a_council_criticises_unnamed_answers_and_its_chair_sees_them_all(world, council):
+    done = world.qq("ask", "--council", *council, "Tabs?", "--json", stdin="")
+    assert (done.code, done.result["answer"]) == (0, "Use tabs. Disagreements: spaces."), done
+    said = {m["model"].split("/")[1]: (m["answer"], m["criticism"]) for m in done.result["council"]}
+    assert said == {
+        "owl": ("I say tabs.", "Still tabs."),
+        "fox": ("I say spaces.", "Still spaces."),
+    }
+    assert "ox gave no answer" in done.err
+    asked = [(r.body["model"], r.texts("user")[-1]) for r in world.model.requests]
+    [to_owl] = [text for model, text in asked if model == "owl" and "Yours is" in text]
+    assert "I say spaces." in to_owl and "I say tabs." not in to_owl
+    assert all(words in asked[-1][1] for pair in said.values() for words in pair)
+    assert not any(name in text for _, text in asked for name in ("owl", "fox"))
+    assert done.result["usage"]["input"] == sum(s["attributes"].get("gen_ai.usage.input_tokens", 0) for s in world.spans())  # fmt: skip
+
+
+def test_a_council_has_one_budget_and_needs_two_models(world, council):
+    assert "2 to 8 different" in world.qq("ask", "--council", council[0], "Tabs?", stdin="").err
+    done = world.qq("ask", "--council", *council[:2], "--max-tokens=1", "Tabs?", "--json", stdin="")
+    assert done.result["outcome"] == "exhausted" and len(world.model.requests) <= 2

@@ -97,7 +97,7 @@ def test_it_follows_every_change_and_outlives_its_own_file(inside, repo):
 @pytest.mark.parametrize("seed", range(5))
 def test_any_query_stays_text_and_any_word_of_a_text_is_found_in_it(seed):
     chance = random.Random(seed)
-    alphabet = [*"\"'*^:()[]{}-+,. \n\0\\%_aİıßéǆﬁ天がไ้한٣😀\u0301\u200d", " OR ", " NOT "]
+    alphabet = [*"\"'*^:()[]{}-+,. \n\0\\%_aİ\u0131ßéǆﬁ天がไ้한٣😀\u0301\u200d", " OR ", " NOT "]
     for _ in range(60):
         text = "".join(chance.choices(alphabet, k=30))
         query = "".join(chance.choices(alphabet, k=8))

@@ -118,8 +118,8 @@ def test_every_page_shows_markup_as_text_and_fits_a_phone_in_light_and_dark(insi
     more = {"title": text, "pull_request": pull}
     store_change(repo, "T-1", "ready", "blocked", run, run, **more)
     files.write_atomic(repo.state.run(run.run_id).logs / "1-ci.log", text)
-    call = run.trace.span(
-        "chat", run.started, run.started + timedelta(seconds=90), phase="review", actor="reviewer",
+    call = run.progress.trace.span(
+        "chat", run.progress.started, run.progress.started + timedelta(seconds=90), phase="review", actor="reviewer",
         status="ok", source="test", attributes={"gen_ai.request.model": text} | Usage(9, cost_usd=1.25).attributes(),
     )  # fmt: skip
     store.append(repo, [call])

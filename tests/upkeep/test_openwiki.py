@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from qq.models.scripted import envelope
 from support.world import ROOT, sleeper, survivors, wait_for
 
 WORKFLOW = ".github/workflows/openwiki-update.yml"
@@ -157,3 +158,40 @@ def test_whatever_stands_in_a_guarded_files_place_is_moved_aside(linked, then):
     (aside,) = linked.state.glob("repos/*/openwiki/*")
     assert (aside / "part" if aside.is_dir() else aside).read_text() == "left\n"
     assert str(aside) in done.err
+
+
+def test_the_whole_round_opens_updates_or_leaves_alone_a_pull_request(linked, gitea):
+    linked.commit({"openwiki/quickstart.md": "Written by --update\n"})
+    hosted = gitea.host(linked)
+
+    def publish(then):
+        return linked.qq("openwiki", "--publish", "--json", env={"THEN": then}).result
+
+    def offered():
+        linked.git("fetch", "-q")
+        return linked.git("diff", "--name-only", "origin/main...origin/openwiki/update").split()
+
+    assert publish("date > openwiki/.last-update.json")["reason"] == "No page has changed."
+    assert not (hosted.pulls() or linked.model.requests)
+    first = publish("echo one > openwiki/a.md; echo stray > notes.txt")
+    assert (first["outcome"], offered()) == ("succeeded", ["openwiki/a.md"]), first
+    assert "+one" in linked.model.requests[0].last
+
+    elsewhere = hosted.clone(linked.root / "elsewhere")
+    linked.commit({"code.py": "x"}, cwd=elsewhere)
+    linked.git("push", "-q", cwd=elsewhere)
+    linked.git("checkout", "-q", "openwiki/update", cwd=elsewhere)
+    linked.commit({"openwiki/a.md": "Corrected\n"}, cwd=elsewhere)
+    linked.git("push", "-q", cwd=elsewhere)
+    linked.script(envelope("No.", findings=[{"severity": "blocking", "title": "Untrue"}]))
+    blocked = publish("echo wrong > openwiki/b.md")
+    assert (blocked["outcome"], offered()) == ("blocked", ["openwiki/a.md"])
+    linked.script(envelope("Right."))
+    assert publish("cp code.py openwiki/c.md")["outcome"] == "succeeded"
+    assert offered() == ["openwiki/a.md", "openwiki/c.md"] and len(hosted.pulls()) == 1
+    assert linked.git("show", "origin/openwiki/update:openwiki/a.md") == "Corrected"
+
+    hosted.merge(1, "squash")
+    assert publish("echo two > openwiki/d.md")["outcome"] == "succeeded"
+    assert offered() == ["openwiki/d.md"] and len(hosted.pulls()) == 2
+    assert_untouched(linked)

@@ -3,17 +3,20 @@
 import os
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from qq.cli import output, run_view
-from qq.cli.dispatch import Model
-from qq.cockpit import ask
+from qq.cli.dispatch import Dollars, Tokens
+from qq.cockpit import ask, council
 from qq.core import files, stop
 from qq.core.errors import QQError
+from qq.core.git import Git
 from qq.core.text import count, one_line
 from qq.dispatch import admission
+from qq.dispatch.budget import Budget
+from qq.dispatch.record import Run
 from qq.dispatch.run import execute
 
 app = output.new_app()
@@ -23,7 +26,15 @@ app = output.new_app()
 def main(
     words: Annotated[list[str] | None, typer.Argument(metavar="[QUESTION]")] = None,
     last: Annotated[bool, typer.Option("--last", help="Explain the command that failed.")] = False,
-    model: Model = None,
+    by_council: Annotated[
+        bool, typer.Option("--council", help="Ask several models, who criticise each other.")
+    ] = False,
+    model: Annotated[
+        list[str] | None,
+        typer.Option(metavar="PROVIDER/ID[:THINKING]", help="Once for each member of a council."),
+    ] = None,
+    budget: Dollars = None,
+    max_tokens: Tokens = None,
     as_json: output.Json = False,
 ) -> None:
     """Ask a confined, read-only delegate. Piped input is its context.
@@ -45,20 +56,49 @@ def main(
         output.note(f"Sending `{one_line(failure.command)}` (exit {failure.status}) and {lines}.")
     checkout = ask.readable_checkout()
     order = ask.order(question, piped=_piped_input(), failure=failure, checkout=checkout)
-    options = admission.Options(model=model)
-    admitted = admission.start_run(ask.ROLE, order, options, checkout or ask.empty_checkout())
-    with admitted as job, stop.deferred_signals():
-        run = execute(job, run_view.progress(as_json) if sys.stderr.isatty() else None)
+    checkout = checkout or ask.empty_checkout()
+    whole = Budget("question", budget, max_tokens)
+    more: dict[str, Any] = {}
+    if by_council:
+        options = admission.Options(budgets=(whole,))
+        run, members = _hold_council(order, checkout, given=model or [], options=options)
+        more = {"council": members, "usage": whole.spent}
+        output.note(f"The council spent {whole.spent}.")
+    else:
+        options = admission.Options(model=model[-1] if model else None, budgets=(whole,))
+        with (
+            admission.start_run(ask.ROLE, order, options, checkout) as job,
+            stop.deferred_signals(),
+        ):
+            run = execute(job, run_view.progress(as_json) if sys.stderr.isatty() else None)
     envelope = run.progress.envelope
     answer, commands = ask.numbered(envelope.summary if envelope else "")
     if as_json:
-        output.json_line(run_view.result(run) | {"answer": answer, "commands": commands})
+        output.json_line(run_view.result(run) | {"answer": answer, "commands": commands} | more)
     elif envelope:
         output.say("\n".join([answer, *envelope.open_questions]))
         _offer(commands)
     else:
         run_view.verdict(run, as_json)
     output.finish(run.progress.outcome)
+
+
+def _hold_council(
+    order: str, checkout: Git, *, given: list[str], options: admission.Options
+) -> tuple[Run, list[dict[str, str]]]:
+    """Returns the run that gave the verdict, and what each member said."""
+    models = council.models_for(given, options)
+    with stop.deferred_signals():
+        sitting = council.sit(order, checkout, models=models, options=options, tell=output.note)
+    for run in sitting.absent:
+        output.note(f"{run.asked.model} gave no answer. {run.progress.reason}")
+    members = []
+    for member in sitting.members:
+        who = {"model": member.run.asked.model, "run_id": member.run.run_id}
+        output.note(f"{member.letter} is {member.run.asked.model}, run {member.run.run_id}")
+        said = {"answer": member.answer, "criticism": member.criticism}
+        members.append({"letter": member.letter, **who, **said})
+    return sitting.verdict, members
 
 
 def _piped_input() -> str:

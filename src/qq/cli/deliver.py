@@ -99,13 +99,13 @@ def main(
         batch_view.summary(batch, as_json)
         output.finish(batch.outcome)
     options = replace(options, budgets=(whole, each()))
-    task = named[0] if named else _create(repo, read_order(new or ""), options)
+    task = named[0] if named else create(repo, read_order(new or ""), options)
     found = carry_out(repo, task, options, as_json=as_json, jobs=jobs)
     change_view.verdict(found, as_json)
     output.finish(found.outcome)
 
 
-def _create(repo: Repository, text: str, options: admission.Options) -> str:
+def create(repo: Repository, text: str, options: admission.Options) -> str:
     repo.fetch()  # or its id might be one that someone has just pushed
     opening.refuse_early(repo, options)
     task = tasks.source(repo).create(text).id

@@ -45,6 +45,7 @@ GROUPS = {
     },
     "Upkeep": {
         "reap": "Clean up finished work, with a veto and an undo",
+        "learn": "Propose a lesson from what reviews have taught",
         "openwiki": "Run OpenWiki without letting it touch anything else",
         "pins": "Install or verify the pinned tools",
         "uninstall": "Reverse `qq install`",

@@ -20,6 +20,9 @@ def main(
     update: Annotated[
         bool, typer.Option("--update", help="Refresh it, on openwiki/update.")
     ] = False,
+    publish: Annotated[
+        bool, typer.Option("--publish", help="Refresh it, and offer that as a pull request.")
+    ] = False,
     extra: Annotated[
         list[str] | None, typer.Argument(metavar="[-- ARGUMENTS]", help="Passed to OpenWiki.")
     ] = None,
@@ -27,15 +30,20 @@ def main(
 ) -> None:
     """Run OpenWiki, then put back AGENTS.md, CLAUDE.md and the workflows as they were.
 
-    Any other change outside openwiki/ is reported. Nothing is committed.
+    Any other change outside openwiki/ is reported. Only --publish commits.
 
     Example: qq openwiki --update
     """
-    if init == update:
-        raise QQError("Give either --init, for the first wiki, or --update.")
-    mode: Mode = "init" if init else "update"
+    if [init, update, publish].count(True) != 1:
+        raise QQError("Give either --init, for the first wiki, --update or --publish.")
     repo, checkout = repository.locate()
-    result = runner.run(repo, checkout, mode=mode, extra=extra or [], note=output.note)
+    if publish:
+        from qq.upkeep.openwiki import publishing
+
+        result = publishing.publish(repo, extra=extra or [], note=output.note)
+    else:
+        mode: Mode = "init" if init else "update"
+        result = runner.run(repo, checkout, mode=mode, extra=extra or [], note=output.note)
     if as_json:
         output.json_line(result)
     else:

@@ -12,6 +12,7 @@ from qq.core import config, files, layout, paths
 from qq.core.errors import QQError
 from qq.core.git import Git, repository
 from qq.core.text import printable
+from qq.delivery.orders import fenced
 from qq.dispatch import roles
 
 ROLE = "researcher"
@@ -126,9 +127,7 @@ def order(question: str, *, piped: str, failure: Failure | None, checkout: Git |
 
 
 def _quoted(heading: str, text: str) -> str:
-    longest_run = max(map(len, re.findall("`+", text)), default=0)
-    fence = "`" * max(3, longest_run + 1)
-    return f"## {heading}\n\n{fence}\n{text.rstrip()}\n{fence}"
+    return f"## {heading}\n\n{fenced(text.rstrip())}"
 
 
 def numbered(answer: str) -> tuple[str, list[str]]:

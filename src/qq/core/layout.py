@@ -319,6 +319,10 @@ class RepositoryState:
         return self.root / "setup.json"
 
     @property
+    def proposed_lessons(self) -> Path:
+        return self.root / "lessons.json"
+
+    @property
     def openwiki_originals(self) -> Path:
         return self.root / "openwiki" / "originals.json"
 

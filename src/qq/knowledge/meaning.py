@@ -37,14 +37,14 @@ class _Embedder:
         model, tokenizer = (folder / name for name in _FILES)
         if not (model.is_file() and tokenizer.is_file()):
             raise QQError(f"QQ_SEARCH_MODEL must be a folder with {' and '.join(_FILES)}.")
-        self._tokenizer = tokenizers.Tokenizer.from_file(str(tokenizer))
-        self._tokenizer.enable_truncation(_MOST_TOKENS)
-        self._tokenizer.no_padding()
+        self._tokenizer = tokenizers.Tokenizer.from_file(str(tokenizer)).compile()
         self._session = onnxruntime.InferenceSession(model)
 
     def embed(self, text: str) -> NDArray[numpy.float32]:
         """Returns a vector of length 1, so that a dot product is a similarity."""
-        ids = numpy.array([self._tokenizer.encode(text[: 20 * _MOST_TOKENS]).ids])
+        cut = tokenizers.Truncation(max_length=_MOST_TOKENS)
+        tokens = self._tokenizer.encode(text[: 20 * _MOST_TOKENS], padding=None, truncation=cut)
+        ids = numpy.array([tokens.ids], dtype=numpy.int64)
         inputs = {
             "input_ids": ids,
             "attention_mask": numpy.ones_like(ids),

@@ -1,5 +1,6 @@
 """Text as the index sees it: without letter case or accents, and a query that stays text."""
 
+import itertools
 import re
 import sqlite3
 import unicodedata
@@ -12,6 +13,7 @@ from qq.core.errors import QQError
 TOKENIZER = "porter ascii"
 LONGEST_QUERY = 1000
 _MOST_TERMS = 60
+_MOST_READ = 20_000
 _ACCENTS = re.compile("[\u0300-\u036f]")
 # Thai and Lao, Myanmar, Khmer, kana and Han. Each character is a word, and a query a phrase.
 _NO_SPACES = re.compile(
@@ -65,9 +67,17 @@ def every_word(query: str) -> str:
 
 
 def telling_words(text: str) -> list[str]:
-    """Returns an FTS5 query for each of the first words of `text` that are not common."""
-    telling = [phrase for phrase in _phrases(text) if phrase not in _COMMON_WORDS]
-    return [f'"{phrase}"' for phrase in telling[:_MOST_TERMS]]
+    """Returns an FTS5 query for each of the first words of `text` that are not common.
+
+    In a script without spaces, each pair of characters stands for a word.
+    """
+    telling = []
+    for word, following in itertools.pairwise([*fold(text[:_MOST_READ]).split(), ""]):
+        if _NO_SPACES.match(word) and _NO_SPACES.match(following):
+            telling.append(f'"{word} {following}"')
+        elif len(word) > 1 and word not in _COMMON_WORDS:
+            telling.append(f'"{word}"')
+    return list(dict.fromkeys(telling))[:_MOST_TERMS]
 
 
 def any_word(text: str) -> str:

@@ -44,7 +44,7 @@ def test_tasks_are_read_afresh_and_match_the_command_line(world):
         reading = {
             tool.name for tool in tools if tool.annotations and tool.annotations.read_only_hint
         }
-        assert reading == {"tasks", "task", "runs", "run_status"}
+        assert reading == {"tasks", "task", "runs", "run_status", "search"}
         listed, ready, shown = await asyncio.gather(
             call(client, "tasks"), call(client, "tasks", ready=True), call(client, "task", id="1")
         )

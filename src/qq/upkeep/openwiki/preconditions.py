@@ -32,11 +32,9 @@ def require(repo: Repository, checkout: Git, mode: Mode) -> None:
     """Raises, with the commands that put it right, unless OpenWiki may run in `checkout`."""
     assert checkout.tree
     wiki = checkout.tree / WIKI
+    require_no_delegate(repo, checkout)
     found = _Obstacles()
-    if last_writer.read(checkout) is not None:
-        found.faults.append("a delegate has written this worktree, and OpenWiki runs unconfined")
-        found.fix("cd", repo.primary)
-    elif mode == "update":
+    if mode == "update":
         _check_update(repo, checkout, found)
     elif os.path.lexists(wiki):
         found.faults.append(f"{WIKI}/ exists. Use --update to refresh it, or start over")
@@ -44,6 +42,14 @@ def require(repo: Repository, checkout: Git, mode: Mode) -> None:
     if found.faults:
         refusal = f"Cannot --{mode}: {'; '.join(found.faults)}. Run:"
         raise QQError("\n  ".join([refusal, *found.commands]))
+
+
+def require_no_delegate(repo: Repository, checkout: Git) -> None:
+    if last_writer.read(checkout) is not None:
+        raise QQError(
+            "OpenWiki runs unconfined, and a delegate has written this worktree. Run:\n"
+            f"  cd {shlex.quote(str(repo.primary))}"
+        )
 
 
 def _check_update(repo: Repository, checkout: Git, found: _Obstacles) -> None:
@@ -54,13 +60,13 @@ def _check_update(repo: Repository, checkout: Git, found: _Obstacles) -> None:
         found.faults.append(f"{repo.default_branch} could not be fetched ({error})")
         found.fix("git", "fetch", repo.remote, repo.default_branch)
         return
-    target, target_name = _target(repo)
+    wanted, target_name = target(repo)
     tip = repo.git.resolve(f"refs/heads/{WIKI_BRANCH}")
 
     must_switch = False
     if checkout.branch() != WIKI_BRANCH:
         found.faults.append(f"the branch is not {WIKI_BRANCH}")
-        if other := _checkout_of_wiki_branch(repo):
+        if other := checkout_of_wiki_branch(repo):
             checkout = other
             found.fix("cd", other.tree)
         else:
@@ -73,23 +79,23 @@ def _check_update(repo: Repository, checkout: Git, found: _Obstacles) -> None:
     elif must_switch:
         found.fix("git", "switch", "--no-track", "-c", WIKI_BRANCH, target_name)
 
-    if tip and tip != target:
+    if tip and tip != wanted:
         found.faults.append(f"{WIKI_BRANCH} is not at {target_name}")
-        if repo.git.is_ancestor(tip, target):
+        if repo.git.is_ancestor(tip, wanted):
             found.fix("git", "merge", "--ff-only", target_name)
         else:
             found.fix("git", "branch", f"openwiki/before-{tip[:10]}")
             found.fix("git", "reset", "--keep", target_name)
 
 
-def _target(repo: Repository) -> tuple[str, str]:
+def target(repo: Repository) -> tuple[str, str]:
     """Returns the commit that an update starts from, and its name."""
     if fetched := repo.remote_tip(repo.default_branch):
         return fetched, f"{repo.remote}/{repo.default_branch}"
     return repo.default_tip(), repo.default_branch
 
 
-def _checkout_of_wiki_branch(repo: Repository) -> Git | None:
+def checkout_of_wiki_branch(repo: Repository) -> Git | None:
     for checkout in repo.checkouts():
         present = checkout.tree and checkout.tree.is_dir()
         if present and WIKI_BRANCH in in_use.branches_of(checkout):

@@ -28,8 +28,19 @@ class Result:
     other_changes: list[str]
 
 
-def run(repo: Repository, checkout: Git, *, mode: Mode, extra: list[str], note: Note) -> Result:
-    """Runs OpenWiki with the arguments `extra`, and puts back the files that it must not change."""
+def run(
+    repo: Repository,
+    checkout: Git,
+    *,
+    mode: Mode,
+    extra: list[str],
+    note: Note,
+    prepared: bool = False,
+) -> Result:
+    """Runs OpenWiki with the arguments `extra`, and puts back the files that it must not change.
+
+    A checkout that qq itself has `prepared` is not examined.
+    """
     assert checkout.tree
     busy = "OpenWiki is already running in this repository. Wait for it to end."
     with files.lock(repo.common / "qq-openwiki.lock", busy):
@@ -38,7 +49,8 @@ def run(repo: Repository, checkout: Git, *, mode: Mode, extra: list[str], note: 
         program = programs.find("openwiki")
         if not program:
             raise QQError("OpenWiki is not installed. Run:\n  npm install -g openwiki")
-        preconditions.require(repo, checkout, mode)
+        if not prepared:
+            preconditions.require(repo, checkout, mode)
         before = _survey(checkout)
         with stop.deferred_signals():
             try:
