@@ -14,7 +14,6 @@ from qq.search import cache
 
 _AROUND = 90  # characters on each side of a match
 _HITS_PER_RUN = 3
-_FUSION = 10  # the larger, the less a first place counts for
 
 
 class Hit(Struct):
@@ -29,24 +28,20 @@ class Hit(Struct):
 
 def search(repo: Repository, query: str, *, limit: int, by_meaning: bool = False) -> list[Hit]:
     """Returns the best hit in each of the `limit` best runs, findings and documents."""
-    best = cache.consult(repo, partial(ranked, query=query, limit=limit, by_meaning=by_meaning))
+    best = cache.consult(repo, partial(_ranked, query=query, limit=limit, by_meaning=by_meaning))
     return [_hit(passage, query) for passage in best]
 
 
-def ranked(index: Index, *, query: str, limit: int, by_meaning: bool = False) -> list[Passage]:
-    """What has every word comes before what has some, and a transcript after the rest of each."""
+def _ranked(index: Index, *, query: str, limit: int, by_meaning: bool) -> list[Passage]:
+    """What has every word comes first, with transcripts after the rest. Then what is only near."""
+    near: Iterable[Passage] = index.notes(words.any_word(query))
     whole = words.every_word(query)
-    groups = (index.notes(whole), index.transcripts(whole), index.notes(words.any_word(query)))
-    by_words = _first_of_each(itertools.chain(*groups), limit)
-    if not by_meaning:
-        return by_words
-    from qq.knowledge import meaning
+    if by_meaning:
+        from qq.knowledge import meaning
 
-    scores: dict[Passage, float] = {}
-    for ranking in (meaning.nearest(index, query, limit), by_words):
-        for rank, passage in enumerate(ranking):
-            scores[passage] = scores.get(passage, 0) + 1 / (_FUSION + rank)
-    return _first_of_each(sorted(scores, key=scores.__getitem__, reverse=True), limit)
+        near = meaning.nearest(index, query, limit)
+    exact = itertools.chain(index.notes(whole), index.transcripts(whole))
+    return _first_of_each(itertools.chain(exact, near), limit)
 
 
 def _first_of_each(passages: Iterable[Passage], limit: int) -> list[Passage]:
