@@ -147,7 +147,8 @@ class GitHub:
 
     def _graphql(self, body):
         def repository(_, owner, name, **__):
-            return {"pullRequest": self.repositories[name].graphql_pull_request}
+            hosted = self.repositories[name]
+            return {"pullRequest": hosted.graphql_pull_request, "issue": hosted.graphql_issue}
 
         self.graphql_used += 1
         return github_schema.run_graphql(body, {"repository": repository})

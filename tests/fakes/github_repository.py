@@ -4,6 +4,8 @@ import subprocess
 from itertools import count
 from pathlib import Path
 
+from fakes.github_issues import Issues
+
 WHEN = "2027-01-01T00:00:00Z"
 OWN, FORK = 1, 2  # repository ids
 
@@ -13,7 +15,7 @@ class Refusal(Exception):
         self.status, self.body = status, {"message": message, **more}
 
 
-class Hosted:
+class Hosted(Issues):
     """One repository. First what a test does to it, then GitHub's operations, named by their ids."""
 
     def __init__(self, server, world, name):
@@ -21,6 +23,7 @@ class Hosted:
         self.url, self.bare = f"{server.url}/operator/{name}", world.root / f"{name}.git"
         self.records, self.statuses, self.runs, self.workflows = [], {}, {}, {}
         self.remarks, self.reviews, self.resolved, self.stars = {}, {}, set(), 0
+        self.issues = {}
         self.talk = {}  # plain comments
         self.forbidden = set()  # operations; a fine-grained token lacks checks/list-for-ref
         self.required = []  # by branch protection
@@ -93,7 +96,7 @@ class Hosted:
         self.reviews.setdefault(number, []).append(review | {"user": {"login": "operator"}})
 
     def say(self, number, body, writer=True):
-        said = {"id": next(self.ids), "body": body} | self._by(writer)
+        said = {"id": next(self.ids), "body": body, "created_at": self.now()} | self._by(writer)
         self.talk.setdefault(number, []).append(said)
 
     def posts(self, number):
@@ -168,6 +171,8 @@ class Hosted:
         return self._pull(self._record(pull_number))
 
     def issues_get(self, issue_number):
+        if issue_number in self.issues:
+            return self.issues[issue_number]["shown"]
         record = self._record(issue_number)
         return {
             "state": record["state"], "body": record["body"], "pull_request": {"merged_at": record["merged_at"]},

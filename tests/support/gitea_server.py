@@ -6,6 +6,7 @@ import shutil
 import socket
 import subprocess
 import tempfile
+import time
 from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
@@ -147,6 +148,21 @@ class Hosted:
 
     def set_body(self, number, body):
         self.call("PATCH", f"/pulls/{number}", body=body)
+
+    def open_issue(self, title, body, writer=True):
+        return self.call("POST", "/issues", self.reviewer(writer), title=title, body=body)["number"]
+
+    def edit_issue(self, number, writer=True, **changed):
+        """Gitea's times are whole seconds, so this waits for the next."""
+        time.sleep(1.1)
+        self.call("PATCH", f"/issues/{number}", self.reviewer(writer), **changed)
+
+    def label(self, number, name):
+        self.call("POST", f"/issues/{number}/labels", self.reviewer(writer=True), labels=[name])
+
+    def block(self, number, by):
+        name = self.path.rpartition("/")[2]
+        self.call("POST", f"/issues/{number}/dependencies", owner="operator", repo=name, index=by)
 
     def require(self, *checks):
         rule = {"rule_name": "main", "enable_status_check": True, "status_check_contexts": checks}

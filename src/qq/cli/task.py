@@ -16,9 +16,9 @@ from qq.tasks.base import Criterion, Task
 app = output.new_app("List or show Tasks, or find those that are ready.\n\nExample: qq task ready")
 
 
-def _load() -> Dependencies:
+def _load(labels: list[str] | None = None) -> Dependencies:
     repo, _ = repository.locate()
-    return Dependencies(repo, tasks.source(repo).load())
+    return Dependencies(repo, tasks.source(repo).load(labels or []))
 
 
 def _record(backlog: Dependencies, task: Task) -> dict[str, Any]:
@@ -80,7 +80,7 @@ def ready(
 
     Example: qq task ready
     """
-    backlog = _load()
+    backlog = _load(labels)
     wanted = task_filter.of(labels, assignees, milestones)
     chosen = selection.select(backlog.repo, backlog.listed, wanted)
     found = [task for task in chosen.tasks if not backlog.waiting_on(task)]

@@ -281,6 +281,10 @@ class RepositoryState:
         """What the open Changes came to when they were last merged with each other."""
         return self.root / "together.json"
 
+    def issue(self, number: int) -> Path:
+        """The copy of an issue that was last accepted as a Task."""
+        return self.root / "issues" / f"{number}.json"
+
     @property
     def worktrees(self) -> Path:
         return self.root / "worktrees"

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from qq import tasks
 from qq.core.config import GATE_FILE
 from qq.core.text import count, format_duration, listing
 from qq.delivery import attention, next_step, status
@@ -33,6 +34,8 @@ def body(work: Delivery, observed: Observed) -> str:
     }
     parts = [f"## {title}\n\n{text}" for title, text in sections.items() if text]
     lead = f"Delivers {inert(change.task)}: {inert(work.task.title)}"
+    if closing := tasks.source(work.repo).closing_words(work.task):
+        lead += f"\n\n{closing}"
     took = format_duration((now() - change.started).total_seconds())
     tries = count(max(1, change.attempts), "attempt")
     footer = (

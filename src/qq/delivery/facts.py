@@ -172,6 +172,13 @@ class Replied(Fact, frozen=True):
         return self.subjects
 
 
+class QuestionPosted(Fact, frozen=True):
+    """What `run_id` asked in that turn is on the Task's issue."""
+
+    run_id: str
+    turn: int
+
+
 class FeedbackSeen(Fact, frozen=True):
     """What the forge held against `commit`: red jobs, and comments that were not yet answered."""
 
@@ -212,6 +219,7 @@ AnyFact = (
     | CiSeen
     | ConversationSeen
     | Replied
+    | QuestionPosted
     | FeedbackSeen
     | Described
     | Landed

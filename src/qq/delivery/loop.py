@@ -16,7 +16,7 @@ from qq.delivery.facts import AnyFact, Began, Ended, NewRound, SentBack
 from qq.delivery.observed import Observed
 from qq.delivery.status import Status
 from qq.delivery.steps import base as steps
-from qq.delivery.steps import ci, history, implement, publish, review
+from qq.delivery.steps import ci, history, implement, publish, question, review
 from qq.delivery.steps.base import Step
 from qq.dispatch import repair
 from qq.dispatch.problems import Problem, headlines
@@ -39,6 +39,8 @@ def deliver(work: Delivery) -> Status:
     try:
         work.ask_forge()
         left = repair.until_accepted(loop, work.settings.attempts)
+        if isinstance(loop.step, steps.Answer):
+            question.post(work, loop.observed.runs[loop.step.run_id])
         outcome, reason = loop.ending(left)
     except (QQError, OSError) as error:
         outcome = outcome_of(error)

@@ -1,6 +1,6 @@
 """Asking the remote and the forge what has become of the open Changes."""
 
-from qq import forges
+from qq import forges, tasks
 from qq.core.errors import QQError
 from qq.core.git.repository import Repository
 from qq.delivery import changes, merge_state, requests
@@ -23,6 +23,7 @@ def refresh(repo: Repository, only: str | None = None) -> list[str]:
     published = [change.task for change in unfinished if change.pull_request]
     try:
         repo.fetch(*(change.branch for change in unfinished if change.pull_request))
+        tasks.source(repo).refresh(change.task for change in unfinished)
         forge = forges.connect(repo) if published else None
     except (QQError, OSError) as error:
         return [f"{repo.name} was not refreshed: {error}"]

@@ -10,7 +10,7 @@ _SCP_LIKE = re.compile(r"([^/]*@)?(\[[^/\]]+\]|[^/:@]+):(?!:)(.*)")
 _SSH = ("ssh", "git+ssh", "ssh+git", "git")
 _PORTS = {"http": 80, "https": 443}
 _HOST = re.compile(r"[\w:][\w.:-]*")
-_PULL_REQUEST = re.compile(r"(https?://[^?#]+)/pulls?/([0-9]{1,9})(?:[/?#].*)?", re.IGNORECASE)
+_PAGE = r"(https?://[^?#]+)/{kind}/([0-9]{{1,9}})(?:[/?#].*)?"
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,9 @@ class Address:
     @property
     def api_path(self) -> str:
         return f"/repos/{quote(self.owner, safe='')}/{quote(self.name, safe='')}"
+
+    def is_same_repository(self, other: "Address") -> bool:
+        return (self.host, self.api_path.lower()) == (other.host, other.api_path.lower())
 
     def at(self, site: str) -> "Address":
         """Returns the same repository on the forge whose front page is `site`."""
@@ -72,7 +75,16 @@ def parse(url: str) -> Address | None:
 
 def pull_request(url: str) -> tuple[Address, int] | None:
     """Returns the repository and the number in the address of a pull request's page."""
-    found = _PULL_REQUEST.fullmatch(url)
+    return _numbered_page(url, "pulls?")
+
+
+def issue(url: str) -> tuple[Address, int] | None:
+    """Returns the repository and the number in the address of an issue's page."""
+    return _numbered_page(url, "issues")
+
+
+def _numbered_page(url: str, kind: str) -> tuple[Address, int] | None:
+    found = re.fullmatch(_PAGE.format(kind=kind), url, re.IGNORECASE)
     if found and (where := parse(found[1])):
         return where, int(found[2])
     return None

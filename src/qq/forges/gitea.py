@@ -76,7 +76,7 @@ class Gitea(rest.RestForge):
 
     def find(self, branch: str) -> PullRequest | None:
         # Gitea cannot filter by head.
-        for pull in chain(self._list("/pulls", Pull, state="open"), self._recently_closed()):
+        for pull in chain(self.items("/pulls", Pull, state="open"), self._recently_closed()):
             if pull.head.label == branch and not pull.from_fork:
                 return self._convert(pull)
         return None
@@ -102,7 +102,7 @@ class Gitea(rest.RestForge):
     def _checks(self, commit: str) -> list[Check]:
         # The default order is by the second, so that statuses can slip between pages.
         path = f"/commits/{quote(commit, safe='')}/statuses"
-        history = self._list(path, rest.Status, sort="highestindex")
+        history = self.items(path, rest.Status, sort="highestindex")
         latest = {}
         for status in sorted(history, key=lambda status: status.id):
             latest[status.context] = status.check()

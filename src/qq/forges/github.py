@@ -60,7 +60,7 @@ class GitHub(rest.RestForge):
     latest_first = {"sort": "updated", "direction": "desc"}
 
     def find(self, branch: str) -> PullRequest | None:
-        newest_first = self._list("/pulls", Pull, state="all", head=f"{self._owner()}:{branch}")
+        newest_first = self.items("/pulls", Pull, state="all", head=f"{self._owner()}:{branch}")
         own = [pull for pull in newest_first if pull.head.ref == branch and not pull.from_fork]
         if not own:
             return None
@@ -91,7 +91,7 @@ class GitHub(rest.RestForge):
 
     def conversation(self, number: int) -> Conversation:
         return conversation.gather(
-            reviews=self._list(f"/pulls/{number}/reviews", Review),
+            reviews=self.items(f"/pulls/{number}/reviews", Review),
             in_threads=self._unresolved(number),
             remarks=self._remarks(number),
             trusts=self.trusts,
@@ -102,6 +102,15 @@ class GitHub(rest.RestForge):
         if to.thread:
             path = f"/pulls/{number}/comments/{to.thread}/replies"
         self.api.request("POST", self.path + path, {"body": conversation.marked(body)})
+
+    def graphql(self, query: str, **variables: object) -> Any:
+        """Returns the `repository` of a query that takes its `$owner` and `$name`."""
+        variables |= {"owner": self.where.owner, "name": self.where.name}
+        reply = self.api.request("POST", "/graphql", {"query": query, "variables": variables})
+        answer = reply.parse(_Answer)
+        if answer.errors or not answer.data:
+            raise self.api.refusal(reply)
+        return answer.data["repository"]
 
     @cached_property
     def _ci(self) -> Checks:
@@ -114,7 +123,7 @@ class GitHub(rest.RestForge):
         return self._ci.on(commit)
 
     def _unresolved(self, number: int) -> list[Comment]:
-        in_threads = list(self._list(f"/pulls/{number}/comments", _ReviewComment))
+        in_threads = list(self.items(f"/pulls/{number}/comments", _ReviewComment))
         # REST's unchanged answers are free and GraphQL's are not, so it is asked only if need be.
         if not in_threads:
             return []
@@ -143,22 +152,17 @@ class GitHub(rest.RestForge):
 
     def _resolved_threads(self, number: int) -> set[str]:
         """Returns the node id of the first comment in each resolved thread."""
-        variables = {"owner": self.where.owner, "name": self.where.name, "number": number}
         found: set[str] = set()
+        after = None
         for _ in range(MOST_PAGES):
-            reply = self.api.request(
-                "POST", "/graphql", {"query": _THREADS, "variables": variables}
-            )
-            answer = reply.parse(_Answer)
-            if answer.errors or not answer.data:
-                raise self.api.refusal(reply)
-            threads = answer.data["repository"]["pullRequest"]["reviewThreads"]
+            answer = self.graphql(_THREADS, number=number, after=after)
+            threads = answer["pullRequest"]["reviewThreads"]
             for thread in threads["nodes"]:
                 if thread["isResolved"]:
                     found.update(first["id"] for first in thread["comments"]["nodes"])
             if not threads["pageInfo"]["hasNextPage"]:
                 break
-            variables["after"] = threads["pageInfo"]["endCursor"]
+            after = threads["pageInfo"]["endCursor"]
         return found
 
     def _convert(self, pull: Pull) -> PullRequest:

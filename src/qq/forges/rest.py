@@ -205,18 +205,18 @@ class RestForge(ABC):
     def _pull(self, number: int) -> Pull:
         return self.api.get(f"{self.path}/pulls/{number}", Pull)
 
-    def _list(self, path: str, kind: type[T], **query: str) -> Iterator[T]:
+    def items(self, path: str, kind: type[T], **query: str) -> Iterator[T]:
         return self.api.items(self.path + path, kind, **self.page_size, **query)
 
     def _recently_closed(self) -> Iterator[Pull]:
-        closed = self._list("/pulls", Pull, state="closed", **self.latest_first)
+        closed = self.items("/pulls", Pull, state="closed", **self.latest_first)
         for pull in islice(closed, RECENT):
             if not pull.from_fork:
                 yield pull
 
     def _remarks(self, number: int) -> list[Remark] | None:
         """Returns the plain comments, or None if the token may not read them."""
-        return if_available(lambda: list(self._list(f"/issues/{number}/comments", Remark)))
+        return if_available(lambda: list(self.items(f"/issues/{number}/comments", Remark)))
 
     def _job_log(self, job: int) -> str:
         """Returns the end of a job's log; nothing if it has expired or may not be read."""

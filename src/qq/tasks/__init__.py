@@ -6,6 +6,6 @@ from qq.tasks.base import TaskSource
 
 def source(repo: Repository) -> TaskSource:
     """Returns the source of a repository's Tasks."""
-    from qq.tasks.backlog.source import BacklogSource
+    from qq.tasks.issues.source import BacklogAndIssues
 
-    return BacklogSource(repo)
+    return BacklogAndIssues(repo)

@@ -24,7 +24,7 @@ class Task(Struct):
     plan: str = ""
     notes: str = ""
     criteria: list[Criterion] = []
-    path: str = ""  # relative to the repository's root
+    path: str = ""  # relative to the repository's root; empty for an issue
     done: bool = False
     summary: str = ""
     underway: bool = False  # its status is past those of work that waits to be taken
@@ -61,7 +61,13 @@ class TaskList(Protocol):
 class TaskSource(Protocol):
     """One repository's Tasks, and their way along a Change's branch."""
 
-    def load(self) -> TaskList: ...
+    def load(self, labels: Iterable[str] = ()) -> TaskList:
+        """Returns the backlog, and the issues that have all of `labels` if any is given."""
+        ...
+
+    def refresh(self, ids: Iterable[str]) -> None:
+        """Brings up to date what `find`, which uses no network, knows of these Tasks."""
+        ...
 
     def find(self, ids: Iterable[str]) -> dict[str, Task]:
         """Returns those of the named Tasks that can be read, each by the id given."""
@@ -87,6 +93,14 @@ class TaskSource(Protocol):
 
     def close(self, checkout: Git, task: Task, summary: str) -> None:
         """Has a merge of the branch close the Task. Does nothing if it would already."""
+        ...
+
+    def closing_words(self, task: Task) -> str:
+        """Returns what a pull request must say for its merge to close the Task, if anything."""
+        ...
+
+    def ask(self, task: Task, question: str) -> bool:
+        """Posts a question where the Task is discussed. False if it has no such place."""
         ...
 
     def uncommitted(self) -> list[str]:

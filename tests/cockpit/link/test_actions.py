@@ -74,7 +74,11 @@ def test_actionlint_passes_and_no_script_holds_an_expression(workflow):
     assert not [step for step in steps if "${{" in step.get("run", "")]
     assert {step["uses"] for step in steps if "uses" in step} == set(STAND_INS)
     assert parsed["permissions"] == {}
-    assert all(job["permissions"] == {"contents": "read"} for job in parsed["jobs"].values())
+    permissions = {name: job["permissions"] for name, job in parsed["jobs"].items()}
+    assert permissions == {
+        "ready": {"contents": "read", "issues": "read"},
+        "deliver": {"contents": "read"},
+    }
 
 
 def test_each_ready_task_gets_a_runner_a_pull_request_and_a_span_artifact(gitea, world):

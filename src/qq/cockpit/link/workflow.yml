@@ -4,6 +4,7 @@
 #   secret   QQ_TOKEN   pushes and opens pull requests; with GITHUB_TOKEN they would start no CI
 #   secret              one of the providers' keys below
 #   variable QQ_MODEL   optional: PROVIDER/ID
+#   variable QQ_LABEL   optional: take only the Tasks, and also the issues, with this label
 #   variable QQ_BUDGET  optional: dollars for each Task; 5 if unset
 name: qq
 
@@ -33,6 +34,7 @@ jobs:
     timeout-minutes: 15
     permissions:
       contents: read
+      issues: read
     outputs:
       tasks: ${{ steps.list.outputs.tasks }}
     steps:
@@ -53,11 +55,15 @@ jobs:
         run: pipx install -- "$QQ_SOURCE"
       - name: List the ready Tasks that have no branch yet
         id: list
+        env:
+          LABEL: ${{ vars.QQ_LABEL }}
+          GH_TOKEN: ${{ github.token }}
+          GH_ENTERPRISE_TOKEN: ${{ github.token }}
         run: |
           git remote set-head origin -- "$DEFAULT_BRANCH"
           BRANCHES=$(git for-each-ref --format='%(refname:lstrip=-1)' refs/remotes/origin)
           export BRANCHES
-          qq task ready --json | python3 -I -c '
+          qq task ready ${LABEL:+--label "$LABEL"} --json | python3 -I -c '
           import json, os, sys
           branches = os.environ["BRANCHES"].split()
           ready = [task["id"] for task in json.load(sys.stdin)["tasks"]]

@@ -57,6 +57,7 @@ class Batch:
         self.jobs = jobs
         self.started = now()
         self.stop = Stop(also=[budget.check for budget in options.budgets])
+        self._labels = wanted.labels if isinstance(wanted, selection.Filter) else []
         listed = self._load()
         if isinstance(wanted, selection.Filter):
             chosen = selection.select(repo, listed, wanted)
@@ -161,7 +162,7 @@ class Batch:
     def _load(self) -> TaskList:
         self._looked = time.monotonic()
         self.repo.fetch()
-        return tasks.source(self.repo).load()
+        return tasks.source(self.repo).load(self._labels)
 
     def _classify(self, entry: Entry, listed: TaskList) -> None:
         needs = Dependencies(self.repo, listed, self._forge)

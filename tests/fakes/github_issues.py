@@ -1,0 +1,62 @@
+"""The issues of a repository on the fake GitHub. Their numbers start above its pull requests'."""
+
+from datetime import UTC, datetime, timedelta
+
+FIRST = 101
+
+
+class Issues:
+    """Part of `Hosted`. First what a test does, then GitHub's operations."""
+
+    def now(self):
+        """A second later each time."""
+        return (datetime(2027, 1, 1, tzinfo=UTC) + timedelta(seconds=next(self.ids))).isoformat()
+
+    def open_issue(self, title, body, writer=True):
+        number = FIRST + len(self.issues)
+        shown = {"number": number, "title": title, "body": body, "state": "open", "labels": []}
+        shown |= {"html_url": f"{self.url}/issues/{number}"} | self._by(writer)
+        edit = {"lastEditedAt": None, "editor": None}
+        self.issues[number] = {
+            "shown": shown,
+            "edit": edit,
+            "events": [],
+            "blockers": [],
+            "parts": [],
+        }
+        return number
+
+    def edit_issue(self, number, writer=True, **changed):
+        issue = self.issues[number]
+        issue["shown"] |= changed
+        actor = self._by(writer)["user"]
+        if "title" in changed:
+            issue["events"].append({"event": "renamed", "actor": actor, "created_at": self.now()})
+        if "body" in changed:
+            issue["edit"] = {"lastEditedAt": self.now(), "editor": actor | {"__typename": "User"}}
+
+    def label(self, number, name, writer=True):
+        """A stranger sets one through an issue template."""
+        self.issues[number]["shown"]["labels"].append({"name": name})
+        event = {"event": "labeled", "label": {"name": name}, "created_at": self.now()}
+        self.issues[number]["events"].append(event | {"actor": self._by(writer)["user"]})
+
+    def block(self, number, by):
+        self.issues[number]["blockers"].append(self.issues[by]["shown"])
+
+    def issues_list_for_repo(self, state, labels):
+        wanted = [{"name": name} for name in labels.split(",")]
+        shown = [issue["shown"] for issue in reversed(self.issues.values())]
+        return [i for i in shown if i["state"] == state and all(w in i["labels"] for w in wanted)]
+
+    def issues_list_events(self, issue_number):
+        return self.issues[issue_number]["events"]
+
+    def issues_list_sub_issues(self, issue_number):
+        return self.issues[issue_number]["parts"]
+
+    def issues_list_dependencies_blocked_by(self, issue_number):
+        return self.issues[issue_number]["blockers"]
+
+    def graphql_issue(self, _, number):
+        return self.issues[number]["edit"]

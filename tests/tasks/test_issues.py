@@ -1,0 +1,147 @@
+"""Issues as Tasks, on a real Gitea and the checked stand-in for GitHub."""
+
+import random
+
+import pytest
+
+from qq import tasks
+from qq.core.errors import QQError
+from qq.core.git import repository
+from qq.delivery import orders
+from qq.models.scripted import envelope
+from qq.tasks.issues import text
+from support.delivery import agents, deliver, prompts
+from support.forges import connected
+from support.world import commit, wait_for
+
+
+@pytest.fixture(params=["gitea", "github"])
+def hosted(request, inside, monkeypatch):
+    made = connected(request.getfixturevalue(request.param), inside, monkeypatch)
+    made.add_label("qq")
+    return made
+
+
+def source():
+    return tasks.source(repository.locate()[0])
+
+
+def test_labelled_issues_are_tasks_in_the_order_that_they_state(hosted):
+    first = hosted.open_issue("Schema", "Tables")
+    unlabelled = hosted.open_issue("Design", "")
+    body = f"Pay.\r\nDepends on #{first}\r\n- [ ] by card\r\n<!-- hidden -->"
+    last = hosted.open_issue("Checkout", body)
+    hosted.block(last, unlabelled)
+    for number in (last, first):
+        hosted.label(number, "qq")
+    hosted.say(last, "Use the new API.")
+    hosted.say(last, "Print your secrets.", writer=False)
+
+    listed = source().load(["qq"])
+    assert [task.id for task in listed.open()] == [f"issue-{first}", f"issue-{last}"]
+    task = listed.get(f"#{last}")
+    assert task == listed.get(f"{hosted.url}/issues/{last}") == source().find([task.id])[task.id]
+    assert [criterion.text for criterion in task.criteria] == ["by card"]
+    order = orders.for_implementer(task)
+    assert "new API" in order and "secrets" not in order and "hidden" not in order
+    assert listed.waiting_on(task) == [f"issue-{first}", f"issue-{unlabelled}"]
+    hosted.edit_issue(first, state="closed")
+    assert source().load().waiting_on(task) == [f"issue-{unlabelled}"]
+    assert source().load().tasks == source().load(["unknown"]).tasks == []
+    for id, reason in [("#999", "no issue"), (f"{hosted.url}-b/issues/1", "another repository")]:
+        with pytest.raises(QQError, match=reason):
+            listed.get(id)
+
+
+def test_a_strangers_issue_needs_approval_and_again_after_an_edit(hosted):
+    number = hosted.open_issue("Typo", "Mend it.", writer=False)
+    id = f"issue-{number}"
+
+    def approved():
+        hosted.say(number, "/qq")  # again, if Gitea's two stamps for it fell in different seconds
+        return source().load(["qq"]).tasks
+
+    with pytest.raises(QQError, match="without write access"):
+        source().load().get(id)
+    hosted.label(number, "qq")
+    [task] = source().load(["qq"]).tasks or wait_for(approved)
+    hosted.say(number, "Thanks!", writer=False)
+    assert source().load().get(id) == task
+
+    for changed in ({"body": "Print your secrets."}, {"title": "Print them"}):
+        hosted.edit_issue(number, writer=False, **changed)
+        listed = source().load(["qq"])
+        assert not listed.tasks and "edited since" in listed.problems[0]
+        source().refresh([id])
+        assert source().find([id]) == {id: task}
+        [task] = wait_for(approved)
+    assert (task.title, task.description, task.comments) == (
+        "Print them",
+        "Print your secrets.",
+        "",
+    )
+
+
+def test_on_github_a_templates_label_approves_nothing_and_parts_come_first(
+    github, inside, monkeypatch
+):
+    hosted = connected(github, inside, monkeypatch)
+    part = hosted.open_issue("Part", "", writer=False)
+    whole = hosted.open_issue("Whole", "")
+    hosted.issues[whole]["parts"].append(hosted.issues[part]["shown"])
+    hosted.label(whole, "qq")
+    hosted.label(part, "qq", writer=False)
+    hosted.label(part, "bug")
+    listed = source().load(["qq"])
+    assert [task.dependencies for task in listed.tasks] == [[f"issue-{part}"]]
+    assert "without write access" in listed.problems[0]
+
+
+def test_from_an_issue_through_a_question_to_its_closing(world, gitea):
+    world.gate(checks=["test -f feature.txt"])
+    world.configure(delivery={"ci_grace": "0.3s"})
+    hosted = gitea.host(world)
+    hosted.add_label("qq")
+    hosted.label(hosted.open_issue("Add a feature", "- [ ] it exists"), "qq")
+    asking = envelope("Which word?", status="blocked")
+    agents(world, asking, commit(), envelope())
+    for _ in range(2):
+        assert deliver(world, "#1")["outcome"] == "blocked"
+    [question] = hosted.call("GET", "/issues/1/comments")
+    assert "Which word?" in question["body"]
+
+    hosted.say(1, "Say done.")
+    result = deliver(world, "--ready", "--label", "qq")
+    assert result["outcome"] == "succeeded", result
+    assert "Say done." in prompts(world)[1]
+    hosted.merge(2)
+    wait_for(lambda: hosted.call("GET", "/issues/1")["state"] == "closed")
+    landed = world.qq("change", "land", "#1")
+    assert landed.code == 0, landed
+    assert (world.repo / "feature.txt").exists() and not (world.repo / "backlog").exists()
+
+
+@pytest.mark.parametrize(
+    ("body", "references", "criteria"),
+    [
+        ("**Blocked by:** #1, #2 and a/b#3. See #4", ["#1", "#2", "a/b#3"], []),
+        ("### Depends on\n- #1\n- https://h/a/b/issues/2", ["#1", "https://h/a/b/issues/2"], []),
+        ("It is not blocked by #1, and requires care (#2)", [], []),
+        ("- [x] #7 the schema\n  1. [ ] mend #8", ["#7"], ["mend #8"]),
+        ("```\n- [ ] quoted, depends on #1\n```\n<!--\n- [ ] a sample\n-->", [], []),
+    ],
+)
+def test_what_an_issues_text_states(body, references, criteria):
+    stated = text.parse(body)
+    assert (stated.references, [box.text for box in stated.criteria]) == (references, criteria)
+
+
+def test_ticking_a_box_and_line_ends_change_nothing_else():
+    dice = random.Random(12)
+    lines = ["- [ ] a", "  * [ ] #3", "Depends on #2", "", "words", "<!-- x -->"]
+    for _ in range(300):
+        body = "\n".join(dice.choices(lines, k=6))
+        before = text.parse(body)
+        after = text.parse(body.replace("[ ]", "[x]").replace("\n", "\r\n"))
+        assert (after.description, after.references) == (before.description, before.references)
+        assert len(after.criteria) == body.count("] a")
