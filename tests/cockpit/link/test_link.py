@@ -3,21 +3,10 @@ import subprocess
 
 import pytest
 
-from qq.cockpit.link import gate
 from qq.cockpit.link.prepare import GUIDANCE, Item, prepare
-from qq.core import config
-from qq.core.config import Gate, Package
 from qq.core.errors import QQError
 from qq.core.git import repository
 from support.world import ROOT, need
-
-
-def proposed(world, files):
-    """As qq reads it back from the default branch."""
-    world.commit(files)
-    repo, checkout = repository.locate()
-    world.commit({"qq.yaml": gate.render(gate.propose(checkout))})
-    return config.gate(repo)
 
 
 def package(name, **more):
@@ -73,57 +62,29 @@ def test_an_unreadable_manifest_is_named_and_nothing_is_made(inside):
     assert inside.git("status", "--porcelain", "--ignored") == ""
 
 
-def test_no_test_command_is_invented(inside):
-    placeholder = {"test": 'echo "Error: no test specified" && exit 1'}
-    files = {"package.json": package("a", scripts=placeholder), "requirements.txt": "", "examples/x/go.mod": "module x"}  # fmt: skip
-    assert proposed(inside, files) == Gate()
-    assert proposed(inside, {"Makefile": "test: all\n"}) == Gate(checks=["make test"])
+def test_a_lone_claude_md_is_not_shadowed(inside):
+    inside.commit({"CLAUDE.md": "Prices are in cents.", "backlog/config.yml": "task_prefix: x\n"})
+    items = prepare(repository.locate()[0], False).items
+    assert [item.action for item in items if item.path == "CLAUDE.md"] == ["kept"]
+    assert not (inside.repo / "AGENTS.md").exists()
 
 
-def test_a_uv_workspace(inside):
-    gate = proposed(inside, {
-        "pyproject.toml": '\ufeff[tool.uv.workspace]\r\nmembers = ["libs/*"]\r\n[dependency-groups]\r\ndev = ["pytest>=8"]\r\n',
-        "uv.lock": "",
-        "libs/a/pyproject.toml": '[project]\nname = "Lib_A"',
-        "libs/b/pyproject.toml": '[project]\nname = "b"\ndependencies = ["lib-a>=1"]',
-        "libs/b/tests/test_b.py": "",
+def test_prettier_is_told_to_pass_over_what_programs_write(inside):
+    inside.commit({
+        "package.json": package("a", devDependencies={"prettier": "3"}),
+        ".prettierignore": "dist\r\nout", "backlog/config.yml": "task_prefix: x\n",
     })  # fmt: skip
-    assert gate.setup == ["uv sync --frozen --all-packages --inexact"]
-    tests = ["uv run --no-sync python -m pytest -q"]
-    assert gate.packages == {"a": Package("libs/a"), "b": Package("libs/b", tests, ["a"])}
+    repo = repository.locate()[0]
+    assert ".prettierignore" in prepare(repo, False).next_commands[0]
+    prepare(repo, False)
+    rules = (inside.repo / ".prettierignore").read_bytes().decode().split("\r\n")
+    assert [rule for rule in rules if not rule.startswith("#")] == [
+        "dist", "out", "/qq.yaml", "/backlog/config.yml", "/backlog/**/*.md", "",
+    ]  # fmt: skip
 
 
-def test_pip_installs_a_sibling_from_the_checkout_and_not_from_an_index(inside):
-    gate = proposed(inside, {
-        "a/pyproject.toml": '[project]\nname = "a"',
-        "b/pyproject.toml": '[build-system]\n[project]\nname = "b"\ndependencies = ["a"]\noptional-dependencies.test = []',
-        "b/requirements-dev.txt": "", "b/test_b.py": "",
-    })  # fmt: skip
-    assert gate.setup[1].endswith("pytest -e ./../a -e '.[test]' -r requirements-dev.txt")
-
-
-def test_pnpm_cargo_and_go_side_by_side(inside):
-    gate = proposed(inside, {
-        "package.json": "{}", "pnpm-lock.yaml": "", "pnpm-workspace.yaml": "packages: ['js/**']",
-        "js/core/package.json": package("@x/core", scripts={"test": "vitest"}),
-        "Cargo.toml": '[workspace]\nmembers = ["rs/*"]',
-        "rs/core/Cargo.toml": '[package]\nname = "core"',
-        "rs/cli/Cargo.toml": '[package]\nname = "cli"\n[dependencies]\nc = {package = "core", path = "../core"}',
-        "one/go.mod": "module x/one\n", "two/go.mod": "module x/two\nrequire (\n\tx/one v0.0.0\n)\n",
-    })  # fmt: skip
-    assert gate.setup[:2] == ["pnpm install --frozen-lockfile", "cargo fetch"]
-    assert gate.packages["js/core"].checks == ["CI=true pnpm run test"]
-    assert gate.packages["cli"] == Package("rs/cli", ["cargo test"], ["rs/core"])
-    assert gate.packages["two"] == Package("two", ["go test ./..."], ["one"])
-
-
-def test_only_packages_that_lead_to_a_check_are_listed(inside):
-    gate = proposed(inside, {
-        "package.json": package("root", workspaces=["*"], scripts={"test": "vitest"}),
-        "a/package.json": package("a"),
-        "b/package.json": package("b", dependencies={"a": "*"}),
-        "c/package.json": package("c", dependencies={"b": "*"}, scripts={"test": "vitest"}),
-        "d/package.json": package("d"),
-        "e/package.json": package("e", dependencies={"d": "*"}),
-    })  # fmt: skip
-    assert list(gate.packages) == ["a", "b", "c"]
+def test_a_program_that_the_proposal_needs_is_named_if_it_is_missing(inside, monkeypatch):
+    inside.commit({"go.mod": "module x\n", "backlog/config.yml": "task_prefix: x\n"})
+    monkeypatch.setenv("QQ_GIT_BIN", need("git"))
+    monkeypatch.setenv("PATH", str(inside.home))
+    assert prepare(repository.locate()[0], False).items[0].detail.endswith("on your PATH: go.")

@@ -1,95 +1,26 @@
-"""A repository's tracked files, seen as projects. Each toolchain has a finder of its own."""
+"""Projects: the folders that one toolchain builds and tests."""
 
-import json
 import os
 import re
 import shlex
-import tomllib
-from collections.abc import Iterator
 from dataclasses import dataclass, field
-from pathlib import Path, PurePosixPath
-from typing import Any
+from pathlib import PurePosixPath
+from typing import Literal
 
-from qq.core import documents, files
-from qq.core.errors import QQError
+from qq.cockpit.link.tree import ROOT
 
-Manifest = dict[str, Any]
-Manifests = dict[PurePosixPath, Manifest]  # by folder
-
-ROOT = PurePosixPath()
-# Manifests in these are samples or other people's, not parts of the repository.
-_NOT_OURS = re.compile(
-    r"\..+|node_modules|vendor|third[_-]party|testdata|(__)?(fixtures?|tests?)(__)?|examples?|"
-    r"samples?|templates?"
-)
+Stack = Literal["python", "node", "cargo", "go"]
 
 
 @dataclass
 class Project:
-    """A folder that one toolchain builds and tests."""
-
+    stack: Stack
     folder: PurePosixPath
     name: str  # as its dependents write it
+    home: PurePosixPath  # where its dependencies are installed: its workspace, or its own folder
     needs: set[str] = field(default_factory=set)
-    setup: list[str] = field(default_factory=list)  # run from the repository's root
-    checks: list[str] = field(default_factory=list)  # run in `folder`
-
-
-@dataclass(frozen=True)
-class Tree:
-    """A checkout's tracked files."""
-
-    root: Path
-    paths: frozenset[PurePosixPath]
-
-    def folders_with(self, *names: str) -> list[PurePosixPath]:
-        """Returns the repository's own folders that hold a file with one of these names."""
-        found = {path.parent for path in self.paths if path.name in names}
-        return sorted(filter(_is_ours, found))
-
-    def text(self, path: PurePosixPath) -> str:
-        """Returns a file's text; empty if there is none."""
-        if path in self.paths and (self.root / path).is_file():
-            return files.read_text(self.root / path)
-        return ""
-
-    def manifest(self, path: PurePosixPath) -> Manifest:
-        """Returns a manifest's content; empty if there is none."""
-        text = self.text(path)
-        if not text.strip():
-            return {}
-        if path.suffix == ".yaml":
-            return table(documents.parse_yaml(text, path))
-        try:
-            if path.suffix == ".json":
-                return table(json.loads(text))
-            return tomllib.loads(text)
-        except ValueError as error:
-            raise QQError(f"{path} cannot be read ({error}). Fix it, or write qq.yaml.") from None
-
-    def manifests(self, name: str) -> Manifests:
-        """Returns every manifest of that name."""
-        return {folder: self.manifest(folder / name) for folder in self.folders_with(name)}
-
-
-def _is_ours(folder: PurePosixPath) -> bool:
-    return not any(map(_NOT_OURS.fullmatch, folder.parts))
-
-
-def table(value: Any, *keys: str) -> dict[str, Any]:
-    """Returns the mapping under `keys`; empty where a manifest has something else."""
-    for key in keys:
-        value = table(value).get(key)
-    if not isinstance(value, dict):
-        return {}
-    return value
-
-
-def strings(value: Any) -> list[str]:
-    """Returns the strings in a list; none where a manifest has something else."""
-    if not isinstance(value, list):
-        return []
-    return [item for item in value if isinstance(item, str)]
+    manager: str = ""  # where its toolchain has several
+    has_tests: bool = False  # that only the names of its files tell of
 
 
 def within(folder: PurePosixPath, command: str) -> str:
@@ -123,14 +54,27 @@ def _matches(glob: str, path: str) -> bool:
 
 def needed(project: Project, among: list[Project]) -> list[Project]:
     """Returns what `project` needs, directly or not, each after whatever it needs itself."""
-    by_name = {other.name: other for other in among}
-    seen = {project.name}
+    return _after_their_needs([project], among)[:-1]
 
-    def visit(needing: Project) -> Iterator[Project]:
-        for name in sorted(needing.needs & by_name.keys()):
-            if name not in seen:
-                seen.add(name)
-                yield from visit(by_name[name])
-                yield by_name[name]
 
-    return list(visit(project))
+def in_dependency_order(projects: list[Project]) -> list[Project]:
+    return _after_their_needs(projects, projects)
+
+
+def _after_their_needs(wanted: list[Project], among: list[Project]) -> list[Project]:
+    """Returns `wanted` and all that they need. A circle is cut where it closes."""
+    by_name = {(other.stack, other.name): other for other in among}
+    seen = set()
+    ordered = []
+    pending = [(project, False) for project in reversed(wanted)]
+    while pending:
+        project, is_ready = pending.pop()
+        if is_ready:
+            ordered.append(project)
+        elif id(project) not in seen:
+            seen.add(id(project))
+            pending.append((project, True))
+            for name in sorted(project.needs, reverse=True):
+                if other := by_name.get((project.stack, name)):
+                    pending.append((other, False))
+    return ordered

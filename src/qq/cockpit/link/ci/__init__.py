@@ -1,0 +1,1 @@
+"""Reading what a repository's own CI runs. Nothing here runs any of it."""
