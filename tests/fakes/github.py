@@ -150,8 +150,14 @@ class GitHub:
             hosted = self.repositories[name]
             return {"pullRequest": hosted.graphql_pull_request, "issue": hosted.graphql_issue}
 
+        def undraft(_, input):
+            name, number = input["pullRequestId"].split()
+            self.repositories[name].records[int(number) - 1]["draft"] = False
+            return {}
+
         self.graphql_used += 1
-        return github_schema.run_graphql(body, {"repository": repository})
+        root = {"repository": repository, "markPullRequestReadyForReview": undraft}
+        return github_schema.run_graphql(body, root)
 
 
 @contextmanager

@@ -156,8 +156,8 @@ class Hosted(Issues):
             )
         return pull
 
-    def pulls_update(self, pull_number, body):
-        self._record(pull_number).update(body=body, updated=next(self.ids))
+    def pulls_update(self, pull_number, **changed):
+        self._record(pull_number).update(changed, updated=next(self.ids))
         return self.pulls_get(pull_number)
 
     def issues_add_labels(self, issue_number, labels):
@@ -285,6 +285,7 @@ class Hosted(Issues):
         shown = ("number", "state", "merged_at", "title", "body", "draft", "labels", "requested_reviewers")  # fmt: skip
         return {key: record[key] for key in shown} | {
             "html_url": f"{self.url}/pull/{record['number']}",
+            "node_id": f"{self.bare.stem} {record['number']}",
             "head": {
                 "ref": record["branch"],
                 "sha": self._head(record),

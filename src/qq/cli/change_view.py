@@ -29,6 +29,7 @@ _KEYS = (
     "usage",
     "trace_id",
     "next",
+    "stacked_on",
 )
 
 

@@ -57,6 +57,9 @@ def main(
     task_ids: Tasks = None,
     new: New = None,
     ready: Annotated[bool, typer.Option("--ready", help="Every ready Task, by priority.")] = False,
+    stack: Annotated[
+        bool, typer.Option("--stack", help="Build on dependencies that are ready, but not merged.")
+    ] = False,
     labels: task_filter.Labels = None,
     assignees: task_filter.Assignees = None,
     milestones: task_filter.Milestones = None,
@@ -92,7 +95,9 @@ def main(
         from qq.cli import batch_view
         from qq.delivery.batch.runner import JOBS, Batch
 
-        batch = Batch(repo, named or wanted, options, task_budget=each, jobs=jobs or JOBS)
+        batch = Batch(
+            repo, named or wanted, options, task_budget=each, jobs=jobs or JOBS, stack=stack
+        )
         progress = batch_view.Progress(batch, as_json)
         with stop.deferred_signals(), progress.shown():
             batch.run(progress.tell, progress.watcher)
@@ -100,7 +105,7 @@ def main(
         output.finish(batch.outcome)
     options = replace(options, budgets=(whole, each()))
     task = named[0] if named else create(repo, read_order(new or ""), options)
-    found = carry_out(repo, task, options, as_json=as_json, jobs=jobs)
+    found = carry_out(repo, task, options, as_json=as_json, jobs=jobs, stack=stack)
     change_view.verdict(found, as_json)
     output.finish(found.outcome)
 
@@ -121,11 +126,14 @@ def carry_out(
     as_json: bool,
     forge: Forge | None = None,
     jobs: int | None = None,
+    stack: bool = False,
 ) -> Status:
     """Delivers one Task, and shows its progress."""
     started = now()
     tell = change_view.teller(as_json, started)
-    opened = opening.begin(repo, task, options, tell=tell, forge=forge, slot=Slot(jobs))
+    opened = opening.begin(
+        repo, task, options, tell=tell, forge=forge, slot=Slot(jobs), stack=stack
+    )
     with opened as work, stop.deferred_signals():
         work.watch = run_view.progress(as_json, started, indent="  ")
         return loop.deliver(work)

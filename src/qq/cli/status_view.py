@@ -92,8 +92,10 @@ class _Layout:
         notes = [overview.age(item.since)]
         if item.gate == "unchecked" and item.state in ("ready", "merged"):
             notes.insert(0, "unchecked")
+        if item.stacked_on:
+            notes.insert(0, f"on {one_line(', '.join(item.stacked_on))}")
         lines = [self._headline(item, output.pad(item.state, 9), notes)]
-        if item.detail and (item.state != "ready" or item.target_moved):
+        if item.detail and (item.state not in ("ready", "stacked") or item.target_moved):
             # A question, a path or a command is of no use with its end cut off.
             whole = item.state in ("blocked", "report", "ready")
             cells = 400 if whole else max(20, self.width - len(_INDENT))

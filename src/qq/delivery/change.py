@@ -15,8 +15,10 @@ from qq.delivery.facts import (
     Fact,
     NewRound,
     PullSeen,
+    Restacked,
     RunStarted,
     SentBack,
+    Stacked,
 )
 from qq.forges.base import PullRequest
 from qq.observe.spans import Context
@@ -34,7 +36,7 @@ class Change(files.Record, kw_only=True):
     title: str
     branch: str
     worktree: str
-    base: str  # where the target stood at the start
+    base: str  # where its target stood at the start
     started: datetime
     facts: tuple[AnyFact, ...] = ()  # oldest first
 
@@ -76,8 +78,40 @@ class Change(files.Record, kw_only=True):
 
     @property
     def pull_request(self) -> PullRequest | None:
+        """One that went into a parent's branch is void, once that is no longer the target."""
         seen = self.latest(PullSeen)
+        if self.went_into_parent and not self.stacked_on:
+            return None
         return seen.pull if seen else None
+
+    @property
+    def stack(self) -> Stacked | None:
+        """None unless it was started on other Changes."""
+        return self.latest(Stacked)
+
+    @property
+    def stacked_on(self) -> tuple[str, ...]:
+        """The parents that were unmerged when it last followed them."""
+        parents = self.stack.parents if self.stack else ()
+        return tuple(parent.task for parent in parents if not parent.merged)
+
+    def was_stacked_on(self, branch: str) -> bool:
+        return any(stack.target == branch for stack in self.every(Stacked))
+
+    @property
+    def went_into_parent(self) -> bool:
+        """Whether its pull request was merged, but into a parent's branch."""
+        seen = self.latest(PullSeen)
+        return bool(seen and seen.pull.state == "merged" and self.was_stacked_on(seen.pull.base))
+
+    def same_work_as(self, commit: str | None) -> list[str]:
+        """Returns `commit`, and then each earlier one that differs only in its base."""
+        before = {fact.new: fact.old for fact in self.every(Restacked)}
+        found = []
+        while commit:
+            found.append(commit)
+            commit = before.get(commit)
+        return found
 
     @property
     def where(self) -> str:

@@ -10,7 +10,7 @@ from qq.core.errors import Outcome, QQError
 from qq.core.git import Git
 from qq.core.git.repository import Repository
 from qq.core.stop import Stop
-from qq.delivery import changes, merge_state, observer
+from qq.delivery import changes, merge_state, observer, stacks
 from qq.delivery.change import Change
 from qq.delivery.facts import AnyFact, Pushed, TargetSeen
 from qq.delivery.observed import Observed
@@ -53,6 +53,7 @@ class Delivery:
         self.ask_forge()
 
     def ask_forge(self) -> None:
+        stacks.ask_about(self.repo, list(self.change.stacked_on), self.forge)
         if self.change.pull_request or self.repo.remote_tip(self.change.branch):
             self.change = merge_state.refreshed(self.repo, self.change, self.forge)
 
@@ -62,7 +63,7 @@ class Delivery:
         self.task = observed.task or self.task
         if observed.merge:
             return observed
-        if TargetSeen(observed.target.tip) not in self.change.facts:
+        if not (self.change.stacked_on or TargetSeen(observed.target.tip) in self.change.facts):
             self.record(TargetSeen(observed.target.tip))
         remote = observed.remote
         shared = remote.tip if remote and remote.relation in ("same", "behind") else None

@@ -36,6 +36,9 @@ def body(work: Delivery, observed: Observed) -> str:
     lead = f"Delivers {inert(change.task)}: {inert(work.task.title)}"
     if closing := tasks.source(work.repo).closing_words(work.task):
         lead += f"\n\n{closing}"
+    if change.stacked_on:
+        parents = inert(listing(change.stacked_on))
+        lead += f"\n\n**Stacked on {parents}.** It stays a draft until that work is merged."
     took = format_duration((now() - change.started).total_seconds())
     tries = count(max(1, change.attempts), "attempt")
     footer = (
@@ -80,6 +83,8 @@ def _ci(change: Change, observed: Observed) -> str:
     if ci and ci.verdict == "green":
         names = listing((check.name for check in ci.checks if check.state == "passed"), 30)
         return f"CI is green on this commit: {inert(names)}."
+    if ci and ci.verdict == "none" and change.stacked_on:
+        return "No CI runs for this base."
     return "This repository has no CI." if ci and ci.verdict == "none" else "CI is not green yet."
 
 

@@ -145,6 +145,41 @@ class Rewritten(Fact, frozen=True):
         return self.old
 
 
+class Parent(Struct, frozen=True):
+    """A Task that a stacked Change builds on."""
+
+    task: str
+    branch: str = ""
+    commit: str = ""  # its latest reviewed one, or its last that was merged
+    merged: bool = False
+
+
+class Stacked(Fact, frozen=True):
+    """The branch is to hold `base`, which has the work of these parents."""
+
+    parents: tuple[Parent, ...]
+    base: str
+    target: str | None  # the branch that it is compared with; None once every parent is merged
+    dropped: tuple[str, ...] = ()  # commits of the base before, which a parent has lost
+
+    def key(self) -> object:
+        return self.base, self.target
+
+
+class Restacked(Fact, frozen=True):
+    """`new` is `old` with a base merged in by qq, and no other work."""
+
+    old: str
+    new: str
+
+    def key(self) -> object:
+        return self.new
+
+
+class Undrafted(Fact, frozen=True):
+    """The pull request, a draft while it was stacked, was opened for merging."""
+
+
 class PullSeen(Fact, frozen=True):
     pull: PullRequest
 
@@ -215,6 +250,9 @@ AnyFact = (
     | TargetSeen
     | Pushed
     | Rewritten
+    | Stacked
+    | Restacked
+    | Undrafted
     | PullSeen
     | CiSeen
     | ConversationSeen

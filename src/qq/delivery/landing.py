@@ -8,7 +8,7 @@ from qq import tasks
 from qq.core.errors import QQError
 from qq.core.git import Git
 from qq.core.git.repository import Repository
-from qq.delivery import changes, merge_state, trash
+from qq.delivery import changes, merge_state, stacks, trash
 from qq.delivery.change import Change
 from qq.delivery.facts import Landed, Retired
 from qq.delivery.observer import Observer
@@ -131,6 +131,8 @@ def retire(repo: Repository, change: Change, *, forge: Forge | None, unmerged: b
         if not (unmerged or (merge and merge.whole)):
             raise QQError(f"{change.branch} is not merged. Merge it, or give --unmerged.")
         undo = trash.retire(repo, change.branch, head, checkout)
+    if merge:
+        stacks.mark(repo.git, change.branch, None)
     tasks.source(repo).tidy()
     # Once the branch has gone, git may no longer be able to tell.
     landed = [Landed(merge.commit)] if merge and not change.latest(Landed) else []

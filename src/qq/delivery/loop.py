@@ -16,7 +16,7 @@ from qq.delivery.facts import AnyFact, Began, Ended, NewRound, SentBack
 from qq.delivery.observed import Observed
 from qq.delivery.status import Status
 from qq.delivery.steps import base as steps
-from qq.delivery.steps import ci, history, implement, publish, question, review
+from qq.delivery.steps import ci, history, implement, publish, question, restack, review
 from qq.delivery.steps.base import Step
 from qq.dispatch import repair
 from qq.dispatch.problems import Problem, headlines
@@ -120,6 +120,14 @@ def _take(work: Delivery, step: Step, observed: Observed) -> None:
             implement.carry_task(work, observed)
         case steps.Implement():
             implement.implement(work, observed, step.problems)
+        case steps.FollowParents():
+            restack.follow_parents(work, observed)
+        case steps.TakeBase():
+            restack.take_base(work, observed)
+        case steps.Retarget():
+            restack.retarget(work, observed)
+        case steps.Undraft():
+            restack.undraft(work)
         case steps.Check():
             implement.check_again(work, observed, step.why)
         case steps.Review():

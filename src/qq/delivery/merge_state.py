@@ -54,7 +54,7 @@ def _merged_commit(
     if head and _shown_by_git(repo, change, head, tips):
         return head
     pull = change.pull_request
-    if pull and pull.state == "merged":
+    if pull and pull.state == "merged" and not change.went_into_parent:
         return pull.head
     accepted = change.accepted_commit
     if accepted and accepted != head and _shown_by_git(repo, change, accepted, tips):

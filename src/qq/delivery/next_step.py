@@ -20,6 +20,7 @@ from qq.delivery.facts import (
     Rewritten,
     SentBack,
     TaskCarried,
+    Undrafted,
 )
 from qq.delivery.observed import Observed
 from qq.delivery.steps import base as steps
@@ -36,12 +37,15 @@ _ASK_AGAIN = (Began, SentBack)
 def next_step(change: Change, observed: Observed) -> Step:
     rules = (
         _ending,
+        _parents,
         _history,
         _task,
         _implementer,
         _pushes_by_others,
+        _base,
         _checks,
         _reviews,
+        _aim,
         _publishing,
         _conflict,
         _ci,
@@ -69,6 +73,26 @@ def _ending(change: Change, observed: Observed) -> Step | None:
 
 def _give_up(change: Change) -> str:
     return f"run `qq change retire {change.task} --unmerged`"
+
+
+def _parents(change: Change, observed: Observed) -> Step | None:
+    stack = observed.stack
+    if not stack:
+        return None
+    if stack.lost:
+        why = (
+            f"It is stacked on {stack.lost[0]}, which is closed, gone or rewritten. "
+            f"Deliver that again, or {_give_up(change)}."
+        )
+        return steps.NeedsOperator(why=why, stage="stacked")
+    unmerged = [parent.task for parent in stack.parents if not parent.merged]
+    if unmerged and change.went_into_parent:
+        why = (
+            f"{change.where} went into a branch of its stack, so it is not merged yet. "
+            f"Deliver and merge {listing(unmerged)}, and then deliver it again."
+        )
+        return steps.NeedsOperator(why=why, stage="stacked")
+    return None
 
 
 def _history(change: Change, observed: Observed) -> Step | None:
@@ -158,6 +182,25 @@ def _pushes_by_others(change: Change, observed: Observed) -> Step | None:
     return None
 
 
+def _base(change: Change, observed: Observed) -> Step | None:
+    """A stacked Change holds its parents' latest work, and at last the default branch."""
+    stack = observed.stack
+    if not (stack and change.stack):
+        return None
+    if moved := [parent for parent in stack.parents if parent not in change.stack.parents]:
+        news = "been merged" if moved[0].merged else "changed"
+        return steps.FollowParents(why=f"{moved[0].task}, which it builds on, has {news}.")
+    name = observed.target.name
+    if stack.base == "merges":
+        return steps.TakeBase(why=f"It has yet to take in {name}.")
+    if stack.base == "conflicts":
+        base = change.stack.base
+        return _once(
+            change, observed, orders.merge_needed(f"It conflicts with {name}.", base, base)
+        )
+    return None
+
+
 def why_unchecked(change: Change, observed: Observed) -> str | None:
     """Says why no checks count for the head. None if some do, be they green or red."""
     checked = change.checks_of(observed.head)
@@ -191,6 +234,7 @@ def reviews(change: Change, observed: Observed) -> dict[str, Run]:
     carried = change.latest(TaskCarried)
     writer = implementer(change, observed)
     turn = writer.progress.turns if writer else 0
+    same_work = change.same_work_as(observed.head)
     found: dict[str, Run] = {}
     for fact in change.facts:
         if isinstance(fact, SentBack) and requests.carried_by(fact):
@@ -199,7 +243,7 @@ def reviews(change: Change, observed: Observed) -> dict[str, Run]:
             continue
         run = observed.runs.get(fact.run_id)
         current = carried and fact.task_digest == carried.task_digest
-        if not (run and current and fact.commit == observed.head):
+        if not (run and current and fact.commit in same_work):
             continue
         # An objection that the implementer has answered in words goes to a fresh reviewer.
         if fact.turn == turn or not blocking([run]):
@@ -239,6 +283,20 @@ def _reviews(change: Change, observed: Observed) -> Step | None:
     headline = f"The review has {count(len(objections), 'blocking finding')}: {titles}"
     evidence = "\n\n".join(finding.describe() for finding in objections)
     return steps.Repair((Problem("finding", headline, evidence),), why=headline, stage="reviewing")
+
+
+def _aim(change: Change, observed: Observed) -> Step | None:
+    """The new base comes before the push, which starts its CI; leave to merge comes after."""
+    pull = change.pull_request
+    if not (change.stack and observed.remote and pull):
+        return None
+    name = observed.target.name
+    if pull.base != name and (change.stacked_on or change.was_stacked_on(pull.base)):
+        return steps.Retarget(why=f"Its pull request is not aimed at {name}.", stage="publishing")
+    is_due = observed.remote.relation == "same" and not change.stacked_on
+    if is_due and not change.latest(Undrafted):
+        return steps.Undraft(why="Its pull request is still a draft.", stage="publishing")
+    return None
 
 
 def _publishing(change: Change, observed: Observed) -> Step | None:
@@ -360,10 +418,13 @@ def _ready(change: Change, observed: Observed) -> Step:
     green = checked and checked.verdict == "green"
     gate = "checked" if green else "unchecked (qq.yaml declares no check for it)"
     if ci := ci_on_head(change, observed):
-        state = "CI is green" if ci.verdict == "green" else "the repository has no CI"
+        no_ci = "no CI runs for its base" if change.stacked_on else "the repository has no CI"
+        state = "CI is green" if ci.verdict == "green" else no_ci
         why = f"The pull request is reviewed and {gate}, and {state}."
     else:
         why = f"{change.branch} is reviewed and {gate}. There is no forge for a pull request."
     if observed.target.move == "harmless":
         why += f" {observed.target.name} has moved since the checks, in nothing that they cover."
-    return steps.Done(why=why, stage="ready")
+    if change.stacked_on:
+        why += f" It is stacked on {listing(change.stacked_on)}, to be merged first."
+    return steps.Done(why=why, stage="stacked" if change.stacked_on else "ready")

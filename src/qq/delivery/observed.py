@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
+from qq.delivery.facts import Parent
 from qq.dispatch.record import Run
 from qq.tasks.base import Task
 
@@ -43,6 +44,14 @@ class Remote(Struct, frozen=True):
     before: str | None = None  # where it stood before it was rewritten
 
 
+class Stack(Struct, frozen=True):
+    """How a stacked Change stands to its parents."""
+
+    parents: tuple[Parent, ...]  # as they are now
+    lost: tuple[str, ...] = ()  # the parents that are closed, gone, or rewritten and not reviewed
+    base: Literal["held", "merges", "conflicts"] = "held"  # how the branch stands to its base
+
+
 class Observed(Struct, frozen=True, kw_only=True):
     head: str | None  # None once the branch is gone
     target: Target
@@ -51,6 +60,7 @@ class Observed(Struct, frozen=True, kw_only=True):
     reviewers: tuple[str, ...]
     remote: Remote | None = None  # None with no forge
     merge: Merge | None = None
+    stack: Stack | None = None
     runs: dict[str, Run] = {}  # those of the Change whose records are still there
     in_the_way: tuple[str, ...] = ()  # uncommitted Task files that a merge by hand would trip on
     delivering: bool = False  # a qq is at work on it

@@ -11,8 +11,8 @@ from qq.core.git.repository import Repository
 from qq.core.text import digest_of
 from qq.delivery import changes, merge_state, target
 from qq.delivery.change import Change
-from qq.delivery.facts import Began, Pushed, Retired
-from qq.delivery.observed import Merge, Move, Observed, Remote, Target
+from qq.delivery.facts import Began, Parent, Pushed, Retired, Rewritten, Stacked
+from qq.delivery.observed import Merge, Move, Observed, Remote, Stack, Target
 from qq.dispatch import recovery, runs
 from qq.dispatch.record import Run
 from qq.tasks.base import Task
@@ -100,6 +100,7 @@ class Observer:
             reviewers=tuple(config.operator_config().delivery.reviewers),
             remote=self._remote(change, open_head) if has_forge else None,
             merge=merge,
+            stack=self._stack(change, open_head, has_forge),
             runs={run_id: known_runs[run_id] for run_id in change.runs if run_id in known_runs},
             in_the_way=() if has_forge else self._in_the_way(open_head, aim),
             delivering=change.is_mid_delivery and changes.is_locked(self.repo, change.task),
@@ -122,17 +123,56 @@ class Observer:
 
     def target(self, change: Change, head: str | None, has_forge: bool) -> Target:
         aim = self.default_target(has_forge)
+        stack = change.stack
+        if stack and stack.target:
+            aim = Target(stack.target, stack.base, stack.base)
         if not head:
             return aim
         move: Move = "none"
         if checked := change.checks_of(head):
             old = checked.target_tip
             move = target.move(self.repo, head, old=old, new=aim.tip, gate_digest=self.gate_digest)
-        there = self._remote_tip(aim.name)
-        tips = {there} if has_forge and there else self._default_tips
-        fetched = frozenset(self._earlier_tips(aim.name) if there else ())
-        purged = target.purged(self.repo.git, change, head, tips=tips, fetched=fetched)
+        purged = target.dropped_by_parents(self.repo.git, change, head)
+        if not change.stacked_on:  # else its parents leave them first
+            there = self._remote_tip(aim.name)
+            tips = {there} if has_forge and there else self._default_tips
+            fetched = frozenset(self._earlier_tips(aim.name) if there else ())
+            purged += target.purged(self.repo.git, change, head, tips=tips, fetched=fetched)
         return replace(aim, move=move, purged=purged)
+
+    def parent(self, task_id: str, has_forge: bool, taken: str | None = None) -> Parent | None:
+        """Returns what another Change can build on. `taken` stands in until it is ready again."""
+        change = changes.find(self.repo, task_id)
+        if not change:
+            return None
+        if merge := self.merge(change, pushed=has_forge):
+            return Parent(task_id, change.branch, merge.commit, merged=True)
+        commit = change.accepted_commit if change.has_succeeded else taken
+        tip = self._remote_tip(change.branch) if has_forge else self.head(change)
+        pull = change.pull_request
+        is_given_up = self.is_retired(change) or (has_forge and pull and pull.state == "closed")
+        if is_given_up or not (commit and tip and self.repo.git.is_ancestor(commit, tip)):
+            return None
+        return Parent(task_id, change.branch, commit)
+
+    def _stack(self, change: Change, head: str | None, has_forge: bool) -> Stack | None:
+        stack = change.stack
+        if not (stack and head):
+            return None
+        parents = []
+        lost = []
+        for before in stack.parents:
+            now = before if before.merged else self.parent(before.task, has_forge, before.commit)
+            parents.append(now or before)
+            if not now:
+                lost.append(before.task)
+        found = Stack(tuple(parents), tuple(lost))
+        # A branch that was rewritten on the default branch has no more use for its last base.
+        is_free = not (stack.target or change.latest(Stacked, since=(Rewritten,)))
+        if is_free or self.repo.git.is_ancestor(stack.base, head):
+            return found
+        merges = target.merged_tree(self.repo.git, head, stack.base)
+        return replace(found, base="merges" if merges else "conflicts")
 
     def _earlier_tips(self, branch: str) -> list[str]:
         """Returns where the remote's branch has stood after anyone's fetch or push from here."""

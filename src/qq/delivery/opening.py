@@ -95,6 +95,7 @@ def begin(
     tell: Teller,
     forge: Forge | None = None,
     slot: Slot | None = None,
+    stack: bool = False,
 ) -> Iterator[Delivery]:
     """Locks a Task's Change, starting it from its freshly fetched target if need be."""
     fetched = branch_names.to_fetch(repo, task_id)
@@ -114,7 +115,7 @@ def begin(
         stop.cancel_file.unlink(missing_ok=True)  # left by a command that was killed
         if forge and not _has_pull_request(repo, task.id):
             access.prove(repo, forge)
-        change, checkout = starting.start(repo, task, listed=listed, forge=forge)
+        change, checkout = starting.start(repo, task, listed=listed, forge=forge, stack=stack)
         recovery.settle_writer(repo, checkout)
         yield Delivery(
             repo=repo,

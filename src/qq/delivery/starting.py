@@ -2,27 +2,30 @@
 
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from qq import tasks
 from qq.core import config
 from qq.core.errors import Outcome, QQError
 from qq.core.git import Git, worktrees
 from qq.core.git.repository import Repository
-from qq.delivery import branch_names, changes, orders
+from qq.delivery import branch_names, changes, orders, stacks
 from qq.delivery.change import Change
-from qq.delivery.dependencies import Dependencies
-from qq.delivery.facts import TaskCarried
+from qq.delivery.dependencies import Dependencies, waits_for
+from qq.delivery.facts import Parent, TargetSeen, TaskCarried
 from qq.forges.base import Forge
 from qq.observe.spans import now
 from qq.tasks.base import Task, TaskList
 
 
 def start(
-    repo: Repository, task: Task, *, listed: TaskList, forge: Forge | None
+    repo: Repository, task: Task, *, listed: TaskList, forge: Forge | None, stack: bool = False
 ) -> tuple[Change, Git]:
     """Returns the Task's Change, made if need be. The caller has fetched, and holds its lock."""
     change = changes.find(repo, task.id)
     if not change or _has_lost_its_branch(repo, change):
-        change = _plan(repo, task, listed=listed, forge=forge)
+        change = _plan(repo, task, listed=listed, forge=forge, stack=stack)
+        stacks.mark(repo.git, change.branch, change.stack)
         changes.save(repo, change)
     if not change.latest(TaskCarried):
         copy = config.operator_config().repository(repo).copy
@@ -44,16 +47,21 @@ def _has_lost_its_branch(repo: Repository, change: Change) -> bool:
     return made and not repo.git.resolve(f"refs/heads/{change.branch}")
 
 
-def _plan(repo: Repository, task: Task, *, listed: TaskList, forge: Forge | None) -> Change:
+def _plan(
+    repo: Repository, task: Task, *, listed: TaskList, forge: Forge | None, stack: bool
+) -> Change:
     if task.done:
         raise QQError(f"{task.id} is done already.")
-    if waiting := Dependencies(repo, listed, forge).waiting_on(task):
-        raise QQError(f"{task.id} waits for {', '.join(waiting)} to be merged.", Outcome.BLOCKED)
+    needs = Dependencies(repo, listed, forge)
+    if stack:
+        stacks.ask_about(repo, needs.ids(task), forge)
+    if waiting := needs.in_the_way(task, stack):
+        raise QQError(f"{task.id} {waits_for(waiting, stack)}", Outcome.BLOCKED)
     branch = branch_names.free(repo, task, forge)
     # A pull request must not carry commits that the operator has yet to push.
     pushed = repo.remote_tip(repo.default_branch) if forge else None
     repo.register()
-    return Change(
+    change = Change(
         task=task.id,
         title=task.title,
         branch=branch,
@@ -61,3 +69,11 @@ def _plan(repo: Repository, task: Task, *, listed: TaskList, forge: Forge | None
         base=pushed or repo.default_tip(),
         started=now(),
     )
+    parents = needs.parents(task) if stack else ()
+    return _stacked(repo, change, parents) if parents else change
+
+
+def _stacked(repo: Repository, change: Change, parents: tuple[Parent, ...]) -> Change:
+    stack = stacks.build(repo.git, change.branch, parents, default_tip=change.base, earlier=None)
+    seen = TargetSeen(repo.git.merge_base(stack.base, change.base) or change.base)
+    return replace(change, base=stack.base, facts=(stack, seen))

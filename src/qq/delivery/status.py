@@ -53,6 +53,7 @@ class Status(Struct, frozen=True, kw_only=True):
     relies_on: frozenset[str]  # the runs that its delivery would go on from
     target_moved: bool  # since the checks
     is_ready_but_for_target: bool
+    stacked_on: tuple[str, ...]
 
     @property
     def state(self) -> str:
@@ -101,6 +102,7 @@ def status(change: Change, observed: Observed) -> Status:
         active_run=standing.run,
         relies_on=frozenset() if finished else _relied_on(change, observed),
         target_moved=observed.target.move != "none",
+        stacked_on=() if finished else change.stacked_on,
         is_ready_but_for_target=is_ready_but_for_target(change, observed),
     )
 
@@ -120,6 +122,7 @@ def inputs(change: Change, observed: Observed) -> str:
         observed.gate_digest,
         orders.task_digest(observed.task) if observed.task else None,
         observed.remote,
+        observed.stack,
         pull.state if pull else None,
         change.latest(CiSeen),
         said and (said.requests, said.waiting_for),
@@ -205,6 +208,8 @@ def _merged(change: Change, observed: Observed, step: Step) -> _Standing:
 
 
 def _merge_command(change: Change, observed: Observed) -> str:
+    if change.stacked_on:
+        return f"merge {', '.join(change.stacked_on)}, then: qq deliver {change.task}"
     land = f"qq change land {change.task}"
     if observed.remote and change.pull_request:
         return f"merge {change.pull_request.url}, then: {land}"

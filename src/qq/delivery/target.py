@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from functools import lru_cache
+from itertools import chain
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
@@ -10,7 +11,7 @@ from qq.core import config
 from qq.core.git import Git, split_nul
 from qq.core.git.repository import Repository
 from qq.delivery.change import Change
-from qq.delivery.facts import Checked, TargetSeen
+from qq.delivery.facts import Checked, Stacked, TargetSeen
 from qq.delivery.observed import Move
 from qq.verify import packages
 
@@ -67,7 +68,9 @@ def purged(
 
     `fetched` is where the remote's copy of the target has stood, whoever fetched it.
     """
-    seen = frozenset({change.base, *(fact.commit for fact in change.every(TargetSeen))})
+    seen = frozenset(fact.commit for fact in change.every(TargetSeen))
+    if not change.stack:  # a parent's commits are not lost by being squashed
+        seen |= {change.base}
     now = frozenset(tips)
     lost = {*_commits(git, seen, now), *_commits(git, fetched, now)}
     if not lost:
@@ -77,6 +80,15 @@ def purged(
         theirs = frozenset({change.base, checked.target_tip})
         lost -= set(_commits(git, frozenset({checked.commit}), theirs))
     return tuple(commit for commit in _commits(git, frozenset({head}), now) if commit in lost)
+
+
+def dropped_by_parents(git: Git, change: Change, head: str) -> tuple[str, ...]:
+    """Returns the commits that `head` took from a parent that has since been rewritten."""
+    dropped = set(chain.from_iterable(stack.dropped for stack in change.every(Stacked)))
+    if not (dropped and change.stack):
+        return ()
+    own = _commits(git, frozenset({head}), frozenset({change.stack.base}))
+    return tuple(commit for commit in own if commit in dropped)
 
 
 @lru_cache(maxsize=1024)

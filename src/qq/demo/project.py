@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from qq.core import files, git, process, programs
+from qq.core.errors import QQError
 from qq.core.git import repository
 from qq.core.git.repository import Repository
 from qq.forges.base import Check, CiRules, Comment, Conversation, PullRequest, State
@@ -81,6 +82,12 @@ class ScriptedForge:
 
     def route(self, number: int, labels: list[str], reviewers: list[str]) -> list[str]:
         return []
+
+    def retarget(self, number: int, base: str) -> PullRequest:
+        raise QQError("The demo's forge holds no stack.")
+
+    def undraft(self, number: int) -> None:
+        """It has no drafts."""
 
     def describe(self, number: int, body: str) -> None:
         self.body = body

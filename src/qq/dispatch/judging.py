@@ -36,7 +36,9 @@ def hold_report_against_git(job: Job) -> list[Problem]:
     """Returns what is wrong with the commits and the claims. A delegate that gave up ends it."""
     run = job.run
     if run.asked.writes:
-        run.measured.sensitive_edits = sensitive.edits(job.context.repo, run.measured.head)
+        run.measured.sensitive_edits = sensitive.edits(
+            job.context.repo, run.measured.head, run.asked.branch
+        )
     problems = [Problem("bad_commits", warning) for warning in run.measured.warnings]
     said = run.progress.envelope
     if not said:
@@ -74,7 +76,7 @@ def _lack_of_work(job: Job) -> list[Problem]:
     head = job.run.measured.head
     is_task_record = tasks.source(repo).is_task_record
     # A merge that takes the target's side can leave nothing of the work.
-    delivered = repo.git.changed_files(repo.fork_point(head), head)
+    delivered = repo.git.changed_files(repo.fork_point(head, job.run.asked.branch), head)
     if all(map(is_task_record, changed)) or all(map(is_task_record, delivered)):
         return [Problem("no_change", f"{why} except Task files, which are not the work.")]
     return []

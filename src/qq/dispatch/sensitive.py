@@ -62,10 +62,10 @@ def is_hook(path: str, hooks_path: str) -> bool:
     return file.name in _HOOKS or any(part.startswith(_HOOK_MANAGERS) for part in file.parts)
 
 
-def edits(repo: Repository, head: str) -> list[str]:
+def edits(repo: Repository, head: str, branch: str | None = None) -> list[str]:
     """Returns a sentence for each kind of such file that the branch at `head` changes."""
     git = repo.git
-    base = repo.fork_point(head)
+    base = repo.fork_point(head, branch)
     changed = git.changed_files(base, head)
     only_deleted = ("-r", "-z", "-M", "--name-only", "--diff-filter=D")
     deleted = git.fields("diff-tree", *only_deleted, base, head, "--")

@@ -17,6 +17,7 @@ from qq.forges.rest import Pull
 
 # Gitea says "not mergeable" while it is still finding out, so qq believes only a lasting no.
 SETTLING_SECONDS = 5
+_DRAFT = "WIP: "  # a title that starts so cannot be merged
 _WORKFLOW_FOLDERS = [".forgejo/workflows", ".gitea/workflows", ".github/workflows"]
 
 
@@ -97,7 +98,7 @@ class Gitea(rest.RestForge):
         return rules
 
     def _titled(self, title: str, draft: bool) -> dict[str, str | bool]:
-        return {"title": f"WIP: {title}" if draft else title}
+        return {"title": _DRAFT + title if draft else title}
 
     def _checks(self, commit: str) -> list[Check]:
         # The default order is by the second, so that statuses can slip between pages.
@@ -180,6 +181,13 @@ class Gitea(rest.RestForge):
             if error.status not in (403, 404):  # Forgejo and older Giteas lack the list
                 raise
         return None
+
+    def undraft(self, number: int) -> None:
+        title = self._pull(number).title
+        if title.startswith(_DRAFT):
+            self.api.request(
+                "PATCH", f"{self.path}/pulls/{number}", {"title": title.removeprefix(_DRAFT)}
+            )
 
     def _convert(self, pull: Pull) -> PullRequest:
         branch = pull.head.label or pull.head.ref

@@ -1,5 +1,6 @@
 """GitHub, and GitHub Enterprise."""
 
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 from urllib.parse import quote
@@ -26,6 +27,10 @@ query($owner: String!, $name: String!, $number: Int!, $after: String) {
       }
     }
   }
+}"""
+_UNDRAFT = """
+mutation($id: ID!) {
+  markPullRequestReadyForReview(input: {pullRequestId: $id}) { clientMutationId }
 }"""
 
 
@@ -106,13 +111,8 @@ class GitHub(rest.RestForge):
     def graphql(self, query: str, **variables: object) -> Any:
         """Returns the `repository` of a query that takes its `$owner` and `$name`."""
         variables |= {"owner": self.where.owner, "name": self.where.name}
-        reply = self.api.request("POST", "/graphql", {"query": query, "variables": variables})
-        answer = reply.parse(_Answer)
-        if answer.errors or not answer.data:
-            raise self.api.refusal(reply)
-        return answer.data["repository"]
+        return dict(self._graphql(query, variables)["repository"])
 
-    @cached_property
     def _ci(self) -> Checks:
         return Checks(self.api, self.path)
 
@@ -164,6 +164,18 @@ class GitHub(rest.RestForge):
                 break
             after = threads["pageInfo"]["endCursor"]
         return found
+
+    def undraft(self, number: int) -> None:
+        pull = self._pull(number)
+        if pull.draft:
+            self._graphql(_UNDRAFT, {"id": pull.node_id})
+
+    def _graphql(self, query: str, variables: Mapping[str, object]) -> dict[str, Any]:
+        reply = self.api.request("POST", "/graphql", {"query": query, "variables": variables})
+        answer = reply.parse(_Answer)
+        if answer.errors or not answer.data:
+            raise self.api.refusal(reply)
+        return answer.data
 
     def _convert(self, pull: Pull) -> PullRequest:
         return pull.pull_request(branch=pull.head.ref, head=pull.head.sha, mergeable=pull.mergeable)

@@ -48,6 +48,8 @@ class Pull(Struct):
     mergeable: bool | None = None
     draft: bool = False
     body: str | None = None
+    title: str = ""
+    node_id: str = ""
 
     @property
     def standing(self) -> State:
@@ -188,6 +190,10 @@ class RestForge(ABC):
             except HttpError as error:
                 refusals.append(f"{listing(names)} was not added: {error}")
         return refusals
+
+    def retarget(self, number: int, base: str) -> PullRequest:
+        reply = self.api.request("PATCH", f"{self.path}/pulls/{number}", {"base": base})
+        return self._convert(reply.parse(Pull))
 
     def describe(self, number: int, body: str) -> None:
         below = (self._pull(number).body or "").partition(_END_OF_OWN_TEXT)[2].strip()

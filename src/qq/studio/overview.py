@@ -33,6 +33,7 @@ _URGENCY = (
     "unknown",
     "paused",
     "canceled",
+    "stacked",
     "merged",
 )
 
@@ -58,6 +59,7 @@ class Item(Struct, kw_only=True):
     gate: str | None = None  # None when there is no code to check
     usage: Usage = Usage()
     target_moved: bool = False  # since a Change's checks
+    stacked_on: tuple[str, ...] = ()
 
 
 class Spend(Struct):
@@ -249,6 +251,7 @@ def of_change(where: Place, found: Status) -> Item:
         gate=found.gate if found.runs else None,
         usage=found.usage,
         target_moved=found.target_moved,
+        stacked_on=found.stacked_on,
     )
 
 

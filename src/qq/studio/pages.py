@@ -32,7 +32,7 @@ COLUMNS = {
     "Implementing": ("starting", "started", "implementing"),
     "Reviewing": ("reviewing",),
     "Waiting for CI": ("publishing", "waiting for CI"),
-    "Ready": ("ready",),
+    "Ready": ("ready", "stacked"),
     "Merged": ("merged", "landed"),
 }
 RUNS_PAGE = 50
@@ -98,7 +98,7 @@ def change_page(request: Request) -> Response:
     with suppress(QQError):
         # From where it forks now, since the base may have been merged in. Once the branch itself
         # is merged, that is its own head.
-        point = repo.fork_point(head)
+        point = repo.fork_point(head, change.branch)
         fork = fork if point == head else point
     reviews = list(next_step.reviews(change, replace(observed, head=head)).values())
     ci = change.latest(CiSeen)

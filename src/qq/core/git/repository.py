@@ -29,6 +29,11 @@ def digest(path: Path | str) -> str:
     return hashlib.sha256(os.fsencode(path)).hexdigest()[:12]
 
 
+def base_ref(branch: str) -> str:
+    """Returns the ref that holds what a stacked branch stands on."""
+    return f"refs/qq/stacked/{branch}"
+
+
 def _registration(name: str) -> Registration | None:
     path = layout.repository(name).registration
     if not os.path.exists(path):
@@ -274,8 +279,13 @@ class Repository:
             return None
         return self.git.resolve(f"refs/remotes/{self.remote}/{branch}")
 
-    def fork_point(self, commit: str) -> str:
-        """Where `commit` left the default branch."""
+    def fork_point(self, commit: str, branch: str | None = None) -> str:
+        """Where `commit` left the default branch or, if `branch` is stacked, its base."""
+        fork = self._default_fork_point(commit)
+        stacked = self.git.merge_base(commit, base_ref(branch)) if branch else None
+        return stacked if stacked and self.git.is_ancestor(fork, stacked) else fork
+
+    def _default_fork_point(self, commit: str) -> str:
         tips = filter(None, (self.default_tip(), self.remote_tip(self.default_branch)))
         found = self.git.run("merge-base", "--", commit, *tips, check=False).stdout
         return found.decode().strip() or self.default_tip()

@@ -20,6 +20,7 @@ class Entry:
     state: State = "queued"
     reason: str = ""
     waiting_on: list[str] = field(default_factory=list)
+    dependencies: list[str] = field(default_factory=list)  # as their own Tasks spell them
     started: datetime | None = None
     status: Status | None = None
     budget: Budget | None = None

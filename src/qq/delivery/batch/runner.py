@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
@@ -19,7 +19,7 @@ from qq.delivery.batch.entry import Entry, State
 from qq.delivery.batch.records import Roster, Together, Unstarted
 from qq.delivery.changes import Taken
 from qq.delivery.context import Teller
-from qq.delivery.dependencies import Dependencies
+from qq.delivery.dependencies import Dependencies, waits_for
 from qq.delivery.slots import Slot
 from qq.dispatch.admission import Options
 from qq.dispatch.budget import Budget
@@ -49,15 +49,16 @@ class Batch:
         *,
         task_budget: Callable[[], Budget],
         jobs: int = JOBS,
+        stack: bool = False,
     ) -> None:
         """Takes the named Tasks in that order, or else those meant for qq, by priority."""
         self.repo = repo
         self.options = options
         self.task_budget = task_budget
         self.jobs = jobs
+        self.stack = stack
         self.started = now()
         self.stop = Stop(also=[budget.check for budget in options.budgets])
-        self._labels = wanted.labels if isinstance(wanted, selection.Filter) else []
         listed = self._load()
         if isinstance(wanted, selection.Filter):
             chosen = selection.select(repo, listed, wanted)
@@ -67,10 +68,10 @@ class Batch:
         self.left_out = chosen.left_out
         self.problems = listed.problems
         self.together = Together()
+        self._delivered: deque[str] = deque()  # whose dependents have yet to be looked at
         self._ended = threading.Event()
         self._forge = forges.connect(repo) if self.entries else None
-        for entry in self.entries:
-            self._classify(entry, listed)
+        self._classify(self.entries)
         if self._having("queued"):
             opening.preflight(repo, self._options(task_budget()))
 
@@ -162,45 +163,63 @@ class Batch:
     def _load(self) -> TaskList:
         self._looked = time.monotonic()
         self.repo.fetch()
-        return tasks.source(self.repo).load(self._labels)
+        self._listed = tasks.source(self.repo).load()
+        return self._listed
 
-    def _classify(self, entry: Entry, listed: TaskList) -> None:
-        needs = Dependencies(self.repo, listed, self._forge)
-        try:
-            task = entry.task = listed.get(entry.task.id)
-            done = task.done and not needs.has_unmerged_work(task.id)
-            waiting = [] if done else needs.waiting_on(task)
-        except QQError as error:
-            entry.settle(error.outcome, str(error))
-            return
-        entry.waiting_on = waiting
-        if done:
-            entry.settle(Outcome.SUCCEEDED, "It is done already.")
-        elif waiting:
-            entry.settle("waiting", f"It waits for {', '.join(waiting)} to be merged.")
-        else:
-            entry.settle("queued")
+    def _classify(self, entries: list[Entry]) -> None:
+        """Settles whether each can start, by the Tasks as they were last read."""
+        needs = Dependencies(self.repo, self._listed, self._forge)
+        for entry in entries:
+            try:
+                task = entry.task = self._listed.get(entry.task.id)
+                done = task.done and not needs.has_unmerged_work(task.id)
+                entry.waiting_on = [] if done else needs.in_the_way(task, self.stack)
+                entry.dependencies = needs.ids(task)
+            except QQError as error:
+                entry.settle(error.outcome, str(error))
+                continue
+            if done:
+                entry.settle(Outcome.SUCCEEDED, "It is done already.")
+            elif entry.waiting_on:
+                entry.settle("waiting", f"It {waits_for(entry.waiting_on, self.stack)}")
+            else:
+                entry.settle("queued")
 
     def _next(self) -> Entry | None:
         """Waits for a Task that can start, for as long as others are running."""
         while True:
             self.stop.check()
-            idle = not (self._having(Outcome.RUNNING) or self._having("queued"))
+            running = self._running()
+            self._wake_dependents()
+            idle = not (running or self._having("queued"))
             if self._having("waiting") and (idle or time.monotonic() > self._looked + _LOOK_AGAIN):
                 self._look_again()
-            for entry in self._having("queued"):
+            queued = self._having("queued")
+            # A stack is delivered from its root up, so that each new commit flows down at once.
+            ahead = running | {entry.task.id for entry in queued}
+            for entry in queued:
+                if not ahead.isdisjoint(entry.dependencies):
+                    continue
                 if not changes.is_locked(self.repo, entry.task.id):
                     return entry
                 entry.settle("taken", str(changes.busy(entry.task.id)))
-            if idle:
+            if not (running or queued):
                 return None
             self._pause()
 
+    def _running(self) -> set[str]:
+        return {entry.task.id for entry in self._having(Outcome.RUNNING)}
+
+    def _wake_dependents(self) -> None:
+        while self.stack and self._delivered:
+            task = self._delivered.popleft()
+            unstarted = self._having("waiting") + self._having("queued")
+            self._classify([entry for entry in unstarted if task in entry.dependencies])
+
     def _look_again(self) -> None:
         try:
-            listed = self._load()
-            for entry in self._having("waiting"):
-                self._classify(entry, listed)
+            self._load()
+            self._classify(self._having("waiting"))
         except (QQError, OSError) as error:  # they go on waiting
             self._complain([f"The Tasks could not be read again. {error}"])
 
@@ -212,7 +231,10 @@ class Batch:
         options = self._options(entry.budget)
         ending: tuple[State, str]
         try:
-            with opening.begin(self.repo, entry.task.id, options, tell=tell, slot=slot) as work:
+            task = entry.task.id
+            with opening.begin(
+                self.repo, task, options, tell=tell, slot=slot, stack=self.stack
+            ) as work:
                 ended = work.change.ending
                 if ended and ended.time > self.started:
                     entry.status = status.status(work.change, work.observe())
@@ -230,5 +252,6 @@ class Batch:
         try:
             tell(entry.task.id, f"{ending[0]}: {ending[1]}")
         finally:
+            self._delivered.append(entry.task.id)
             entry.settle(*ending)
             self._ended.set()

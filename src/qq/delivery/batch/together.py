@@ -99,7 +99,7 @@ class _Offered:
     def add(self, change: Change, observed: Observed) -> None:
         if observed.merge or not observed.head:
             return
-        member = Member(change.task, change.where, observed.head)
+        member = Member(change.task, change.where, observed.head, change.stacked_on)
         pull = change.pull_request
         is_offered = pull.state == "open" if pull else change.has_succeeded
         self.has_forge |= observed.remote is not None

@@ -13,6 +13,7 @@ Stage = Literal[
     "reviewing",
     "publishing",
     "waiting for CI",
+    "stacked",  # as ready as it can be before its parents are merged
     "ready",
     "merged",
     "landed",
@@ -41,6 +42,22 @@ class Implement(Step, frozen=True):
     """Give the implementer a turn, and check the result."""
 
     problems: tuple[Problem, ...] = ()
+
+
+class FollowParents(Step, frozen=True):
+    """Work out a stacked Change's new base."""
+
+
+class TakeBase(Step, frozen=True):
+    """Merge a stacked Change's base into its branch."""
+
+
+class Retarget(Step, frozen=True):
+    """Aim the pull request at the Change's target."""
+
+
+class Undraft(Step, frozen=True):
+    """Let the pull request be merged, now that its parents are."""
 
 
 class Check(Step, frozen=True):

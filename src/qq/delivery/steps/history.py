@@ -8,7 +8,7 @@ from qq.core.git import Git, worktrees
 from qq.core.text import count, listing, one_line
 from qq.delivery import target
 from qq.delivery.context import Delivery
-from qq.delivery.facts import Pushed, Rewritten
+from qq.delivery.facts import Pushed, Rewritten, Stacked
 from qq.delivery.observed import Observed
 
 
@@ -19,7 +19,7 @@ def take_remote(work: Delivery, observed: Observed) -> None:
     assert remote and remote.tip and head
     if remote.relation == "ahead":
         work.tell(f"taking in {remote.tip[:12]}, which someone else pushed")
-        _move_branch(work, remote.tip)
+        move_branch(work, remote.tip)
         return
     assert remote.before
     git = work.repo.git
@@ -28,7 +28,7 @@ def take_remote(work: Delivery, observed: Observed) -> None:
     shared = git.merge_base(remote.before, head) or head
     if not (git.is_ancestor(remote.tip, head) and git.is_ancestor(shared, remote.tip)):
         kept = _keep(work, head)
-        _move_branch(work, remote.tip)
+        move_branch(work, remote.tip)
     work.tell(f"taking the rewritten branch at {remote.tip[:12]}; the old commits stay in {kept}")
     work.record(Rewritten(remote.before, remote.tip), Pushed(remote.tip))
 
@@ -39,8 +39,16 @@ def leave_purged(work: Delivery, observed: Observed) -> None:
     head = observed.head
     assert head
     git = work.repo.git
-    others = "".join(f"^{commit}\n" for commit in (aim.tip, *aim.purged)).encode()
-    oldest_first = ("rev-list", "--reverse", "--topo-order", "--no-merges", "--stdin")
+    bases = [stack.base for stack in work.change.every(Stacked)]
+    others = "".join(f"^{commit}\n" for commit in (aim.tip, *aim.purged, *bases)).encode()
+    oldest_first = (
+        "rev-list",
+        "--reverse",
+        "--topo-order",
+        "--no-merges",
+        "--ignore-missing",
+        "--stdin",
+    )
     tip: str | None = aim.tip
     for commit in git.text(*oldest_first, head, "--", stdin=others).split():
         tip = tip and _replay(git, commit, tip)
@@ -53,7 +61,7 @@ def leave_purged(work: Delivery, observed: Observed) -> None:
         )
     kept = _keep(work, head)
     work.record(Rewritten(head, tip))
-    _move_branch(work, tip)
+    move_branch(work, tip)
     work.tell(f"moved onto the rewritten {aim.name}; the old commits stay in {kept}")
 
 
@@ -85,7 +93,7 @@ def _keep(work: Delivery, commit: str) -> str:
     return ref
 
 
-def _move_branch(work: Delivery, commit: str) -> None:
+def move_branch(work: Delivery, commit: str) -> None:
     """Keeps uncommitted and ignored files, or else moves nothing."""
     switch = ("checkout", "--quiet", "--no-overwrite-ignore", "-B", work.change.branch, commit)
     with worktrees.writer_lock(work.checkout):

@@ -114,7 +114,7 @@ def _check(work: Delivery, job: Job, problems: list[Problem], gate_digest: str) 
         red = [orders.red_when_merged(problem, aim) for problem in red]
     judging.conclude(job, problems + red)
     if work.change.attempts >= work.settings.attempts:
-        judging.compare_with_base(job, repo.fork_point(commit))
+        judging.compare_with_base(job, repo.fork_point(commit, work.change.branch))
     return Checked(
         commit=head,
         gate_digest=gate_digest,

@@ -10,7 +10,7 @@ from qq.delivery.context import Delivery
 from qq.delivery.facts import Described, PullSeen, Pushed
 from qq.delivery.observed import Observed
 from qq.delivery.opening import IMPLEMENTER
-from qq.delivery.steps import history
+from qq.delivery.steps import history, restack
 from qq.dispatch import sensitive
 from qq.dispatch.workspace import leaks
 from qq.forges import access
@@ -40,13 +40,14 @@ def _open(work: Delivery, observed: Observed) -> None:
     assert work.forge and run
     wanted = conventions.of(work.repo)
     subjects = [commit.subject for commit in run.measured.commits]
+    restack.offer_base(work)
     pull = work.forge.open(
         work.change.branch,
         observed.target.name,
         title=proposal.title(work.task, wanted, subjects),
         body=evidence.body(work, observed),
         below=proposal.template(work.repo, wanted, observed.target.tip),
-        draft=wanted.draft,
+        draft=wanted.draft or bool(work.change.stacked_on),  # or it might go into its parent
     )
     work.record(PullSeen(pull))
     work.tell(f"opened {pull.url}")
@@ -58,7 +59,7 @@ def _has_news(work: Delivery, before: Observed, fresh: Observed) -> bool:
     pull = work.change.pull_request
     ended = fresh.merge or (pull and pull.state != "open")
     moved = (fresh.head, fresh.remote) != (before.head, before.remote)
-    return bool(ended or moved or fresh.target.purged)
+    return bool(ended or moved or fresh.target.purged or fresh.stack != before.stack)
 
 
 def describe(work: Delivery, observed: Observed) -> None:
@@ -86,7 +87,7 @@ def _refuse_what_only_the_operator_may_push(work: Delivery, observed: Observed) 
             f"secret, run {by_hand}.",
             Outcome.BLOCKED,
         )
-    edited = set(repo.git.changed_files(repo.fork_point(head), head))
+    edited = set(repo.git.changed_files(repo.fork_point(head, work.change.branch), head))
     if remote.tip:
         edited &= set(repo.git.changed_files(remote.tip, head))
     if workflows := sorted(filter(sensitive.is_workflow, edited)):
@@ -104,7 +105,7 @@ def _leak(work: Delivery, head: str) -> str | None:
     return leaks.find(
         work.checkout,
         [head, "--not", f"--remotes={repo.remote}"],
-        base=repo.fork_point(head),
+        base=repo.fork_point(head, work.change.branch),
         granted=granted.gather(repo, grants, work.checkout),
     )
 

@@ -39,7 +39,7 @@ def review(work: Delivery, observed: Observed, step: Review) -> None:
 
 
 def _order(work: Delivery, head: str, implemented: Run) -> str:
-    fork = work.repo.fork_point(head)
+    fork = work.repo.fork_point(head, work.change.branch)
     diff = work.repo.git.patch(fork, head, "--stat")
     return orders.for_reviewer(
         work.task,

@@ -67,7 +67,7 @@ def measure(context: SandboxContext, checkout: Git, run: Run) -> None:
     measured = run.measured
     base = run.asked.base
     head = measured.head
-    merged_in = context.repo.fork_point(head)
+    merged_in = context.repo.fork_point(head, run.asked.branch)
     on_branch = checkout.text("rev-list", head, f"^{base}", f"^{merged_in}", "--").split()
     own = set(on_branch) - set(measured.external_commits)
     measured.commits = [commit for commit in checkout.commits(base, head) if commit.id in own]
@@ -133,7 +133,7 @@ def leak(context: SandboxContext, checkout: Git, run: Run, credentials: list[str
     if not run.measured.commits:
         return None
     head = run.measured.head
-    fork = context.repo.fork_point(head)
+    fork = context.repo.fork_point(head, run.asked.branch)
     found = leaks.find(
         checkout,
         [head, "--not", run.asked.base, fork],
