@@ -28,6 +28,7 @@ FENCED = re.compile(r"^ *```(\w*)\n(.*?)^ *```$", re.M | re.S)
 # These are only parsed. Their own tests run them, against stand-ins.
 CANNOT_RUN = {
     "qq openwiki": "needs OpenWiki, and its own model",
+    "--watch": "goes on until it is stopped",
     "qq pr watch": "waits for a person to merge on a forge",
     "qq pins install codex": "downloads from a registry",
     "--agent codex": "needs that download, and a Codex login",

@@ -9,7 +9,7 @@ from typing import Any
 from qq.cli import change_view, merge_view, output, run_view
 from qq.core.errors import Outcome
 from qq.core.text import elapsed, listing, one_line
-from qq.delivery.batch.entry import Entry
+from qq.delivery.batch.lineup import Entry
 from qq.delivery.batch.runner import Batch
 from qq.dispatch.events import Event
 from qq.dispatch.journal import Watcher
@@ -22,7 +22,7 @@ class Progress:
     def __init__(self, batch: Batch, as_json: bool) -> None:
         self.batch = batch
         self._live = sys.stderr.isatty() and os.environ.get("TERM") != "dumb" and not as_json
-        self._print = change_view.teller(as_json, batch.started)
+        self._print = change_view.teller(as_json, batch.lineup.started)
         self._doing: dict[str, str] = {}
         self._lock = threading.Lock()
 
@@ -51,7 +51,7 @@ class Progress:
 
     def _rows(self, room: int) -> list[tuple[str, ...]]:
         """Returns at most `room` rows. If some must be left out, the running Tasks stay."""
-        entries = self.batch.entries
+        entries = self.batch.lineup.entries
         if len(entries) > room:
             entries = sorted(entries, key=lambda entry: entry.state is not Outcome.RUNNING)
         return [self._row(entry) for entry in entries[:room]]
@@ -67,21 +67,21 @@ class Progress:
         return output.fit(entry.task.id, 20), entry.state, took, cost, doing or entry.task.title
 
     def _totals(self) -> str:
-        return f"{self.batch.tally} {elapsed(self.batch.started)}, {self.batch.spent}"
+        return f"{self.batch.tally} {elapsed(self.batch.lineup.started)}, {self.batch.spent}"
 
 
 def summary(batch: Batch, as_json: bool) -> None:
     """Prints how a batch ended."""
     together = batch.together
     order = [member.task for member in together.order]
-    problems = batch.problems + together.problems
+    problems = batch.lineup.problems + together.problems
     if as_json:
         result = {
             "outcome": batch.outcome,
             "reason": batch.tally,
             "usage": batch.spent,
-            "tasks": list(map(_result, batch.entries)),
-            "left_out": batch.left_out,
+            "tasks": list(map(_result, batch.lineup.entries)),
+            "left_out": batch.lineup.left_out,
             "merge_order": order,
             "conflicts": together.conflicts,
             "problems": problems,
@@ -89,29 +89,29 @@ def summary(batch: Batch, as_json: bool) -> None:
         output.json_line(result)
         return
     output.headline(batch.outcome, batch.tally)
-    if batch.entries:
+    if batch.lineup.entries:
         header = ("TASK", "OUTCOME", "CHECKS", "COST", "WHERE", "TITLE")
-        output.table([header, *map(_summary_row, batch.entries)])
+        output.table([header, *map(_summary_row, batch.lineup.entries)])
         output.say()
     conflict_lines = []
     for conflict in together.conflicts:
         conflict_lines += merge_view.conflict(conflict)
     rows = _unfinished_rows(batch)
-    left_out = [one_line(f"{left.task}: {left.reason}", 300) for left in batch.left_out]
+    left_out = [one_line(f"{left.task}: {left.reason}", 300) for left in batch.lineup.left_out]
     rows.append(("left out", "\n".join(left_out)))
     if len(together.heads) > 1 and order:
         rows.append(("merge order", merge_view.order(order, together.checked)))
     rows.append(("conflicts", "\n".join(conflict_lines)))
     rows.append(("problems", "\n".join(problems)))
-    if batch.entries:
-        rows.append(("spent", f"{batch.spent}, in {elapsed(batch.started)}"))
+    if batch.lineup.entries:
+        rows.append(("spent", f"{batch.spent}, in {elapsed(batch.lineup.started)}"))
     output.fields(rows)
 
 
 def _unfinished_rows(batch: Batch) -> list[tuple[str, str]]:
     """Returns each reason that Tasks did not succeed, labelled with their ids."""
     ids_by_reason: dict[str, list[str]] = {}
-    for entry in batch.entries:
+    for entry in batch.lineup.entries:
         if entry.state is not Outcome.SUCCEEDED:
             ids_by_reason.setdefault(entry.reason, []).append(entry.task.id)
     return [(one_line(listing(ids, 3)), reason) for reason, ids in ids_by_reason.items()]

@@ -60,6 +60,9 @@ def main(
     stack: Annotated[
         bool, typer.Option("--stack", help="Build on dependencies that are ready, but not merged.")
     ] = False,
+    watch: Annotated[
+        bool, typer.Option("--watch", help="Keep going, until a cap or Ctrl-C.")
+    ] = False,
     labels: task_filter.Labels = None,
     assignees: task_filter.Assignees = None,
     milestones: task_filter.Milestones = None,
@@ -86,18 +89,22 @@ def main(
     wanted = task_filter.of(labels, assignees, milestones)
     if wanted and not ready:
         raise QQError("--label, --assignee and --milestone narrow --ready. Add that, or drop them.")
-    many = ready or len(named) > 1
+    if watch and new is not None:
+        raise QQError("--watch goes with --ready, or with named Tasks.")
+    many = ready or watch or len(named) > 1
     whole = Budget("batch" if many else "delivery", budget, max_tokens, seconds(max_time))
     each = partial(Budget, "Task", task_budget, task_max_tokens, seconds(task_max_time))
     options = admission.Options(model, timeout=seconds(timeout), budgets=(whole,))
     repo = repository.locate()[0]
     if many:
         from qq.cli import batch_view
+        from qq.delivery.batch.lineup import Lineup
         from qq.delivery.batch.runner import JOBS, Batch
+        from qq.delivery.batch.watching import WatchedLineup
 
-        batch = Batch(
-            repo, named or wanted, options, task_budget=each, jobs=jobs or JOBS, stack=stack
-        )
+        kind = WatchedLineup if watch else Lineup
+        lineup = kind(repo, named or wanted, stack=stack)
+        batch = Batch(lineup, options, task_budget=each, jobs=jobs or JOBS)
         progress = batch_view.Progress(batch, as_json)
         with stop.deferred_signals(), progress.shown():
             batch.run(progress.tell, progress.watcher)

@@ -77,6 +77,7 @@ class DeliverySettings(Struct, forbid_unknown_fields=True):
     )
     ci_grace: str = "1m"
     ci_timeout: str = "1h"
+    look_every: str = "1m"
 
 
 class AcpAgent(Struct, forbid_unknown_fields=True):
@@ -98,6 +99,7 @@ class OperatorConfig(Struct, forbid_unknown_fields=True):
 
     sandbox: Literal["auto", "bubblewrap", "landstrip"] = "auto"
     delivery: DeliverySettings = field(default_factory=DeliverySettings)
+    notify: list[str] = []
     agents: dict[AgentName, AcpAgent] = {}
     roles: dict[str, RoleSettings] = {}
     repositories: dict[HostPath, RepositorySettings] = {}

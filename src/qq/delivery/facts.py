@@ -227,6 +227,12 @@ class Described(Fact, frozen=True):
     evidence_digest: str
 
 
+class Notified(Fact, frozen=True):
+    """The operator was sent word of the ending with this digest."""
+
+    digest: str
+
+
 class Landed(Fact, frozen=True):
     """The merge was landed. This counts while the target holds `target_tip`."""
 
@@ -260,6 +266,7 @@ AnyFact = (
     | QuestionPosted
     | FeedbackSeen
     | Described
+    | Notified
     | Landed
     | Retired
 )

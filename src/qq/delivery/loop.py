@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 
 from qq.core.errors import Outcome, QQError, outcome_of
 from qq.core.text import count
-from qq.delivery import next_step, observer, opening, status
+from qq.delivery import next_step, notices, observer, opening, status
 from qq.delivery.context import Delivery
 from qq.delivery.facts import AnyFact, Began, Ended, NewRound, SentBack
 from qq.delivery.observed import Observed
@@ -61,6 +61,8 @@ def deliver(work: Delivery) -> Status:
     work.record_span(
         work.trace, "invoke_workflow", start=started, ok=ok, outcome=found.outcome.value
     )
+    with suppress(OSError):
+        notices.of_ending(work, found)
     return found
 
 

@@ -10,7 +10,7 @@ from qq.delivery.observer import Observer
 from qq.forges.base import Forge
 
 
-def refresh(repo: Repository, only: str | None = None) -> list[str]:
+def refresh(repo: Repository, only: str | None = None, *, forge: Forge | None = None) -> list[str]:
     """Fetches, and records what the forge says of each Change, or one. Returns what went wrong."""
     observer = Observer(repo)
     stored = [change for change in changes.every(repo, []) if only in (None, change.task)]
@@ -24,7 +24,7 @@ def refresh(repo: Repository, only: str | None = None) -> list[str]:
     try:
         repo.fetch(*(change.branch for change in unfinished if change.pull_request))
         tasks.source(repo).refresh(change.task for change in unfinished)
-        forge = forges.connect(repo) if published else None
+        forge = forge or (forges.connect(repo) if published else None)
     except (QQError, OSError) as error:
         return [f"{repo.name} was not refreshed: {error}"]
     problems = []

@@ -111,8 +111,9 @@ class GitHub(rest.RestForge):
     def graphql(self, query: str, **variables: object) -> Any:
         """Returns the `repository` of a query that takes its `$owner` and `$name`."""
         variables |= {"owner": self.where.owner, "name": self.where.name}
-        return dict(self._graphql(query, variables)["repository"])
+        return self._graphql(query, variables)["repository"]
 
+    @cached_property
     def _ci(self) -> Checks:
         return Checks(self.api, self.path)
 

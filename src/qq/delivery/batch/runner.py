@@ -1,35 +1,29 @@
 """Many deliveries at once: a thread for each, started in order as job slots come free."""
 
 import threading
-import time
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
-from qq import forges, tasks
 from qq.core.errors import Outcome, QQError
-from qq.core.git.repository import Repository
 from qq.core.stop import Stop
 from qq.core.text import count
-from qq.delivery import changes, loop, opening, refresh, status
-from qq.delivery.batch import records, selection, together
-from qq.delivery.batch.entry import Entry, State
-from qq.delivery.batch.records import Roster, Together, Unstarted
+from qq.delivery import loop, notices, opening, refresh, status
+from qq.delivery.batch import records, together
+from qq.delivery.batch.lineup import Entry, Lineup, State
+from qq.delivery.batch.records import Roster, Together
 from qq.delivery.changes import Taken
 from qq.delivery.context import Teller
-from qq.delivery.dependencies import Dependencies, waits_for
 from qq.delivery.slots import Slot
 from qq.dispatch.admission import Options
 from qq.dispatch.budget import Budget
 from qq.dispatch.journal import Watcher
 from qq.observe.spans import now
 from qq.observe.usage import Usage
-from qq.tasks.base import TaskList
 
 JOBS = 2
-_LOOK_AGAIN = 60  # seconds between looks for a merged dependency
 _WORST_FIRST = (
     Outcome.CANCELED,
     Outcome.FAILED,
@@ -43,53 +37,89 @@ _WORST_FIRST = (
 class Batch:
     def __init__(
         self,
-        repo: Repository,
-        wanted: list[str] | selection.Filter,
+        lineup: Lineup,
         options: Options,
         *,
         task_budget: Callable[[], Budget],
         jobs: int = JOBS,
-        stack: bool = False,
     ) -> None:
-        """Takes the named Tasks in that order, or else those meant for qq, by priority."""
-        self.repo = repo
+        self.lineup = lineup
+        self.repo = lineup.repo
         self.options = options
         self.task_budget = task_budget
         self.jobs = jobs
-        self.stack = stack
-        self.started = now()
         self.stop = Stop(also=[budget.check for budget in options.budgets])
-        listed = self._load()
-        if isinstance(wanted, selection.Filter):
-            chosen = selection.select(repo, listed, wanted)
-        else:
-            chosen = selection.Selection(list(map(listed.get, wanted)))
-        self.entries = [Entry(task) for task in {task.id: task for task in chosen.tasks}.values()]
-        self.left_out = chosen.left_out
-        self.problems = listed.problems
         self.together = Together()
-        self._delivered: deque[str] = deque()  # whose dependents have yet to be looked at
         self._ended = threading.Event()
-        self._forge = forges.connect(repo) if self.entries else None
-        self._classify(self.entries)
-        if self._having("queued"):
-            opening.preflight(repo, self._options(task_budget()))
+        self._is_concluded = False
+        self._last_notice = ""
+        if lineup.having("queued") or lineup.is_endless:
+            opening.preflight(self.repo, self._options(task_budget()))
+
+    @property
+    def outcome(self) -> Outcome:
+        return next(filter(self.lineup.having, _WORST_FIRST), Outcome.SUCCEEDED)
+
+    @property
+    def tally(self) -> str:
+        """How many Tasks are in each state, and how many clash, in a sentence or two."""
+        states = Counter(entry.state for entry in self.lineup.entries)
+        counts = ", ".join(f"{number} {state}" for state, number in states.items())
+        clashes = len(self.together.conflicts)
+        ending = f" {count(clashes, 'conflict')} between Changes." if clashes else ""
+        return f"{counts or 'No Task is ready'}.{ending}"
+
+    @property
+    def spent(self) -> Usage:
+        return sum((entry.spent for entry in self.lineup.entries), Usage())
 
     def run(self, tell: Teller, watch: Callable[[str], Watcher]) -> None:
-        """Returns when no Task can go further. `watch` gives a Task's watcher."""
+        """Returns when no Task can go further, or it must stop. `watch` gives a Task's watcher."""
+        self.lineup.tell = tell
         with records.running(self.repo) as id:
-            self._roster = Roster(id=id, started=self.started)
+            self._roster = Roster(id=id, started=self.lineup.started)
             try:
-                while entry := self._next():
+                while entry := self._next(tell):
                     self._start(entry, tell, watch(entry.task.id))
             except QQError as error:  # Ctrl-C, or the budget
-                for entry in self._having("queued"):
+                tell("batch", str(error))
+                for entry in self.lineup.having("queued"):
                     entry.settle(error.outcome, f"Not started. {error}")
             finally:
-                while self._having(Outcome.RUNNING):
+                while self.lineup.having(Outcome.RUNNING):
                     self._pause()
-            self._take_stock()
-            self._check_together(tell)
+            self._conclude(tell)
+            if self.lineup.is_endless:
+                self._notify(f"It has stopped watching. {self.tally}", tell)
+
+    def _next(self, tell: Teller) -> Entry | None:
+        """Waits for a Task that can start."""
+        lineup = self.lineup
+        while True:
+            self.stop.check()
+            was_working = lineup.having(Outcome.RUNNING)  # what ends meanwhile needs another look
+            if entry := lineup.next():
+                return entry
+            if not (was_working or lineup.having("queued")):
+                if not lineup.is_endless:
+                    return None
+                self._conclude(tell)
+            self._pause()
+
+    def _pause(self) -> None:
+        """Sleeps briefly, or until a delivery ends."""
+        self._take_stock()
+        if self._ended.wait(0.5):
+            self._ended.clear()
+
+    def _take_stock(self) -> None:
+        """Lets other commands see, and cancel, the Tasks that are not started."""
+        self.lineup.obey_cancel_requests()
+        unstarted = self.lineup.unstarted()
+        if unstarted != self._roster.tasks:
+            self._roster.tasks = unstarted
+            with suppress(OSError):  # a full disk is each delivery's to report
+                records.save(self.repo, self._roster)
 
     def _start(self, entry: Entry, tell: Teller, watch: Watcher) -> None:
         slot = Slot(self.jobs)
@@ -98,160 +128,72 @@ class Batch:
         if entry.state != "queued":  # it was canceled meanwhile
             slot.release()
             return
-        thread = threading.Thread(target=self._deliver, args=(entry, slot, tell, watch))
+        self._is_concluded = False
         entry.state = Outcome.RUNNING
         entry.started = now()
         try:
-            thread.start()
+            threading.Thread(target=self._deliver, args=(entry, slot, tell, watch)).start()
         except RuntimeError as error:  # the machine has no thread to spare
             slot.release()
             entry.settle(Outcome.FAILED, f"Not started: {error}")
 
-    def _pause(self) -> None:
-        """Sleeps briefly, or until a delivery ends."""
-        self._take_stock()
-        if self._ended.wait(0.25):
-            self._ended.clear()
-
-    @property
-    def outcome(self) -> Outcome:
-        return next((o for o in _WORST_FIRST if self._having(o)), Outcome.SUCCEEDED)
-
-    @property
-    def tally(self) -> str:
-        """How many Tasks are in each state, and how many clash, in a sentence or two."""
-        states = Counter(entry.state for entry in self.entries)
-        counts = ", ".join(f"{number} {state}" for state, number in states.items())
-        clashes = len(self.together.conflicts)
-        ending = f" {count(clashes, 'conflict')} between Changes." if clashes else ""
-        return f"{counts or 'No Task is ready'}.{ending}"
-
-    @property
-    def spent(self) -> Usage:
-        return sum((entry.spent for entry in self.entries), Usage())
-
-    def _check_together(self, tell: Teller) -> None:
-        """Checks cost no money, so only Ctrl-C and the cap on time stop them."""
-        stop = Stop(also=[budget.check_time for budget in self.options.budgets])
-        try:
-            self._complain(refresh.refresh(self.repo))
-            self.together = together.check(self.repo, stop, partial(tell, "together"))
-        except (QQError, OSError) as error:
-            self.together = Together(problems=[f"Conflicts were not looked for. {error}"])
-
-    def _take_stock(self) -> None:
-        """Obeys requests to cancel, and lets other commands see the Tasks that are not started."""
-        for entry in self._having("queued") + self._having("waiting"):
-            if self.repo.state.change(entry.task.id).cancel_request.exists():
-                entry.settle(Outcome.CANCELED, "Canceled by the operator.")
-        unstarted = []
-        for entry in self.entries:
-            if not entry.status and entry.state is not Outcome.SUCCEEDED:
-                state = "queued" if entry.state is Outcome.RUNNING else entry.state
-                unstarted.append(Unstarted(entry.task.id, entry.task.title, state, entry.reason))
-        if unstarted != self._roster.tasks:
-            self._roster.tasks = unstarted
-            with suppress(OSError):  # a full disk is each delivery's to report
-                records.save(self.repo, self._roster)
-
-    def _having(self, state: State) -> list[Entry]:
-        return [entry for entry in self.entries if entry.state == state]
-
     def _options(self, task_budget: Budget) -> Options:
         return replace(self.options, budgets=(*self.options.budgets, task_budget))
 
-    def _load(self) -> TaskList:
-        self._looked = time.monotonic()
-        self.repo.fetch()
-        self._listed = tasks.source(self.repo).load()
-        return self._listed
-
-    def _classify(self, entries: list[Entry]) -> None:
-        """Settles whether each can start, by the Tasks as they were last read."""
-        needs = Dependencies(self.repo, self._listed, self._forge)
-        for entry in entries:
-            try:
-                task = entry.task = self._listed.get(entry.task.id)
-                done = task.done and not needs.has_unmerged_work(task.id)
-                entry.waiting_on = [] if done else needs.in_the_way(task, self.stack)
-                entry.dependencies = needs.ids(task)
-            except QQError as error:
-                entry.settle(error.outcome, str(error))
-                continue
-            if done:
-                entry.settle(Outcome.SUCCEEDED, "It is done already.")
-            elif entry.waiting_on:
-                entry.settle("waiting", f"It {waits_for(entry.waiting_on, self.stack)}")
-            else:
-                entry.settle("queued")
-
-    def _next(self) -> Entry | None:
-        """Waits for a Task that can start, for as long as others are running."""
-        while True:
-            self.stop.check()
-            running = self._running()
-            self._wake_dependents()
-            idle = not (running or self._having("queued"))
-            if self._having("waiting") and (idle or time.monotonic() > self._looked + _LOOK_AGAIN):
-                self._look_again()
-            queued = self._having("queued")
-            # A stack is delivered from its root up, so that each new commit flows down at once.
-            ahead = running | {entry.task.id for entry in queued}
-            for entry in queued:
-                if not ahead.isdisjoint(entry.dependencies):
-                    continue
-                if not changes.is_locked(self.repo, entry.task.id):
-                    return entry
-                entry.settle("taken", str(changes.busy(entry.task.id)))
-            if not (running or queued):
-                return None
-            self._pause()
-
-    def _running(self) -> set[str]:
-        return {entry.task.id for entry in self._having(Outcome.RUNNING)}
-
-    def _wake_dependents(self) -> None:
-        while self.stack and self._delivered:
-            task = self._delivered.popleft()
-            unstarted = self._having("waiting") + self._having("queued")
-            self._classify([entry for entry in unstarted if task in entry.dependencies])
-
-    def _look_again(self) -> None:
-        try:
-            self._load()
-            self._classify(self._having("waiting"))
-        except (QQError, OSError) as error:  # they go on waiting
-            self._complain([f"The Tasks could not be read again. {error}"])
-
-    def _complain(self, problems: list[str]) -> None:
-        self.problems = list(dict.fromkeys(self.problems + problems))
-
     def _deliver(self, entry: Entry, slot: Slot, tell: Teller, watch: Watcher) -> None:
-        entry.budget = self.task_budget()
-        options = self._options(entry.budget)
         ending: tuple[State, str]
         try:
-            task = entry.task.id
-            with opening.begin(
-                self.repo, task, options, tell=tell, slot=slot, stack=self.stack
-            ) as work:
-                ended = work.change.ending
-                if ended and ended.time > self.started:
-                    entry.status = status.status(work.change, work.observe())
-                    raise Taken(f"Another qq has just delivered it: {ended.outcome}.")
-                work.watch = watch
-                entry.status = loop.deliver(work)
-            ending = (entry.status.outcome, entry.status.reason)
+            found = self._carry_out(entry, slot, tell, watch)
+            ending = (found.outcome, found.reason)
         except Taken as error:
             ending = ("taken", str(error))
         except QQError as error:
             ending = (error.outcome, str(error))
         except Exception as error:  # not even a fault in qq may hold the other Tasks up
             ending = (Outcome.FAILED, f"{type(error).__name__}: {error}")
-        slot.release()
         try:
+            slot.release()
             tell(entry.task.id, f"{ending[0]}: {ending[1]}")
         finally:
-            self._delivered.append(entry.task.id)
+            self.lineup.delivered.append(entry.task.id)
             entry.settle(*ending)
             self._ended.set()
+
+    def _carry_out(self, entry: Entry, slot: Slot, tell: Teller, watch: Watcher) -> status.Status:
+        entry.budget = replace(self.task_budget(), spent=entry.spent)
+        options = self._options(entry.budget)
+        stack = self.lineup.stack
+        opened = opening.begin(self.repo, entry.task.id, options, tell=tell, slot=slot, stack=stack)
+        with opened as work:
+            ended = work.change.ending
+            if ended and ended.time > entry.since:
+                entry.status = status.status(work.change, work.observe())
+                raise Taken(f"Another qq has just delivered it: {ended.outcome}.")
+            work.watch = watch
+            entry.status = loop.deliver(work)
+        return entry.status
+
+    def _conclude(self, tell: Teller) -> None:
+        """Checks the Changes together and sends word, once after each spell of work."""
+        self._take_stock()
+        if self._is_concluded:
+            return
+        self._is_concluded = True
+        # Checks cost no money, so only Ctrl-C and the cap on time stop them.
+        stop = Stop(also=[budget.check_time for budget in self.options.budgets])
+        try:
+            self.lineup.complain(refresh.refresh(self.repo, forge=self.lineup.forge))
+            self.together = together.check(self.repo, stop, partial(tell, "together"))
+        except (QQError, OSError) as error:
+            self.together = Together(problems=[f"Conflicts were not looked for. {error}"])
+        if self.lineup.is_endless:
+            tell("watch", f"idle: {self.tally}")
+        if any(entry.started for entry in self.lineup.entries):
+            self._notify(self.tally, tell)
+
+    def _notify(self, text: str, tell: Teller) -> None:
+        if text != self._last_notice:
+            self._last_notice = text
+            notices.send(
+                f"{self.repo.name}: batch", f"{text}\nSee: qq status", partial(tell, "batch")
+            )
