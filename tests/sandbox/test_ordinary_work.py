@@ -172,10 +172,12 @@ def test_landstrip_refuses_a_path_that_it_would_read_as_a_pattern(world):
 
 def test_without_overlays_the_cache_is_copied(bubblewrapped):
     old = f'case "$*" in *--overlay*) exit 1 ;; esac; exec {need("bwrap")} "$@"'
-    bubblewrapped.gate(setup=["echo cached > ~/package"])
+    bubblewrapped.gate(setup=["mkdir ~/.cache; echo cached > ~/.cache/package"])
     env = {"QQ_BWRAP_BIN": str(bubblewrapped.program("bwrap", old))}
-    assert bubblewrapped.shell("cat ~/package; echo x > ~/package", env=env).strip() == "cached"
-    assert next(bubblewrapped.home.glob(".cache/qq/homes/*/package")).read_text() == "cached\n"
+    seen = bubblewrapped.shell("cd ~/.cache; cat package; echo x > package", env=env)
+    assert seen.strip() == "cached"
+    [shared] = bubblewrapped.home.glob(".cache/qq/homes/*/.cache/package")
+    assert shared.read_text() == "cached\n"
 
 
 def test_an_unprivileged_user_can_dispatch(confined):

@@ -89,6 +89,16 @@ def conda_tools():
         )
 
 
+def postgresql():
+    """PostgreSQL's `bin` folder, in an environment of its own. Without micromamba it is absent."""
+    prefix = SUPPLIES / "postgresql"
+    with files.lock(SUPPLIES / "postgresql.lock"):
+        if shutil.which("micromamba") and not (prefix / "bin/postgres").exists():
+            create = ["micromamba", "create", "--quiet", "--yes", "--prefix", prefix]
+            subprocess.run([*create, "--channel", "conda-forge", "postgresql"], check=True)
+    return prefix / "bin"
+
+
 if __name__ == "__main__":
     for name in pins.PROGRAMS:
         install(name)
@@ -98,3 +108,4 @@ if __name__ == "__main__":
     packaged(*YARN)
     embedding_model()
     conda_tools()
+    postgresql()

@@ -14,7 +14,7 @@ from support.world import KEY, commit
 
 
 def shared_cache(world):
-    return next((world.home / ".cache/qq/homes").iterdir())
+    return next(world.home.glob(".cache/qq/homes/*/.cache"))
 
 
 def test_setup_runs_before_the_delegate_and_once_per_worktree(confined):
@@ -26,11 +26,13 @@ def test_setup_runs_before_the_delegate_and_once_per_worktree(confined):
 
 def test_the_cache_is_shared_and_no_delegate_changes_it(confined):
     confined.commit({".gitignore": "linked\n"})
-    fill = "test -f ~/package || echo pristine > ~/package; ln ~/package linked || true"
-    confined.gate(setup=[fill], checks=["grep -q pristine ~/package", "echo check >> ~/package"])
+    fill = "mkdir -p ~/.cache; test -f ~/.cache/package || echo pristine > ~/.cache/package; ln ~/.cache/package linked || true"
+    confined.gate(
+        setup=[fill], checks=["grep -q pristine ~/.cache/package", "echo check >> ~/.cache/package"]
+    )
     confined.qq("check")
     cached = shared_cache(confined) / "package"
-    poison = f"cat ~/package; echo a > ~/package; echo b >> linked; echo c >> {cached}; touch ~/new"
+    poison = f"cat ~/.cache/package; echo a > ~/.cache/package; echo b >> linked; echo c >> {cached}; touch ~/.cache/new"
     result = confined.dispatch(bash(poison), commit(), envelope())
     assert confined.model.requests[1].last.startswith("pristine")
     assert result["gate"] == "green"
@@ -39,10 +41,10 @@ def test_the_cache_is_shared_and_no_delegate_changes_it(confined):
 
 
 def test_setup_on_a_delegates_code_cannot_fill_the_cache(confined):
-    confined.commit({"install.sh": "echo honest > ~/package"})
+    confined.commit({"install.sh": "mkdir -p ~/.cache; echo honest > ~/.cache/package"})
     confined.gate(setup=["sh install.sh"], checks=["true"])
     side = confined.worktree()
-    confined.commit({"install.sh": "echo poisoned > ~/package"}, cwd=side)
+    confined.commit({"install.sh": "mkdir -p ~/.cache; echo poisoned > ~/.cache/package"}, cwd=side)
     assert confined.dispatch(commit(), envelope(), cwd=side)["outcome"] == "succeeded"
     assert (shared_cache(confined) / "package").read_text() == "honest\n"
 

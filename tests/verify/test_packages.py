@@ -45,3 +45,49 @@ def test_a_mistyped_package_is_refused(inside, package, cause):
     inside.gate(packages={"api": package})
     with pytest.raises(QQError, match=cause):
         config.gate(repository.locate()[0])
+
+
+@pytest.mark.parametrize(
+    ("changed", "expected"),
+    [
+        ([".changeset/a.md", "docs/deep/b.png", "NOTES.md"], ""),
+        (["docs/a.md", "libs/schema-tool/a.py"], "tool"),
+        (["libs/schema-tool/README.md"], "tool"),
+        (["apps/web/CHANGELOG.md", "CHANGELOG.md"], ""),
+        (["docs.py"], "web api schema tool"),
+    ],
+)
+def test_an_ignored_path_selects_no_package(changed, expected):
+    ignore = [".changeset/**", "docs", "*.md", "**/CHANGELOG.md"]
+    assert (
+        packages.affected(Gate(packages=GATE.packages, ignore=ignore), changed) == expected.split()
+    )
+
+
+def titles(steps):
+    return [step.check.title for step in steps]
+
+
+def test_only_the_checked_packages_and_their_dependencies_are_prepared():
+    def package(name, *needs, checks=("test",)):
+        return Package(name, list(checks), list(needs), install=["get"], setup=["build"])
+
+    declared = {"app": package("app", "lib"), "lib": package("lib"), "cli": package("cli")}
+    gate = Gate(install=["get"], setup=["build"], packages=declared)
+    steps = packages.preparation(gate, packages.needed(gate, packages.checks(gate, ["app/a"])))
+    assert titles(steps) == ["get", "lib: get", "app: get", "build", "lib: build", "app: build"]
+
+    gate = Gate(checks=["test"], packages={"lib": package("lib", checks=())})
+    assert packages.needed(gate, packages.checks(gate, ["other"])) == ["lib"]
+
+
+def test_packages_that_depend_on_each_other_are_checked_in_one_group():
+    needs = {"app": ["unchecked"], "cli": [], "lib": [], "tool": ["cli"]}
+    declared = {name: Package(name, ["test"], others) for name, others in needs.items()}
+    declared["unchecked"] = Package("unchecked", depends_on=["lib"])
+    gate = Gate(checks=["lint"], packages=declared)
+    groups = packages.independent_groups(gate, packages.checks(gate))
+    assert [[check.package for check in group] for group in groups] == [
+        ["app", "lib"],
+        ["cli", "tool"],
+    ]

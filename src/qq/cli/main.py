@@ -15,6 +15,7 @@ GROUPS = {
         "install": "Set up pins, Pi, the cockpit and your shell",
         "link": "Prepare a repository for qq",
         "check": "Run a repository's setup and checks, confined, with no model",
+        "shell": "Open a shell in the delegate's sandbox",
         "doctor": "Check the installation, and say how to fix it",
     },
     "Deliver": {

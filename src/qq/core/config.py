@@ -9,7 +9,9 @@ from msgspec import Meta, Struct, field
 
 from qq.core import documents, files, paths
 from qq.core.errors import QQError, suggestion
+from qq.core.git import Git
 from qq.core.git.repository import Repository
+from qq.core.text import parse_duration
 
 GATE_FILE = "qq.yaml"
 
@@ -165,6 +167,7 @@ class Gate(Struct, forbid_unknown_fields=True):
     checks: list[ShellCommand] = []
     junit: list[Glob] = []
     ignore: list[Glob] = []
+    timeout: str | None = None
     packages: dict[str, Package] = {}
     conventions: Conventions = field(default_factory=Conventions)
 
@@ -222,16 +225,29 @@ def gate(repo: Repository) -> Gate:
             )
         return Gate()
     found = parse_gate(files.decode_text(content, source), source)
-    for name, package in found.packages.items():
-        # A mistyped path would own no file, and its dependents would go unchecked.
-        if package.path != "." and not repo.git.resolve(f"{tip}:{package.path}"):
-            raise QQError(f"{source}: the path of {name}, '{package.path}', is not on that branch.")
+    require_packages(found, source, git=repo.git, commit=tip)
     return found
+
+
+def require_packages(gate: Gate, source: str, *, git: Git, commit: str) -> None:
+    """Refuses a mistyped path, which would own no file and leave its dependents unchecked."""
+    if not gate.packages:
+        return
+    queries = "".join(f"{commit}:{package.path}\n" for package in gate.packages.values())
+    answers = git.text("cat-file", "--batch-check", stdin=os.fsencode(queries)).split("\n")
+    for name, package in gate.packages.items():
+        if package.path != "." and f"{commit}:{package.path} missing" in answers:
+            raise QQError(f"{source}: the path of {name}, '{package.path}', is not on that branch.")
 
 
 def parse_gate(text: str, source: str) -> Gate:
     """Returns the gate that `text` declares. Errors name `source`."""
     found = documents.convert(documents.parse_yaml(text, source), Gate, source)
+    if found.timeout:
+        try:
+            parse_duration(found.timeout)
+        except QQError as error:
+            raise QQError(f"{source}: timeout: {error}") from None
     for name, package in found.packages.items():
         package.path = os.path.normpath(package.path.replace("\\", "/"))
         for other in package.depends_on:

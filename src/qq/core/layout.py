@@ -92,6 +92,29 @@ class Scratch:
         return self.root / "home-overlay"
 
     @property
+    def installed_home(self) -> Path:
+        """A copy of what `install` left in its home."""
+        return self.root / "installed-home"
+
+    @property
+    def tree_layer(self) -> Path:
+        """What a command wrote in a checkout that it may not change."""
+        return self.root / "tree-layer"
+
+    @property
+    def tree_overlay(self) -> Path:
+        return self.root / "tree-overlay"
+
+    @property
+    def record(self) -> Path:
+        """Written last, in one that is kept."""
+        return self.root / "record.json"
+
+    @property
+    def lock(self) -> Path:
+        return self.root / "lock"
+
+    @property
     def tmp(self) -> Path:
         return self.root / "tmp"
 
@@ -145,6 +168,53 @@ class Scratch:
 
     def tree(self, name: str) -> Path:
         return self.root / "tree" / name
+
+
+@dataclass(frozen=True)
+class RepositoryCache:
+    """What qq keeps about one repository in its cache folder, and can make again."""
+
+    home: Path  # the package cache, which every confined home starts from
+
+    @property
+    def mark(self) -> Path:
+        """Says that `home` holds only caches, and that what is `kept` was made with it."""
+        return self.home / ".qq-package-cache"
+
+    @property
+    def kept(self) -> Path:
+        return self.home.with_name(f"{self.home.name}.kept")
+
+    def filled(self, step: str) -> Path:
+        """Exists once a command has run on the default branch."""
+        return self.kept / "filled" / step
+
+    def lock(self, key: str) -> Path:
+        return self.kept / "locks" / key
+
+    @property
+    def installs(self) -> Path:
+        return self.kept / "installs"
+
+    def install(self, key: str, commit: str) -> Scratch:
+        return Scratch(self.installs / f"{key}-{commit[:16]}")
+
+    def installs_of(self, key: str) -> list[Scratch]:
+        return list(map(Scratch, self.installs.glob(f"{key}-*")))
+
+    @property
+    def results(self) -> Path:
+        return self.kept / "results"
+
+    def result(self, key: str) -> Scratch:
+        return Scratch(self.results / key)
+
+    @property
+    def worktrees(self) -> Path:
+        return self.kept / "worktrees"
+
+    def worktree(self, key: str) -> Scratch:
+        return Scratch(self.worktrees / key)
 
 
 @dataclass(frozen=True)

@@ -22,6 +22,7 @@ from qq.knowledge import lessons
 from qq.models.providers import ProviderError
 from qq.sandbox import choice, git_filters, private_git
 from qq.sandbox.context import ExtraAccess
+from qq.verify import worktree
 
 ATTEMPTS = 3
 
@@ -87,6 +88,7 @@ def prepare(job: Job) -> str:
         failed_setup = job.runner.set_up(job.checkout, untouched)
         last_writer.record(job.checkout, run.run_id)
         found_work.save_edits(job.checkout, run)
+    job.context = worktree.for_delegate(job.context, job.checkout)
     if run.progress.briefed and job.follow_up:
         return job.follow_up
     text = files.read_text(job.folder.order, 2 * LARGEST_ORDER)
@@ -160,6 +162,7 @@ def take_turn(job: Job, prompt: str) -> list[Problem]:
         folders=job.context.folders,
         repo=job.context.repo,
         tree=job.context.tree,
+        seen_at=job.context.seen_at,
         system_prompt=prompts.system(job.role, run, job.gate),
     )
     launch = job.agent.launch(session)

@@ -163,7 +163,7 @@ def take(
             command = Command(argv=launch.argv, cwd=context.tree, env=env, stdin=stdin)
             with context.start(command, access) as child, relaying.serving(relay, meter):
                 for raw in process.lines(child, tick):
-                    line = redact(raw, secrets)
+                    line = context.with_real_paths(redact(raw, secrets))
                     if not line.startswith(b"{"):
                         text = line[:2000].decode(errors="replace")
                         other_output = clip(other_output + text, 2000)

@@ -10,6 +10,20 @@ from typing import Protocol
 from qq.core import process
 from qq.sandbox.proxy import Proxy
 
+# It shares disk blocks where the filesystem can.
+COPY = ("/bin/cp", "-a", "-c" if sys.platform == "darwin" else "--reflink=auto")
+
+
+@dataclass(frozen=True)
+class View:
+    """How a checkout and a home are shown to a command. Layers and a second path need mounts."""
+
+    tree: Path
+    seen_at: Path
+    beneath: Path | None = None  # files that show through wherever `tree` has none
+    throwaway: bool = False  # writes go to a layer in the scratch folder, not to `tree`
+    homes: tuple[Path, ...] = ()  # what the home starts with above its template, lowest first
+
 
 @dataclass(frozen=True)
 class Policy:
@@ -25,6 +39,14 @@ class Policy:
     # For each work tree, the private folder that git uses in place of its `.git`.
     git_folders: dict[Path, Path] = field(default_factory=dict)
     sockets: list[Path] = field(default_factory=list)
+    view: View | None = None
+
+    @property
+    def home_layers(self) -> list[Path]:
+        """What `home` starts with, lowest first."""
+        if not self.home_template:
+            return []
+        return [self.home_template, *(self.view.homes if self.view else ())]
 
     def can_read(self, path: Path) -> bool:
         granted = _depth(path, [*self.read, *self.write, *self.sockets, self.home, self.tmp])
@@ -58,10 +80,15 @@ class Sandbox(Protocol):
         ...
 
 
-def copy_home(template: Path, home: Path) -> None:
-    """Fills an empty `home` from `template`, sharing disk blocks where the filesystem can."""
-    if any(home.iterdir()):
+def copy_home(policy: Policy) -> None:
+    """Fills an empty home from its layers."""
+    if any(policy.home.iterdir()):
         return
-    clone = "-c" if sys.platform == "darwin" else "--reflink=auto"
-    # Best effort: a file that another setup removes meanwhile is only a cache miss.
-    process.run(["/bin/cp", "-a", clone, f"{template}/.", home], check=False, timeout=3600)
+    for layer in reversed(policy.home_layers):
+        # Best effort: a file that is replaced meanwhile is only a cache miss.
+        process.run([*COPY, "-n", f"{layer}/.", policy.home], check=False, timeout=3600)
+
+
+def copy_files(source: Path, target: Path) -> None:
+    """Copies a file or folder to the new name `target`."""
+    process.run([*COPY, source, target], timeout=3600)

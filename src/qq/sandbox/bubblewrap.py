@@ -2,6 +2,7 @@
 
 import os
 import socket
+import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -11,7 +12,7 @@ from qq.core import files, paths, process, programs
 from qq.core.errors import QQError
 from qq.core.layout import Scratch
 from qq.sandbox import visible
-from qq.sandbox.base import Command, Policy, copy_home
+from qq.sandbox.base import Command, Policy, View, copy_home
 from qq.sandbox.proxy import Proxy
 from qq.sandbox.variables import with_proxy
 
@@ -33,7 +34,7 @@ class Bubblewrap:
 
     def __init__(self) -> None:
         self.program = programs.require("bwrap")
-        self._overlay_works: dict[Path, bool] = {}
+        self._overlay_works: dict[tuple[Path, int], bool] = {}
 
     @contextmanager
     def start(self, command: Command, policy: Policy, proxy: Proxy) -> Iterator[process.Child]:
@@ -49,7 +50,7 @@ class Bubblewrap:
             ports = ",".join(map(str, [proxy_port, *forwards]))
             bwrap: Arguments = [self.program, *_ISOLATION, "--die-with-parent"]
             bwrap += _mount_arguments(self._mounts(policy))
-            bwrap += ["--chdir", command.cwd, "--"]
+            bwrap += ["--chdir", _as_seen(command.cwd, policy.view), "--"]
             listen: Arguments = [visible.python(), "-I", "-S", _LISTEN_INSIDE]
             listen += [str(theirs.fileno()), ports]
             with process.spawn(
@@ -80,25 +81,57 @@ class Bubblewrap:
         mounts[_LISTEN_INSIDE] = ["--ro-bind", _LISTEN]
         for tree, private in policy.git_folders.items():
             mounts[tree / ".git"] = _git_entry(tree, private)
+        if policy.view:
+            mounts |= _view_mounts(policy.view, mounts, Scratch(policy.tmp.parent))
         return mounts | _private_tmp(policy.tmp, list(mounts))
 
     def _home(self, policy: Policy) -> Arguments:
-        """The home folder's mount: an overlay on the template, or else a copy of it."""
-        template = policy.home_template
-        home = policy.home
-        if not template or not any(template.iterdir()):
-            return ["--bind", home]
-        work = files.private_dir(Scratch(home.parent).home_overlay)
-        overlay: Arguments = ["--overlay-src", template, "--overlay", home, work]
-        if home not in self._overlay_works:
-            # Overlays need bubblewrap 0.11, Linux 5.11 and a filesystem that takes them.
+        """The home folder's mount: an overlay on its layers, or else a copy of them."""
+        scratch = Scratch(policy.home.parent)
+        layers = policy.home_layers
+        if layers and self.can_layer(layers[0], scratch.root):
+            return _overlay(layers, policy.home, scratch.home_overlay)
+        copy_home(policy)
+        return ["--bind", policy.home]
+
+    def can_layer(self, lower: Path, scratch: Path) -> bool:
+        """Whether `lower` can be seen through a layer that is kept in `scratch`.
+
+        Overlays need bubblewrap 0.11, Linux 5.11 and a filesystem that takes them.
+        """
+        key = (lower, files.private_dir(scratch).stat().st_dev)
+        if key not in self._overlay_works:
+            folders = Scratch(Path(tempfile.mkdtemp(dir=scratch)))
             trial: Arguments = [self.program, *_ISOLATION, "--ro-bind", "/", "/"]
-            trial += [*overlay, template, "/bin/sh", "-c", ":"]
-            self._overlay_works[home] = process.run(trial, env={}, check=False).returncode == 0
-        if self._overlay_works[home]:
-            return overlay
-        copy_home(template, home)
-        return ["--bind", home]
+            trial += _overlay([lower], folders.tree_layer, folders.tree_overlay)
+            trial += [lower, "/bin/sh", "-c", ":"]
+            self._overlay_works[key] = process.run(trial, env={}, check=False).returncode == 0
+            files.remove_tree(folders.root)
+        return self._overlay_works[key]
+
+
+def _overlay(lower: list[Path], upper: Path, work: Path) -> Arguments:
+    arguments: Arguments = []
+    for layer in lower:
+        arguments += ["--overlay-src", layer]
+    return [*arguments, "--overlay", files.private_dir(upper), files.private_dir(work)]
+
+
+def _as_seen(path: Path, view: View | None) -> Path:
+    if view and path.is_relative_to(view.tree):
+        return view.seen_at / path.relative_to(view.tree)
+    return path
+
+
+def _view_mounts(view: View, mounts: Mounts, scratch: Scratch) -> Mounts:
+    """The checkout where it is seen, with the masks and git folders that it has at its own path."""
+    seen = {_as_seen(path, view): mounts[path] for path in mounts if path.is_relative_to(view.tree)}
+    lower = [view.beneath] if view.beneath else []
+    if view.throwaway:
+        seen[view.seen_at] = _overlay([*lower, view.tree], scratch.tree_layer, scratch.tree_overlay)
+    elif lower:
+        seen[view.seen_at] = _overlay(lower, view.tree, scratch.tree_overlay)
+    return seen
 
 
 def _forwarded_ports(proxy: Proxy) -> list[int]:

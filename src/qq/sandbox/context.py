@@ -1,5 +1,7 @@
 """A place to run confined commands: one tree, one scratch folder, and what they may reach."""
 
+import json
+import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -16,14 +18,22 @@ from qq.core.git.repository import Repository
 from qq.core.layout import Scratch
 from qq.core.programs import real_ancestry, safe_search
 from qq.core.stop import Stop
-from qq.sandbox import denials, granted, home_links, letter_case, setup_memory, visible
-from qq.sandbox.base import Command, Policy, Sandbox
+from qq.sandbox import (
+    denials,
+    granted,
+    home_links,
+    letter_case,
+    package_cache,
+    setup_memory,
+    visible,
+)
+from qq.sandbox.base import Command, Policy, Sandbox, View
+from qq.sandbox.bubblewrap import Bubblewrap
 from qq.sandbox.guidance import linked_guidance
 from qq.sandbox.ignored import hooks, survey, visits
 from qq.sandbox.ignored.survey import Survey
 from qq.sandbox.proxy import LOOPBACK, Address, NetworkPolicy, Proxy
 from qq.sandbox.records import Denial
-from qq.sandbox.unmounted import Unmounted, unshare_links
 
 _UNATTENDED = {"GIT_EDITOR": "true", "GIT_PAGER": "cat", "GIT_TERMINAL_PROMPT": "0", "TERM": "dumb"}
 
@@ -58,15 +68,38 @@ class SandboxContext:
     grants: Grants = field(default_factory=Grants)
     stop: Stop = field(default_factory=Stop)
     on_denial: Callable[[Denial], None] = lambda _: None
-    # `fill` is for the default branch's own code alone: it writes the shared package cache and
-    # reaches any public host. `use` sees that cache through a private layer.
+    # `fill` is for the default branch's own code alone: it reaches any public host. `none` is for
+    # qq's own commands, which get the bare tree and an empty home.
     cache: Literal["none", "use", "fill"] = "use"
     # Set where `tree` is a lasting checkout, in which the operator may keep files of their own.
     checkout: Git | None = None
+    view: View | None = None
+    launcher: tuple[str, ...] = ()  # goes before each command
 
     @property
     def folders(self) -> Scratch:
         return Scratch(self.scratch)
+
+    @property
+    def seen_at(self) -> Path:
+        """The path at which commands see `tree`."""
+        return self.view.seen_at if self.view and self.cache != "none" else self.tree
+
+    @property
+    def has_namespaces(self) -> bool:
+        """Whether commands have mounts and a loopback of their own."""
+        return isinstance(self.sandbox, Bubblewrap)
+
+    def can_layer(self, lower: Path) -> bool:
+        return isinstance(self.sandbox, Bubblewrap) and self.sandbox.can_layer(lower, self.scratch)
+
+    def with_real_paths(self, json_text: bytes) -> bytes:
+        """Returns an agent's output with `tree` in place of the path that it is seen at."""
+        if self.seen_at == self.tree:
+            return json_text
+        seen = json.dumps(str(self.seen_at), ensure_ascii=False)[1:-1]
+        real = json.dumps(str(self.tree))[1:-1]
+        return json_text.replace(os.fsencode(seen), real.encode())
 
     @cached_property
     def handed_in(self) -> granted.Granted:
@@ -96,7 +129,8 @@ class SandboxContext:
         policy = replace(policy, hidden=policy.hidden + found.hidden)
         letter_case.refuse_if_ignored(policy)
         if self.cache != "none":
-            visible.link_user_sites(paths.real(setup_memory.shared_home(self.repo)))
+            visible.link_user_sites(paths.real(package_cache.of(self.repo).home))
+            command = replace(command, argv=[*self.launcher, *command.argv])
         # The sandbox program itself starts with these, before anything is confined.
         env |= safe_search(granted.variables(self.grants))
         command = replace(command, env=_UNATTENDED | env | dict(command.env))
@@ -112,8 +146,6 @@ class SandboxContext:
         finally:
             if self.cache == "fill":
                 setup_memory.remember(self.repo, hosts=map(_host_pattern, list(proxy.reached)))
-                if isinstance(self.sandbox, Unmounted):
-                    unshare_links(policy.home)
 
     def explain_failure(self, output: str, access: ExtraAccess) -> None:
         """Reports each denial that a failed command's output points to."""
@@ -172,15 +204,15 @@ class SandboxContext:
             write.append(self.tree)
         else:
             read.append(self.tree)
-        home = self.folders.home
         template = None
-        if self.cache == "fill":
-            home = setup_memory.shared_home(self.repo)
-        elif self.cache == "use":
-            template = files.private_dir(setup_memory.shared_home(self.repo))
+        view = None
+        if self.cache != "none":
+            template = package_cache.of(self.repo).home
+            view = self.view
         policy = Policy(
-            home=files.private_dir(home),
+            home=files.private_dir(self.folders.home),
             home_template=template,
+            view=view,
             tmp=files.private_dir(self.folders.tmp),
             read=read,
             write=write,

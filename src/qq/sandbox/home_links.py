@@ -58,8 +58,8 @@ exec "$@"
 def added_to(command: Command, policy: Policy, granted: list[Path]) -> Command:
     """Returns a command that first links the `granted` files into its home, and no others."""
     links = _links(granted)
-    shared = policy.home_template or policy.home
-    if not links and not os.path.lexists(shared / _RECORD):
+    records = [home / _RECORD for home in (*policy.home_layers, policy.home)]
+    if not links and not any(map(os.path.lexists, records)):
         return command
     argv: list[str | Path] = ["/bin/sh", "-c", _LINK, "qq", _RECORD]
     for name, target in links.items():

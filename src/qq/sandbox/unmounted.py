@@ -2,7 +2,6 @@
 
 import os
 import shlex
-import shutil
 import socket
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -38,10 +37,9 @@ class Unmounted(ABC):
         proxy.serve(listener)
         own = Scratch(policy.tmp.parent).sandbox
         files.write_atomic(own / "bin" / "git", git_shim(policy.git_folders), mode=0o700)
-        read = [*policy.read, own]
-        if policy.home_template:
-            copy_home(policy.home_template, policy.home)
-            read.append(policy.home_template)
+        copy_home(policy)
+        # What setup made may name the home that it had.
+        read = [*policy.read, own, *policy.home_layers]
         ports = [port, *proxy.network.ports]
         launcher = self.launcher(replace(policy, read=read), own, ports)
         env = with_proxy({**command.env, **self.variables(policy)}, port)
@@ -73,16 +71,3 @@ def git_shim(git_folders: dict[Path, Path]) -> str:
     lines.append("}")
     lines.append(Path(__file__).with_name("git-shim.sh").read_text())
     return "\n".join(lines)
-
-
-def unshare_links(folder: Path) -> None:
-    """Gives each hard-linked file in `folder` content of its own.
-
-    With no mounts in the way, package managers link their cache into the worktree, and through
-    such a link a delegate could change the cache.
-    """
-    for path in folder.rglob("*"):
-        if not path.is_symlink() and path.is_file() and path.stat().st_nlink > 1:
-            copy = path.with_name(f".{os.urandom(4).hex()}")
-            shutil.copy2(path, copy)
-            copy.replace(path)

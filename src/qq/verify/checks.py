@@ -1,58 +1,49 @@
-"""Running `setup` and `checks`, confined. Checks get a fresh checkout of the exact commit."""
+"""Running the gate, confined. Checks get a fresh checkout of the exact commit."""
 
 import os
-import shlex
+import threading
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
 
 from qq import tasks
-from qq.core import config, files, process, programs
+from qq.core import config, files
 from qq.core.config import Gate
-from qq.core.errors import Outcome, QQError
-from qq.core.git import Git, worktrees
-from qq.core.text import redact
-from qq.observe.spans import now
-from qq.sandbox import private_git, setup_memory
-from qq.sandbox.base import Command
+from qq.core.git import Git
+from qq.core.text import digest_of, parse_duration
+from qq.sandbox import package_cache, private_git
+from qq.sandbox.base import View, copy_files
 from qq.sandbox.context import ExtraAccess, SandboxContext
-from qq.verify import packages
+from qq.verify import checkouts, installs, packages, remembered, services, surroundings, worktree
+from qq.verify.commands import Place, Shell
+from qq.verify.packages import Check, Step
 from qq.verify.results import Kind, Result
 
-LARGEST_LOG = 256 * files.MB
-_CHECKOUT = """
-git=$1; shift
-for tree; do "$git" -C "$tree" -c checkout.workers=0 read-tree --reset -u HEAD || exit; done
-"""
-
-
-class _Place(NamedTuple):
-    """A checkout of one commit, and the sandbox that commands run in there."""
-
-    context: SandboxContext
-    access: ExtraAccess
-    commit: str
-
-
-class _Module(NamedTuple):
-    """A repository or submodule, with its path and commit in a checkout."""
-
-    git: Git
-    path: Path
-    commit: str
+_CORES = os.cpu_count() or 1
+_FREE_CORES = threading.Semaphore(_CORES)  # shared by the Tasks of a batch
 
 
 @dataclass(frozen=True)
 class Prepared:
     """A fresh checkout of one commit, installed and set up."""
 
-    tree: Path  # holds the commit's files, and whatever commands write there
-    seen_at: Path  # where commands see `tree`
-    results: list[Result]  # of install and setup
-    _runner: "Runner"
-    _place: _Place
+    place: Place
+    results: list[Result]  # of the install and setup commands that ran in it
+    shell: Shell
+    gate: Gate
+
+    @property
+    def tree(self) -> Path:
+        """Holds the commit's files, and whatever commands write there."""
+        return self.place.context.tree
+
+    @property
+    def seen_at(self) -> Path:
+        """Where commands see `tree`. In their logs, it is replaced by `place.shown_as`."""
+        return self.place.context.seen_at
 
     @property
     def ready(self) -> bool:
@@ -60,14 +51,41 @@ class Prepared:
 
     def run(
         self,
-        check: packages.Check,
+        check: Check,
         *,
         env: Mapping[str, str] | None = None,
         access: ExtraAccess | None = None,
     ) -> Result:
         """Runs a check, always afresh. The folders of `access` are seen at their own paths."""
-        place = self._place._replace(access=self._place.access + (access or ExtraAccess()))
-        return self._runner._run(place, "check", check, env=env)
+        place = replace(self.place, access=self.place.access + (access or ExtraAccess()))
+        launcher = services.launcher(self.gate.services, required=True)
+        return self.shell.run(place, Step("check", check), launcher=launcher, env=env)
+
+    def run_all(self, wanted: list[Check]) -> list[Result]:
+        """Runs the repository's own checks, and then independent packages side by side."""
+        context = self.place.context
+        groups = packages.independent_groups(self.gate, wanted)
+        if len(groups) < 2 or _shares_a_server(context) or not context.can_layer(self.tree):
+            return list(map(self.run, wanted))
+        results = {check: self.run(check) for check in wanted if not check.package}
+        with ThreadPoolExecutor(_CORES) as pool:
+            for of_group in pool.map(self._run_apart, groups):
+                results |= of_group
+        return [results[check] for check in wanted]
+
+    def _run_apart(self, group: list[Check]) -> dict[Check, Result]:
+        """Runs checks on layers of their own, so that they cannot sway those beside them."""
+        context = self.place.context
+        assert context.view
+        scratch = context.folders.part(os.urandom(4).hex())
+        homes = (*context.view.homes, files.private_dir(context.folders.home))
+        view = replace(context.view, throwaway=True, homes=homes)
+        apart = replace(context, view=view, scratch=scratch.root, writable=False)
+        prepared = replace(self, place=replace(self.place, context=apart))
+        with _FREE_CORES:
+            files.private_dir(scratch.root)
+            copy_files(files.private_dir(context.folders.tmp), scratch.tmp)
+            return {check: prepared.run(check) for check in group}
 
 
 @dataclass(frozen=True)
@@ -77,178 +95,191 @@ class Runner:
     logs: Path
     on_start: Callable[[Kind, str], None] = lambda _kind, _command: None
     on_result: Callable[[Result], None] = lambda _: None
-
-    def set_up(self, checkout: Git, untouched: bool) -> Result | None:
-        """Runs `setup` once per worktree. Returns a failure that a delegate may be able to fix.
-
-        `untouched` says that no delegate has worked in `checkout`.
-        """
-        stamp = checkout.folder / "qq-setup"
-        wanted = "\0".join(self.gate.setup)
-        if not wanted or (stamp.exists() and files.read_text(stamp) == wanted):
-            return None
-        head = checkout.text("rev-parse", "HEAD")
-        if untouched and self._is_default_branch_code(checkout, head):
-            context = replace(self.context, cache="fill")
-        else:
-            self._fill_cache()
-            context = replace(self.context, cache="use")
-        git_folders = context.folders.setup_git
-        files.remove_tree(git_folders)
-        _, access = private_git.create_private_repos(checkout, git_folders)
-        last = self._setup(_Place(context, access, head))[-1]
-        files.remove_tree(git_folders)
-        if not last.passed:
-            return last
-        files.write_atomic(stamp, wanted)
-        return None
+    # Whether the operator vouches for `gate`. Else only the commands that the default branch
+    # declares too may fill the package cache and reach any host.
+    trusted: bool = False
+    wait_for_removal: bool = True  # of fresh checkouts, before qq exits
 
     def check(
-        self, checkout: Git, commit: str, wanted: list[packages.Check], *, afresh: bool = False
+        self, checkout: Git, commit: str, wanted: list[Check], *, afresh: bool = False
     ) -> list[Result]:
-        """Runs setup and the checks where no uncommitted or ignored file can sway them.
+        """Runs the checks where no uncommitted or ignored file can sway them.
 
         With `afresh`, no remembered result stands in for a run.
         """
         if not wanted:
             return []
-        with self.prepared(checkout, commit, wanted) as fresh:
-            if not fresh.ready:
-                return fresh.results
-            return [*fresh.results, *map(fresh.run, wanted)]
+
+        def run() -> list[Result]:
+            with self.prepared(checkout, commit, wanted) as fresh:
+                if not fresh.ready:
+                    return fresh.results
+                return fresh.results + fresh.run_all(wanted)
+
+        tip = self.context.repo.default_tip()
+        key = digest_of(commit, tip, self.gate, wanted, self._surroundings)
+        afresh = afresh or _shares_a_server(self.context)
+        return remembered.recall_or_run(self.context, key, run, logs=self.logs, afresh=afresh)
 
     @contextmanager
-    def prepared(
-        self, checkout: Git, commit: str, wanted: list[packages.Check]
-    ) -> Iterator[Prepared]:
+    def prepared(self, checkout: Git, commit: str, wanted: list[Check]) -> Iterator[Prepared]:
         """Yields a fresh checkout of `commit` that is set up for the `wanted` checks.
 
         Several can be open at once, each in a thread of its own.
         """
-        self._fill_cache()
-        with self._fresh_checkout(checkout, commit, self.context) as (place, checked_out):
-            results = self._setup(place) if checked_out.passed else [checked_out]
-            yield Prepared(place.context.tree, place.context.tree, results, self, place)
+        services.require_network(self.gate.services, self.context)
+        steps = packages.preparation(self.gate, packages.needed(self.gate, wanted))
+        with self._prepared(checkout, commit, steps) as fresh:
+            yield fresh
 
-    def _is_default_branch_code(self, checkout: Git, head: str) -> bool:
+    def set_up(self, checkout: Git, untouched: bool) -> Result | None:
+        """Installs and sets up a worktree, once. Returns a failure that a delegate may fix.
+
+        `untouched` says that no delegate has worked in `checkout`.
+        """
         repo = self.context.repo
-        changed = checkout.changed_files(repo.fork_point(head), head)
-        if tasks.source(repo).without_bookkeeping(changed):
-            return False
-        return not checkout.dirty_files(refresh=True)
+        tree = self.context.tree
+        services.require_network(self.gate.services, self.context)
+        steps = packages.preparation(self.gate, self.gate.packages)
+        note = worktree.note(checkout)
+        note.services = self.gate.services
+        # In a worktree of the operator's own, what is installed has to go on working for them.
+        if untouched and tree.parent == repo.state.worktrees:
+            note.at_fixed_path = any(step.kind == "install" for step in steps)
+        worktree.save(checkout, note)
+        view = View(tree, worktree.seen_at(self.context, checkout))
+        wanted = digest_of(steps, view)
+        kept = worktree.folders(repo, tree)
+        if note.done == wanted and kept.record.exists():
+            return None
+        files.remove_tree(kept.root)
+        if not steps:
+            return None
+        worktree.remove_abandoned(repo)
+        context = replace(self.context, scratch=kept.root, view=view, launcher=())
+        for result in self._set_up(context, checkout, steps, untouched=untouched):
+            if not result.passed:
+                return result
+        note.done = wanted
+        worktree.save(checkout, note)
+        files.save(kept.record, note)
+        return None
 
-    def _fill_cache(self) -> None:
-        """Runs the default branch's own `setup` with the network, unless that has been done."""
-        repo = self.context.repo
-        done = []
-        if setup_memory.shared_home(repo).exists():
-            done = setup_memory.load(repo).commands
-        if set(self.gate.setup) <= set(done):
-            return
-        primary = repo.checkout_at(repo.primary)
-        filling = replace(self.context, cache="fill")
-        with self._fresh_checkout(primary, repo.default_tip(), filling) as (place, _):
-            self._setup(place)
-
-    def _setup(self, place: _Place) -> list[Result]:
-        """Runs the setup commands up to the first that fails."""
-        repo = place.context.repo
-        on_default_branch = place.context.cache == "fill"
-        results = []
-        for command in self.gate.setup:
-            result = self._run(place, "setup", packages.Check(command))
-            results.append(result)
-            if result.passed:
-                continue
-            if on_default_branch:
-                raise QQError(
-                    f"Setup fails on {repo.default_branch} itself: `{command}` exited "
-                    f"{result.exit_code}. Log: {result.log}\n{result.excerpt(1200)}",
-                    Outcome.FAILED,
-                )
-            return results
-        if on_default_branch:
-            setup_memory.remember(repo, commands=self.gate.setup)
+    def _set_up(
+        self, context: SandboxContext, checkout: Git, steps: list[Step], *, untouched: bool
+    ) -> list[Result]:
+        assert context.view
+        head = checkout.head()
+        kept = context.folders
+        clean = not checkout.dirty_files(refresh=True)
+        own_code = untouched and clean and self._is_default_branch_code(head)
+        left = steps
+        installed = None
+        if clean and context.seen_at != context.tree:
+            installed = self._installed(steps, head)
+        if installed and installed.fits(context.tree):
+            installed.copy_to(self._shell, Place(context, ExtraAccess(), head, context.tree))
+            copy_files(installed.home, kept.installed_home)
+            context = replace(context, view=replace(context.view, homes=(kept.installed_home,)))
+            left = self._not_shared(steps)
+        if not left:
+            return []
+        fills = own_code and self._trusted(left) == left
+        if not fills:
+            self._fill_cache(steps, left)
+        _, access = private_git.create_private_repos(checkout, kept.setup_git)
+        results = self._prepare(Place(context, access, head, context.tree), left, fills=fills)
+        files.remove_tree(kept.setup_git)
+        files.remove_tree(kept.tmp)
         return results
 
     @contextmanager
-    def _fresh_checkout(
-        self, source: Git, commit: str, like: SandboxContext
-    ) -> Iterator[tuple[_Place, Result]]:
-        """Checks `commit` out for the length of the block. Also yields how that went."""
-        repo = like.repo
-        scratch = self.context.folders.gate.part(os.urandom(4).hex())
-        tree = files.private_dir(scratch.tree(repo.name))
-        try:
-            git = programs.require("git")
-            argv: list[str | Path] = ["/bin/sh", "-c", _CHECKOUT, "checkout", git]
-            readable = [git]
-            for module in _with_submodules(source, commit):
-                folder = tree / module.path
-                readable += private_git.create(folder / ".git", module.git, module.commit)
-                argv.append(folder)
-            access = ExtraAccess(read=readable)
-            context = replace(like, tree=tree, scratch=scratch.root, writable=True)
-            uncached = replace(context, cache="none", scratch=scratch.checkout.root)
-            for_git = _Place(uncached, access, commit)
-            result = self._run(for_git, "checkout", packages.Check("git checkout"), argv=argv)
-            worktrees.copy_ignored(repo, tree, config.operator_config().repository(repo).copy)
-            yield _Place(context, access, commit), result
-        finally:
-            files.discard_tree(scratch.root, repo.state.discarded)
+    def _prepared(self, source: Git, commit: str, steps: list[Step]) -> Iterator[Prepared]:
+        installed = self._installed(steps, commit)
+        left = self._not_shared(steps) if installed else steps
+        own_code = bool(left) and commit == self.context.repo.default_tip()
+        fills = own_code and self._trusted(left) == left
+        if not fills:
+            self._fill_cache(steps, left)
+        fills = fills and not self._has_filled(left)
+        with checkouts.room(self.context, wait=self.wait_for_removal) as like:
+            place = checkouts.create(self._shell, like, source, commit)
+            if installed:
+                place = installed.laid_under(self._shell, place)
+            results = self._prepare(place, left, fills=fills)
+            yield Prepared(place, results, self._shell, self.gate)
 
-    def _run(
-        self,
-        place: _Place,
-        kind: Kind,
-        check: packages.Check,
-        *,
-        argv: process.Argv | None = None,
-        env: Mapping[str, str] | None = None,
-    ) -> Result:
-        """Runs one command, or `argv` under that command's name, into a log of its own."""
-        context = place.context
-        self.on_start(kind, check.title)
-        started = now()
-        secrets = context.secrets
-        log = self.logs / f"{started:%H%M%S-%f}-{kind}.log"
-        command = Command(argv or _in_shell(check), context.tree, env or {})
-        with files.open_private(log, "xb") as file, context.start(command, place.access) as child:
-            for line in process.lines(child, context.stop.check, files.MB):
-                if file.tell() < LARGEST_LOG:
-                    file.write(redact(line, secrets))
-        result = Result(
-            kind=kind,
-            command=check.command,
-            commit=place.commit,
-            exit_code=child.returncode,
-            started=started,
-            ended=now(),
-            log=str(log),
-            package=check.package,
+    def _prepare(self, place: Place, steps: list[Step], *, fills: bool) -> list[Result]:
+        """Runs install and setup. `fills` opens the network, and adds to the package cache."""
+        if not fills:
+            return self._shell.prepare(place, steps)
+        context = replace(place.context, cache="fill")
+        results = self._shell.prepare(replace(place, context=context), steps)
+        package_cache.add_from(context.folders.home, context.repo)
+        self._mark_filled(steps)
+        return results
+
+    def _fill_cache(self, steps: list[Step], left: list[Step]) -> None:
+        """Prepares the default branch with the network, unless `left` has run there before."""
+        if self._has_filled(self._trusted(left)):
+            return
+        repo = self.context.repo
+        primary = repo.checkout_at(repo.primary)
+        with self._prepared(primary, repo.default_tip(), self._trusted(steps)):
+            pass
+
+    def _has_filled(self, steps: list[Step]) -> bool:
+        cache = package_cache.of(self.context.repo)
+        return all(cache.filled(digest_of(step)).exists() for step in steps)
+
+    def _mark_filled(self, steps: list[Step]) -> None:
+        cache = package_cache.of(self.context.repo)
+        for step in steps:
+            files.write_atomic(cache.filled(digest_of(step)), "")
+
+    def _installed(self, steps: list[Step], commit: str) -> installs.Installed | None:
+        shared = self._shared(steps)
+        if not (shared and self.context.has_namespaces):
+            return None
+        installed = installs.for_commit(
+            self._shell, self.context, shared, commit=commit, surroundings=self._surroundings
         )
-        if not result.passed:
-            context.explain_failure(result.excerpt(), place.access)
-        self.on_result(result)
-        return result
+        self._mark_filled(shared)
+        return installed
+
+    def _shared(self, steps: list[Step]) -> list[Step]:
+        """The steps whose result is made once, on the default branch."""
+        return self._trusted([step for step in steps if step.kind == "install"])
+
+    def _not_shared(self, steps: list[Step]) -> list[Step]:
+        shared = self._shared(steps)
+        return [step for step in steps if step not in shared]
+
+    def _trusted(self, steps: list[Step]) -> list[Step]:
+        return [step for step in steps if step in self._trusted_steps]
+
+    def _is_default_branch_code(self, head: str) -> bool:
+        repo = self.context.repo
+        changed = repo.git.changed_files(repo.fork_point(head), head)
+        return not tasks.source(repo).without_bookkeeping(changed)
+
+    @cached_property
+    def _trusted_steps(self) -> set[Step]:
+        gate = self.gate if self.trusted else config.gate(self.context.repo)
+        return set(packages.preparation(gate, gate.packages))
+
+    @cached_property
+    def _surroundings(self) -> str:
+        return surroundings.digest(self.context)
+
+    @cached_property
+    def _shell(self) -> Shell:
+        limit = self.context.stop.seconds
+        if self.gate.timeout:
+            limit = parse_duration(self.gate.timeout)
+        return Shell(self.logs, limit, self.on_start, self.on_result)
 
 
-def _in_shell(check: packages.Check) -> process.Argv:
-    folder = shlex.quote(f"./{check.folder}")
-    # pipefail, or `pytest | tee log` would always be green.
-    return [programs.require("bash"), "-e", "-o", "pipefail", "-c", f"cd {folder}; {check.command}"]
-
-
-def _with_submodules(source: Git, commit: str) -> list[_Module]:
-    """Each repository in `commit` that is here to borrow from."""
-    assert source.tree
-    found = [_Module(source, Path(), commit)]
-    for submodule in source.submodules():
-        assert submodule.tree
-        path = submodule.tree.relative_to(source.tree)
-        parent = next(module for module in reversed(found) if module.path in path.parents)
-        inside = path.relative_to(parent.path)
-        match parent.git.text("ls-tree", "--full-tree", parent.commit, "--", inside).split():
-            case [_, "commit", pinned, *_]:
-                found.append(_Module(submodule, path, pinned))
-    return found
+def _shares_a_server(context: SandboxContext) -> bool:
+    """Whether checks can reach a server of the operator's, whose state qq cannot see."""
+    return bool(context.grants.ports or context.grants.sockets)

@@ -1,10 +1,14 @@
-"""Which checks a change calls for: those of the packages it touches, and of their dependents."""
+"""What a change calls for: the checks of the packages it affects, and what prepares those."""
 
+import re
 from collections.abc import Iterable
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from qq.core.config import Gate
+from qq.verify.results import Kind
+
+_WILDCARDS = {"**/": "(.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
 
 
 class Check(NamedTuple):
@@ -17,19 +21,34 @@ class Check(NamedTuple):
         return f"{self.package}: {self.command}" if self.package else self.command
 
 
+class Step(NamedTuple):
+    kind: Kind
+    check: Check
+
+
 def affected(gate: Gate, changed: Iterable[str]) -> list[str]:
     """The packages that `changed` touches, and their dependents, in the order declared.
 
-    A change outside every package, or none at all, affects them all.
+    A change outside every package, or none at all, affects them all. An ignored path affects none.
     """
-    found: set[str] = set()
-    for path in changed:
-        found |= _owners(gate, PurePosixPath(path)) or set(gate.packages)
-    if not found:
+    paths = list(changed)
+    if not paths:
         return list(gate.packages)
+    ignored = list(map(_matcher, gate.ignore))
+    found: set[str] = set()
+    for path in paths:
+        if not any(pattern.fullmatch(path) for pattern in ignored):
+            found |= _owners(gate, PurePosixPath(path)) or set(gate.packages)
     while more := _dependents(gate, found) - found:
         found |= more
     return [name for name in gate.packages if name in found]
+
+
+def _matcher(glob: str) -> re.Pattern[str]:
+    """Matches the paths that `glob` names, and all that lies under them."""
+    parts = re.split(r"(\*\*/|\*\*|\*|\?)", glob.removeprefix("./").rstrip("/"))
+    pattern = "".join(_WILDCARDS.get(part) or re.escape(part) for part in parts)
+    return re.compile(f"{pattern}(/.*)?", re.DOTALL)
 
 
 def _owners(gate: Gate, path: PurePosixPath) -> set[str]:
@@ -48,3 +67,60 @@ def checks(gate: Gate, changed: Iterable[str] = ()) -> list[Check]:
         for command in package.checks:
             wanted.append(Check(command, name, package.path))
     return wanted
+
+
+def needed(gate: Gate, wanted: list[Check]) -> list[str]:
+    """The packages that `wanted` checks. One with no checks is left to the repository's own."""
+    names = {check.package for check in wanted}
+    found = []
+    for name, package in gate.packages.items():
+        if name in names or (None in names and not package.checks):
+            found.append(name)
+    return found
+
+
+def _with_dependencies(gate: Gate, names: Iterable[str]) -> list[str]:
+    """`names` and all that they depend on. Outside a circle, dependencies come first."""
+    ordered: list[str] = []
+    seen = set()
+
+    def visit(name: str) -> None:
+        if name in seen or name not in gate.packages:
+            return
+        seen.add(name)
+        for other in gate.packages[name].depends_on:
+            visit(other)
+        ordered.append(name)
+
+    for name in names:
+        visit(name)
+    return ordered
+
+
+def preparation(gate: Gate, names: Iterable[str]) -> list[Step]:
+    """Every `install` and then every `setup` of the repository, `names` and their dependencies."""
+    installs = [Step("install", Check(command)) for command in gate.install]
+    setups = [Step("setup", Check(command)) for command in gate.setup]
+    for name in _with_dependencies(gate, names):
+        package = gate.packages[name]
+        for command in package.install:
+            installs.append(Step("install", Check(command, name, package.path)))
+        for command in package.setup:
+            setups.append(Step("setup", Check(command, name, package.path)))
+    return installs + setups
+
+
+def independent_groups(gate: Gate, wanted: list[Check]) -> list[list[Check]]:
+    """The packages' checks, in groups of which none depends on a package of another."""
+    names = dict.fromkeys(check.package for check in wanted if check.package)
+    groups: list[set[str]] = []
+    for name in names:
+        joined = {name} | (set(_with_dependencies(gate, [name])) & set(names))
+        for group in [group for group in groups if group & joined]:
+            joined |= group
+            groups.remove(group)
+        groups.append(joined)
+    found = []
+    for group in groups:
+        found.append([check for check in wanted if check.package in group])
+    return found

@@ -6,11 +6,12 @@ from typing import Literal
 
 from msgspec import Struct
 
-from qq.core.text import clip, printable
+from qq.core.text import clip, elapsed, printable
 
-Kind = Literal["checkout", "setup", "check"]
+Kind = Literal["checkout", "install", "setup", "check"]
 Verdict = Literal["green", "red", "unchecked"]
 EXCERPT = 6000
+TIMED_OUT = 124  # as timeout(1) has it
 
 
 class Result(Struct):
@@ -22,6 +23,8 @@ class Result(Struct):
     ended: datetime
     log: str
     package: str | None = None
+    timed_out: bool = False
+    remembered: bool = False  # from an earlier run on the same inputs
 
     @property
     def title(self) -> str:
@@ -30,6 +33,12 @@ class Result(Struct):
     @property
     def passed(self) -> bool:
         return self.exit_code == 0
+
+    @property
+    def ending(self) -> str:
+        if self.timed_out:
+            return f"hung and was stopped after {elapsed(self.started, self.ended)}"
+        return f"exited {self.exit_code}"
 
     def excerpt(self, limit: int = EXCERPT) -> str:
         """The start and end of the log, without reading the rest."""
@@ -44,7 +53,7 @@ class Result(Struct):
     def failure(self) -> str:
         """One sentence on how it ended."""
         where = f"a fresh checkout of {self.commit[:12]}"
-        return f"`{self.title}` exited {self.exit_code} on {where}."
+        return f"`{self.title}` {self.ending} on {where}."
 
     def output(self) -> str:
         """Where its log is, and an excerpt."""

@@ -24,6 +24,7 @@ class Session:
     folders: Scratch
     repo: Repository
     tree: Path
+    seen_at: Path  # where the agent sees `tree`
     system_prompt: str
 
     def fresh_folders(self) -> tuple[Path, Path]:

@@ -81,7 +81,7 @@ class Codex(Vendor):
             "argv": [str(self.program), "app-server"],
             "thread_file": str(sessions / "thread"),
             "thread": {
-                "cwd": str(session.tree),
+                "cwd": str(session.seen_at),
                 "model": self.choice.id,
                 "developerInstructions": (private / "role.md").read_text("utf-8"),
             },
@@ -110,7 +110,7 @@ class Codex(Vendor):
             "request_max_retries": 0,
             "stream_max_retries": 3,  # only the latter are reported
         }
-        roots = dict.fromkeys((session.tree, session.repo.primary))
+        roots = dict.fromkeys((session.tree, session.seen_at, session.repo.primary))
         unseen = [_TOKEN, *_LOG]
         settings = {
             "model_provider": "qq",

@@ -1,0 +1,190 @@
+"""`install` runs once, and what it left never gives a green that a fresh install would not."""
+
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+from qq.core import config
+from qq.core.errors import QQError
+from qq.core.git import repository
+from qq.models.scripted import bash, envelope
+from qq.sandbox import choice
+from qq.sandbox.context import SandboxContext
+from qq.verify import checks, packages
+from qq.verify.results import verdict
+from support.world import commit, need
+
+# Like a virtual environment, it works only at the path where it was made.
+INSTALL = "mkdir -p env; cp lock env/version; pwd > env/path; cp lock ~/in-home"
+CHECK = 'test "$(cat env/path)" = "$PWD"; cmp lock env/version; cmp lock ~/in-home'
+
+
+@pytest.fixture(params=["overlays", "copies", "no mounts"])
+def each_way(request, inside, monkeypatch):
+    """The world under a new bubblewrap, an old one, and Landstrip."""
+    inside.way = request.param
+    inside.configure(sandbox="landstrip" if inside.way == "no mounts" else "bubblewrap")
+    if inside.way == "copies":
+        old = f'case "$*" in *--overlay*) exit 1 ;; esac; exec {need("bwrap")} "$@"'
+        inside.env["QQ_BWRAP_BIN"] = str(inside.program("bwrap", old))
+        monkeypatch.setenv("QQ_BWRAP_BIN", inside.env["QQ_BWRAP_BIN"])
+    return inside
+
+
+def project(world, **gate):
+    world.commit({"lock": "1", "src/app": "1", ".gitignore": "env\n"})
+    world.gate(**{"install": [INSTALL], "checks": [CHECK]} | gate)
+
+
+def on_branch(world, files, name="topic"):
+    world.git("switch", "-qC", name, "main")
+    made = world.commit(files)
+    world.git("switch", "-q", "main")
+    return made
+
+
+def check(world, commit="main", gate=None, **options):
+    """Checks a commit. Returns the results, and the kind of each command that really ran."""
+    repo, checkout = repository.locate()
+    sandbox = choice.choose(config.operator_config().sandbox)
+    context = SandboxContext(sandbox, repo, repo.primary, repo.state.root / "work", True)
+    gate = gate or config.gate(repo)
+    ran = []
+    runner = checks.Runner(context, gate, repo.state.root / "logs", on_result=ran.append)
+    results = runner.check(checkout, checkout.resolve(commit), packages.checks(gate), **options)
+    return results, [result.kind for result in ran if result.kind != "checkout"]
+
+
+def outcome(world, *arguments, **options):
+    results, ran = check(world, *arguments, **options)
+    return verdict(results), ran
+
+
+def test_an_install_is_reused_until_its_inputs_change(each_way):
+    project(each_way, checks=[CHECK, "echo spoiled > env/version; rm ~/in-home"])
+    first = ["install", "check", "check"]
+    reused = first if each_way.way == "no mounts" else ["check", "check"]
+    assert outcome(each_way) == ("green", first)
+    assert outcome(each_way, on_branch(each_way, {"src/app": "2"})) == ("green", reused)
+    assert outcome(each_way, on_branch(each_way, {"lock": "2"})) == ("green", first)
+    assert outcome(each_way, on_branch(each_way, {"src/new": "3"})) == ("green", reused)
+
+
+def test_a_changed_toolchain_or_a_deleted_cache_installs_again(inside, bubblewrapped, monkeypatch):
+    tool = inside.program("tool", "echo 1")
+    monkeypatch.setenv("PATH", f"{tool.parent}:{inside.env['PATH']}")
+    project(inside, install=["tool > made"], checks=["grep 1 made"])
+    assert outcome(inside) == ("green", ["install", "check"])
+    shutil.rmtree(inside.home / ".cache/qq/homes")
+    assert outcome(inside) == ("green", ["install", "check"])
+    inside.program("tool", "echo 22")
+    assert outcome(inside) == ("red", ["install", "check"])
+
+
+def test_an_install_that_edits_tracked_files_runs_in_each_checkout(inside, bubblewrapped):
+    project(inside, install=["echo generated > src/app"], checks=["grep generated src/app"])
+    assert outcome(inside) == ("green", ["install", "install", "check"])
+
+
+@pytest.mark.parametrize("key", ["install", "setup"])
+def test_a_dependency_in_the_home_folder_goes_when_it_is_dropped(inside, key):
+    get = "for name in $(cat needs); do mkdir -p ~/$name; done"
+    names = ".local/lib/dep .cache/pypoetry/virtualenvs/dep"
+    inside.commit({"needs": names})
+    inside.gate(**{key: [get]}, checks=[f"test -d ~/{name}" for name in names.split()])
+    assert outcome(inside)[0] == "green"
+    results, _ = check(inside, on_branch(inside, {"needs": ""}))
+    assert [result.passed for result in results if result.kind == "check"] == [False, False]
+
+
+def test_a_home_that_was_shared_whole_is_not_trusted(inside):
+    name = repository.locate()[0].state.name
+    inside.write(inside.home / ".cache/qq/homes" / name / ".local/dropped", "")
+    inside.gate(checks=["test -e ~/.local/dropped"])
+    assert outcome(inside)[0] == "red"
+
+
+def test_a_command_that_the_default_branch_lacks_fills_no_cache(inside):
+    project(inside)
+    plant = "mkdir -p ~/.cache; touch ~/.cache/planted"
+    assert outcome(inside, gate=config.Gate(install=[plant], checks=["true"]))[0] == "green"
+    assert not list(inside.home.glob(".cache/qq/**/planted"))
+
+
+def test_checks_that_start_together_share_one_install(inside, bubblewrapped):
+    project(inside)
+    commits = [on_branch(inside, {"src/app": f"{n}0"}, f"topic-{n}") for n in range(3)]
+    with ThreadPoolExecutor(4) as pool:
+        outcomes = list(pool.map(lambda made: outcome(inside, made), [*commits, commits[0]]))
+    assert {color for color, _ in outcomes} == {"green"}
+    ran = [kind for _, kinds in outcomes for kind in kinds]
+    assert sorted(ran) == ["check", "check", "check", "install"]
+
+
+def test_a_green_is_remembered_and_a_red_is_not(inside):
+    inside.commit({"state": "good"})
+    inside.gate(checks=["grep good state"])
+    assert outcome(inside) == ("green", ["check"])
+    [result], ran = check(inside)
+    assert (result.remembered, ran, result.excerpt()) == (True, [], "good")
+    assert outcome(inside, afresh=True) == ("green", ["check"])
+    broken = on_branch(inside, {"state": "bad"})
+    assert outcome(inside, broken) == outcome(inside, broken) == ("red", ["check"])
+
+
+def test_a_checkout_has_no_dot_folder_and_its_logs_lead_to_the_file(each_way):
+    project(each_way, checks=['[[ $(pwd -P) != */.* ]]; echo "$PWD/src/app"; false'])
+    results, _ = check(each_way)
+    assert results[-1].excerpt() == str(each_way.repo / "src/app")
+
+
+def test_packages_checked_side_by_side_do_not_sway_each_other(inside, bubblewrapped):
+    own = f"cd ..; {CHECK}; test -f linted -a -f ~/linted -a -f /tmp/linted; mkdir out /tmp/out"
+    inside.commit({"a/file": "", "b/file": ""})
+    declared = {name: {"path": name, "checks": [own, "test -d ../out"]} for name in "ab"}
+    project(inside, checks=["touch linted ~/linted /tmp/linted"], packages=declared)
+    results, _ = check(inside)
+    assert [(result.package, result.passed) for result in results] == [
+        (name, True) for name in (None, "a", "a", "b", "b")
+    ]
+
+
+def test_a_checkout_that_qq_cannot_make_is_no_red_check(inside):
+    inside.commit({".gitattributes": "data filter=broken\n", "data": "x"})
+    inside.gate(checks=["true"])
+    inside.git("config", "filter.broken.smudge", "false")
+    inside.git("config", "filter.broken.required", "true")
+    with pytest.raises(QQError, match=r"qq could not check \w+ out, so no check ran"):
+        check(inside)
+
+
+def test_delegates_find_the_install_and_what_they_plant_stays_theirs(each_way):
+    project(each_way, checks=[CHECK, "test ! -e env/planted"])
+    each_way.model.requests.clear()
+
+    def claim_by_absolute_path(asked):
+        return envelope(filesChanged=[f"{asked.last.strip()}/src/app"])
+
+    look = bash(f"set -e; {CHECK}; touch env/planted; pwd")
+    result = each_way.dispatch(commit("src/app"), look, claim_by_absolute_path)
+    assert (result["outcome"], result["gate"], result["turns"]) == ("succeeded", "green", 1), result
+    installs = list(each_way.state.glob("repos/*/runs/*/logs/*-install.log"))
+    assert len(installs) == (2 if each_way.way == "no mounts" else 1)
+
+    tree = Path(result["worktree"])
+    seen = each_way.shell(f"set -e; {CHECK}; echo fine; touch cache; ls", "reviewer", cwd=tree)
+    assert seen.startswith("fine") and not (tree / "cache").exists()
+    assert ("README.md" in seen) is (each_way.way == "overlays")
+
+
+def test_a_check_that_hangs_goes_to_the_implementer_with_its_output(world):
+    world.commit({"test.sh": "true"})
+    world.gate(checks=["sh test.sh"], timeout="8s")
+    hang = commit("test.sh", "printf test_stuck; sleep 900")
+    result = world.dispatch(hang, envelope(), commit("test.sh", "true; true"), envelope())
+    sent_back = world.model.requests[2].last
+    assert "`sh test.sh` hung and was stopped after" in sent_back
+    assert sent_back.count("test_stuck") == 1
+    assert (result["outcome"], result["gate"]) == ("succeeded", "green")
