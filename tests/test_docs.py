@@ -29,6 +29,7 @@ FENCED = re.compile(r"^ *```(\w*)\n(.*?)^ *```$", re.M | re.S)
 CANNOT_RUN = {
     "qq openwiki": "needs OpenWiki, and its own model",
     "--watch": "goes on until it is stopped",
+    "qq plan": "needs a model that plans",
     "qq pr watch": "waits for a person to merge on a forge",
     "qq pins install codex": "downloads from a registry",
     "--agent codex": "needs that download, and a Codex login",

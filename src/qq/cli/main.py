@@ -19,6 +19,7 @@ GROUPS = {
         "doctor": "Check the installation, and say how to fix it",
     },
     "Deliver": {
+        "plan": "Split a goal into Tasks, with a read-only planner",
         "deliver": "Take Tasks to green pull requests",
         "task": "List or show Tasks, or find those that are ready",
         "idea": "Append an idea to the Ideas document",

@@ -43,6 +43,14 @@ class RunFolder:
         return self.root / f"prompt-{turn}.md"
 
     @property
+    def planning(self) -> Path:
+        """A planner's goal, and the Tasks that came of it."""
+        return self.root / "planning.json"
+
+    def plan(self, turn: int) -> Path:
+        return self.root / f"plan-{turn}.yaml"
+
+    @property
     def events(self) -> Path:
         return self.root / "events.jsonl"
 

@@ -28,7 +28,7 @@ def _paragraphs(*parts: str) -> str:
     return "\n\n".join(filter(None, parts))
 
 
-def _task(task: Task, numbered: bool = False) -> str:
+def task_text(task: Task, numbered: bool = False) -> str:
     lines = []
     for number, criterion in enumerate(task.criteria, 1):
         marker = f"{number}." if numbered else "-"
@@ -42,7 +42,7 @@ def _task(task: Task, numbered: bool = False) -> str:
 
 def for_implementer(task: Task) -> str:
     closing = "qq updates the Task's own file when you are done; leave it alone."
-    return _paragraphs(f"{task.id}: {task.title}", _task(task), closing)
+    return _paragraphs(f"{task.id}: {task.title}", task_text(task), closing)
 
 
 def task_digest(task: Task) -> str:
@@ -62,7 +62,7 @@ def for_reviewer(task: Task, implemented: Run, *, span: str, diff: str, earlier:
         diff = f"{diff[:LONGEST_DIFF]}\n[Cut here. Read the rest with `git diff {span}`.]"
     parts = [
         f"Review {task.id}: {task.title}",
-        _task(task, numbered=True),
+        task_text(task, numbered=True),
         f"## Checks that qq ran on this commit\n\n{results or 'None: it is unchecked.'}",
         f"## The change, {span}",
         "qq itself marked the Task's file done; that is not evidence.",

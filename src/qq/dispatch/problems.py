@@ -13,6 +13,7 @@ Kind = Literal[
     "no_change",  # no commit does any work
     "uncommitted",
     "bad_commits",  # they could not be imported, or they hold a credential
+    "bad_plan",  # a planner's
     "red_check",
     "finding",  # a reviewer's, that blocks
     "red_ci",

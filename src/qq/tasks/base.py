@@ -7,6 +7,7 @@ from typing import Protocol
 from msgspec import Struct
 
 from qq.core.git import Git
+from qq.tasks.plan import Goal, Plan
 
 
 class Criterion(Struct):
@@ -75,6 +76,10 @@ class TaskSource(Protocol):
 
     def create(self, text: str) -> Task:
         """Adds a Task. The first line is its title."""
+        ...
+
+    def create_subtasks(self, goal: Goal, plan: Plan) -> list[Task]:
+        """Adds a plan's Tasks. Returns the goal's Task, made if need be, and then those."""
         ...
 
     def is_task_record(self, path: str) -> bool:

@@ -13,6 +13,7 @@ from qq.core.git.repository import Repository
 from qq.tasks.backlog import copies, tasks
 from qq.tasks.backlog.layout import Layout, nearest_layout
 from qq.tasks.base import Task, TaskList
+from qq.tasks.plan import Goal, Plan
 
 if TYPE_CHECKING:
     from qq.tasks.backlog.branch import TaskFile
@@ -39,6 +40,11 @@ class BacklogSource:
         from qq.tasks.backlog import writing
 
         return writing.create(self.repo, text)
+
+    def create_subtasks(self, goal: Goal, plan: Plan) -> list[Task]:
+        from qq.tasks.backlog import subtasks
+
+        return subtasks.create(self.repo, goal, plan)
 
     def is_task_record(self, path: str) -> bool:
         return self._layout.is_task_record(path)

@@ -86,12 +86,15 @@ def checked_text(text: str, what: str) -> str:
     return text
 
 
+def title_of(text: str) -> str:
+    first_line = one_line(text.strip().partition("\n")[0])
+    return first_line.encode()[:_TITLE_BYTES].decode(errors="ignore")
+
+
 def create(repo: Repository, text: str) -> Task:
     """Adds a Task. The first line is its title, and the whole text its description."""
     text = checked_text(text, "The Task's text").strip()
-    first_line = one_line(text.partition("\n")[0])
-    title = first_line.encode()[:_TITLE_BYTES].decode(errors="ignore")
-    command = ("task", "create", f"--description={cli.PLACEHOLDER}", "--", title)
+    command = ("task", "create", f"--description={cli.PLACEHOLDER}", "--", title_of(text))
     with locked(repo) as layout, cli.scratch(layout) as new:
         known = [task.id for task in tasks.load(repo).tasks]
         last = last_id(repo, layout, layout.prefix, known=known)

@@ -1,0 +1,122 @@
+"""`qq plan`"""
+
+import json
+import os
+import pty
+import random
+from pathlib import Path
+
+import pytest
+
+from qq.core.errors import QQError
+from qq.models.scripted import bash, envelope
+from qq.tasks import plan
+from support.backlog import write_task
+from support.delivery import agents, deliver, prompts
+
+
+def part(key, *depends_on, **more):
+    return {"key": key, "title": f"Do {key}", "description": f"About {key}.", "criteria": [f"{key}, at last, works"], "depends_on": depends_on} | more  # fmt: skip
+
+
+def text(*parts):
+    return json.dumps({"title": "Gift cards", "approach": "Keep a ledger.", "tasks": parts})
+
+
+def proposing(*parts):
+    return envelope(f"Here it is.\n\n```json\n{text(*parts)}\n```\nGood luck.")
+
+
+def listed(world):
+    return {task["id"]: task for task in world.qq("task", "list", "--json").result["tasks"]}
+
+
+@pytest.mark.parametrize(
+    ("parts", "complaint"),
+    [
+        ([part("a", "b"), part("b", "a")], "cycle"),
+        ([part("a", "a")], "cycle"),
+        ([part("store"), part("b", "stor")], "Did you mean 'store'"),
+        ([part("a"), part("A")], "two tasks"),
+        ([part("a", criteria=[])], "criteria"),
+        ([part("a", title=" ")], "is not text"),
+        ([part(str(n)) for n in range(51)], "50"),
+        ([], "tasks"),
+    ],
+)
+def test_a_plan_that_cannot_be_delivered_is_refused(parts, complaint):
+    with pytest.raises(QQError, match=complaint):
+        plan.parse(text(*parts), "plan")
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_every_part_comes_after_those_it_depends_on(seed):
+    chance = random.Random(seed)
+    keys = [f"k{n}" for n in range(chance.randint(1, 20))]
+    parts = [part(key, *chance.sample(keys[:n], min(n, 2))) for n, key in enumerate(keys)]
+    chance.shuffle(parts)
+    seen = set()
+    for one in plan.parse(text(*parts), "plan").tasks:
+        assert seen >= set(one.depends_on)
+        seen.add(one.key)
+    assert seen == set(keys)
+
+
+def test_from_a_question_through_an_edit_to_an_implementer_who_knows_the_whole(world):
+    world.script(
+        bash("touch planted"),
+        envelope("Unclear.", "blocked", openQuestions=["Do cards expire?"]),
+        proposing(part("a", "b"), part("b", "a")),
+        proposing(part("page", "store"), part("store", title="--help $(id)")),
+    )
+    asked = world.qq(
+        "plan", world.write(world.root / "goal.md", "Sell gift cards.\r\n"), "--yes", "--json"
+    )
+    assert (asked.code, asked.result["questions"]) == (2, ["Do cards expire?"]), asked
+    run = asked.result["run_id"]
+    shown = world.qq("plan", "--run", run, "Never.", "--json").result
+    assert "cycle" in world.model.requests[-1].last and shown["outcome"] == "blocked"
+    assert world.git("status", "--porcelain") == ""
+
+    draft = Path(shown["file"])
+    draft.write_text(draft.read_text().replace("Do page", "Show the balance"))
+    made = world.qq("plan", "--run", run, "--yes")
+    assert "qq deliver T-1.1 T-1.2 --stack" in made.out, made
+    assert "accepted already" in world.qq("plan", "--run", run, "--yes").err
+    tasks = listed(world)
+    assert [task["title"] for task in tasks.values()] == [
+        "Gift cards",
+        "--help $(id)",
+        "Show the balance",
+    ]
+    assert tasks["T-1.2"]["dependencies"] == ["T-1.1"]
+    assert [criterion["text"] for criterion in tasks["T-1.2"]["criteria"]] == [
+        "page, at last, works"
+    ]
+
+    agents(world)
+    assert [task["outcome"] for task in deliver(world, "--ready")["tasks"]] == [
+        "succeeded",
+        "waiting",
+    ]
+    for words in ("Sell gift cards.", "Keep a ledger.", "Show the balance", "About store."):
+        assert words in prompts(world)[0]
+
+
+def test_a_task_is_split_on_a_terminal_after_an_edit(world):
+    write_task(world, "T-1", "First")
+    write_task(world, "T-2", "Gift cards", dependencies=["T-1"], description="With a ledger.")
+    write_task(world, "T-2.1", "Made earlier")
+    world.script(proposing(part("store")))
+    editor = world.program("editor", 'sed "s/Do store/Edited/" "$1" > "$1.new" && mv "$1.new" "$1"')
+    keyboard, terminal = pty.openpty()
+    process = world.start(
+        "plan", "t-2", stdin=terminal, stdout=terminal, env={"EDITOR": str(editor)}
+    )
+    os.write(keyboard, b"e\ny\n")
+    assert world.finish(process).code == 0
+    os.close(keyboard)
+    os.close(terminal)
+    made = listed(world)["T-2.2"]
+    assert (made["title"], made["parent"], made["dependencies"]) == ("Edited", "T-2", ["T-1"])
+    assert "With a ledger." in world.model.requests[0].last
