@@ -1,5 +1,8 @@
 """The relay as a confined delegate, and the checks after it, meet it."""
 
+import json
+
+from fakes.provider import Provider, reply
 from qq.models.scripted import Reply, bash, envelope
 from support.world import KEY, commit
 
@@ -46,6 +49,20 @@ def test_a_check_cannot_reach_the_relay_even_with_the_placeholder(confined):
     live = play(confined, bash(f"{NOTE_THE_WAY}; python3 live_test.py 1"), commit(), envelope())
     result = confined.dispatch()
     assert (result["outcome"], len(live)) == ("succeeded", 1), result
+
+
+def test_bedrock_is_reached_with_its_bearer_token(confined):
+    model = "amazon-bedrock/amazon.nova-2-lite-v1:0"
+    with Provider(lambda _: reply("bedrock-converse-stream")) as provider:
+        moved = {"providers": {"amazon-bedrock": {"baseUrl": provider.origin}}}
+        confined.write(confined.pi / "models.json", json.dumps(moved))
+        env = {"AWS_BEARER_TOKEN_BEDROCK": KEY, "AWS_REGION": "eu-west-1"}
+        flags = ["--model", model, "--max-tokens", "1"]
+        result = confined.dispatch(role="researcher", flags=flags, env=env)
+    assert result["usage"]["output"] == 50, result
+    [asked] = provider.requests
+    assert asked.target == "/model/amazon.nova-2-lite-v1%3A0/converse-stream"
+    assert asked.headers["authorization"] == f"Bearer {KEY}"
 
 
 def test_a_provider_that_quotes_the_key_leaks_it_nowhere(world):

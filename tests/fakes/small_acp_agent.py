@@ -57,6 +57,9 @@ while line := sys.stdin.readline():
         }
     elif request["method"] == "session/prompt" and sys.argv[1:2] == ["stop"]:
         result = {"stopReason": sys.argv[2]}
+    elif request["method"] == "session/prompt" and sys.argv[1:2] == ["fail"]:
+        send(id=request["id"], error={"code": -32603, "message": f"Internal error: {sys.argv[2]}"})
+        continue
     elif request["method"] == "session/prompt":
         result = prompt(tool)  # noqa: F821
     else:

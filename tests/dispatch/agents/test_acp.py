@@ -69,6 +69,12 @@ def test_a_key_that_no_relay_carries_is_kept_from_commands_and_masked(world):
     assert "credential stays outside" in world.qq("roles", "explain", "reviewer").out
 
 
+def test_the_protocols_word_for_any_failure_is_not_taken_for_an_outage(world):
+    result = dispatch(world, "fail", "no such tool")
+    assert (result["outcome"], result["turns"]) == ("failed", 1)
+    assert "small failed: no such tool" in result["reason"]
+
+
 def test_a_program_that_is_no_agent_fails_in_its_own_words(world):
     result = dispatch(world, command=["sh", "-c", "echo 'no such flag' >&2"])
     assert result["outcome"] == "failed" and "no such flag" in result["reason"]

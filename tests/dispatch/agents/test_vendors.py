@@ -66,14 +66,15 @@ def test_a_subscription_stays_outside_and_its_limit_keeps_the_reset(
         "Limit reached", status=429, error={"type": "usage_limit_reached", "resets_at": reset},
         headers={f"anthropic-ratelimit-unified-{key}": value for key, value in unified.items()},
     )  # fmt: skip
-    look = bash(f'env; grep -r dummy-refres[h] "$CODEX_HOME$CLAUDE_CONFIG_DIR" {world.pi}; true')
+    look = bash(f'env; grep -r "dummy-[ar]" "$CODEX_HOME$CLAUDE_CONFIG_DIR" {world.pi}; true')
     result = world.dispatch(
         look, limit, role="researcher", flags=["--agent", agent, "--model", f"{provider}/{model}"]
     )
     first, shown = world.model.requests[:2]
     assert first.headers["authorization"] == "Bearer dummy-access-token"
     assert "oauth" in first.headers[header]
-    assert "QQ_RUN_ID" in shown.last and "dummy-" not in shown.last
+    assert "QQ_RUN_ID" in shown.last
+    assert "dummy-access" not in shown.last and "dummy-refresh" not in shown.last
     assert result["outcome"] == "paused" and "lasts until" in result["reason"]
     [pause] = world.state.glob("pauses/*.json")
     assert reset <= json.loads(pause.read_text())["until"] <= reset + 2

@@ -145,7 +145,9 @@ class Acp:
             case {"ended": {"spent": spent, "error": error, "reason": reason}}:
                 if not error and reason == "refusal":
                     error = "it refused to go on"
-                yield self._model_call(_usage(spent), str(error or ""), reason == "max_tokens")
+                # JSON-RPC's name for any failure, which would make each look like an outage.
+                said = str(error or "").replace("Internal error", f"{self.name} failed", 1)
+                yield self._model_call(_usage(spent), said, reason == "max_tokens")
             case {"unfit": str(reason)}:
                 raise self._unfit(reason)
             case {"settled": _}:
