@@ -11,7 +11,7 @@ from qq.core import documents, files, paths
 from qq.core.errors import QQError, suggestion
 from qq.core.git import Git
 from qq.core.git.repository import Repository
-from qq.core.text import parse_duration
+from qq.core.text import SIZE, parse_duration
 
 GATE_FILE = "qq.yaml"
 
@@ -38,6 +38,7 @@ BranchPrefix = Annotated[
     str, _matching(r"^(\w[\w-]*/)+$", "words that each end in /, like bot/qq/")
 ]
 HostPath = Annotated[str, _matching(r"^(/|~/|~$)", "a path from / or ~/")]
+Size = Annotated[str, _matching(f"^auto$|{SIZE}", "a size such as 512MB or 8GB, or auto")]
 ShellCommand = Annotated[str, _matching(r"\S", "a command")]
 
 
@@ -82,6 +83,14 @@ class DeliverySettings(Struct, forbid_unknown_fields=True):
     look_every: str = "1m"
 
 
+class Limits(Struct, forbid_unknown_fields=True):
+    """What one confined command may use. A size of `auto` depends on the machine."""
+
+    memory: Size = "auto"
+    processes: Annotated[int, Meta(ge=16, le=10_000_000)] = 8192
+    disk: Size = "auto"
+
+
 class AcpAgent(Struct, forbid_unknown_fields=True):
     """An agent program that speaks the Agent Client Protocol on stdio."""
 
@@ -102,6 +111,7 @@ class OperatorConfig(Struct, forbid_unknown_fields=True):
     sandbox: Literal["auto", "bubblewrap", "landstrip"] = "auto"
     delivery: DeliverySettings = field(default_factory=DeliverySettings)
     notify: list[str] = []
+    limits: Limits = field(default_factory=Limits)
     agents: dict[AgentName, AcpAgent] = {}
     roles: dict[str, RoleSettings] = {}
     repositories: dict[HostPath, RepositorySettings] = {}

@@ -15,6 +15,8 @@ _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud8
 _PADDING = re.compile(r"(?<!\d)0+(?=\d)")
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 _DURATION_PART = re.compile(r"(?<!\d)(\d{1,9}(?:\.\d+)?)\s*([smhdw])\s*")
+SIZE = r"^(?![0.]*[^0-9.])([0-9]{1,9}(?:\.[0-9]+)?) *([MGTmgt])i?[Bb]?$"
+_BYTES = {"m": 2**20, "g": 2**30, "t": 2**40}
 # Local servers take placeholder keys such as "ollama"; hiding those would garble plain words.
 SHORTEST_SECRET = 8
 _MASK = re.compile(rf"(\*{{{SHORTEST_SECRET},}})")
@@ -96,6 +98,19 @@ def parse_duration(text: str) -> float:
     if _DURATION_PART.sub("", spelled) or seconds <= 0:
         raise QQError(f"'{one_line(text)}' is not a duration. Write one like 90s, 45m or 1h30m.")
     return seconds
+
+
+def parse_size(text: str) -> int:
+    """Bytes in a size such as `512MB` or `1.5 GB`."""
+    found = re.fullmatch(SIZE, text)
+    assert found, "the config's schema has checked it"
+    return int(float(found[1]) * _BYTES[found[2].lower()])
+
+
+def format_size(size: int) -> str:
+    unit = "g" if size >= _BYTES["g"] else "m"
+    amount = f"{size / _BYTES[unit]:,.1f}".removesuffix(".0")
+    return f"{amount} {unit.upper()}B"
 
 
 def format_duration(seconds: float) -> str:

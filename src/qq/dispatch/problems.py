@@ -9,6 +9,7 @@ from qq.core.text import one_line
 
 Kind = Literal[
     "no_envelope",  # the turn ended without a valid one
+    "over_cap",  # the turn was ended for its memory, processes or disk
     "false_claim",
     "no_change",  # no commit does any work
     "uncommitted",

@@ -21,6 +21,7 @@ from qq.dispatch.workspace import found_work, last_writer, measuring, scratch
 from qq.knowledge import lessons
 from qq.models.providers import ProviderError
 from qq.sandbox import choice, git_filters, private_git
+from qq.sandbox.caps.watch import CapExceeded
 from qq.sandbox.context import ExtraAccess
 from qq.verify import worktree
 
@@ -181,6 +182,9 @@ def take_turn(job: Job, prompt: str) -> list[Problem]:
         )
         problems = judging.read_envelope(run, ending)
         job.journal.save()  # from here on, a crash costs no model work
+    except CapExceeded as error:
+        why = f"Your turn {error.over.reason}. Find what ran away, and do not run it so again."
+        problems = [Problem("over_cap", why)]
     finally:
         if progress.private_repos:
             measuring.collect(job.context, run)

@@ -10,7 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
-from qq.core import files, paths, process
+from qq.core import config, files, paths, process
 from qq.core.config import Grants
 from qq.core.errors import QQError
 from qq.core.git import Git
@@ -29,6 +29,7 @@ from qq.sandbox import (
 )
 from qq.sandbox.base import Command, Policy, Sandbox, View
 from qq.sandbox.bubblewrap import Bubblewrap
+from qq.sandbox.caps.watch import capped
 from qq.sandbox.guidance import linked_guidance
 from qq.sandbox.ignored import hooks, survey, visits
 from qq.sandbox.ignored.survey import Survey
@@ -122,7 +123,7 @@ class SandboxContext:
 
     @contextmanager
     def start(self, command: Command, access: ExtraAccess) -> Iterator[process.Child]:
-        """Runs `command` confined, for the length of the block."""
+        """Runs `command` confined, for the length of the block. Past a cap, raises at its end."""
         self._refuse_to_expose_qq()
         found = self.operators_files()
         policy, env = self._policy(access)
@@ -136,11 +137,13 @@ class SandboxContext:
         command = replace(command, env=_UNATTENDED | env | dict(command.env))
         command = home_links.added_to(command, policy, granted.expanded(self.grants.read))
         proxy = Proxy(self._network(access), self._connection_denied)
+        written = [*policy.write, policy.home, self.scratch]
         try:
             with (
                 self._guarding(found, access),
                 proxy,
                 self.sandbox.start(command, policy, proxy) as child,
+                capped(child, config.operator_config().limits, written),
             ):
                 yield child
         finally:
@@ -176,7 +179,7 @@ class SandboxContext:
             if checkout and self.writable:
                 hooks.put_back(checkout)  # after a command whose qq was killed
                 guards.enter_context(visits.visit(checkout, found.owned))
-                if self.cache != "fill":
+                if self.cache == "use":  # else it runs no code of a delegate's
                     guards.enter_context(hooks.kept_as_they_are(checkout, found.hidden))
             yield
 

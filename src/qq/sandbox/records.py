@@ -2,10 +2,12 @@
 
 import os
 from pathlib import Path
+from typing import Literal
 
 from msgspec import Struct
 
 from qq.core.git import Git
+from qq.core.text import format_size
 
 
 class Denial(Struct, frozen=True):
@@ -13,6 +15,22 @@ class Denial(Struct, frozen=True):
 
     target: str
     setting: str
+
+
+class OverCap(Struct, frozen=True):
+    """The cap that a confined command passed."""
+
+    cap: Literal["memory", "processes", "disk"]
+    limit: int
+
+    @property
+    def reason(self) -> str:
+        """The words that follow the command's name in a sentence."""
+        if self.cap == "processes":
+            which = f"the cap of {self.limit:,} processes and threads"
+        else:
+            which = f"the {self.cap} cap of {format_size(self.limit)}"
+        return f"was ended for passing {which} (`limits.{self.cap}` in the operator's config)"
 
 
 class PrivateRepo(Struct):

@@ -13,9 +13,10 @@ from qq.core.stop import Stop
 from qq.core.text import redact
 from qq.observe.spans import now
 from qq.sandbox.base import Command
+from qq.sandbox.caps.watch import CapExceeded
 from qq.sandbox.context import ExtraAccess, SandboxContext
 from qq.verify.packages import Check, Step
-from qq.verify.results import TIMED_OUT, Kind, Result
+from qq.verify.results import OVER_CAP, TIMED_OUT, Kind, Result
 
 LARGEST_LOG = 256 * files.MB
 # Its absence tells a sandbox that did not start from a command that failed.
@@ -61,23 +62,32 @@ class Shell:
         )
         secrets = context.secrets
         launched = False
-        with files.open_private(log, "xb") as file, context.start(command, place.access) as child:
-            watchdog = _Watchdog(child, context.stop, self.time_limit)
-            for line in process.lines(child, watchdog.tick, files.MB):
-                if not launched and line == _STARTED:
-                    launched = True
-                elif file.tell() < LARGEST_LOG:
-                    file.write(redact(line, secrets))
+        over_cap = None
+        with files.open_private(log, "xb") as file:
+            try:
+                with context.start(command, place.access) as child:
+                    watchdog = _Watchdog(child, context.stop, self.time_limit)
+                    for line in process.lines(child, watchdog.tick, files.MB):
+                        if not launched and line == _STARTED:
+                            launched = True
+                        elif file.tell() < LARGEST_LOG:
+                            file.write(redact(line, secrets))
+                exit_code = TIMED_OUT if watchdog.fired else child.returncode
+            except CapExceeded as error:
+                over_cap = error.over
+                exit_code = OVER_CAP
+                file.write(f"\nqq: {error}\n".encode())
         result = Result(
             kind=step.kind,
             command=step.check.command,
             commit=place.commit,
-            exit_code=TIMED_OUT if watchdog.fired else child.returncode,
+            exit_code=exit_code,
             started=started,
             ended=now(),
             log=str(log),
             package=step.check.package,
             timed_out=watchdog.fired,
+            over_cap=over_cap,
         )
         if not result.passed:
             context.explain_failure(result.excerpt(), place.access)

@@ -7,11 +7,13 @@ from typing import Literal
 from msgspec import Struct
 
 from qq.core.text import clip, elapsed, printable
+from qq.sandbox.records import OverCap
 
 Kind = Literal["checkout", "install", "setup", "check"]
 Verdict = Literal["green", "red", "unchecked"]
 EXCERPT = 6000
 TIMED_OUT = 124  # as timeout(1) has it
+OVER_CAP = 137  # as a shell reports a kill
 
 
 class Result(Struct):
@@ -24,6 +26,7 @@ class Result(Struct):
     log: str
     package: str | None = None
     timed_out: bool = False
+    over_cap: OverCap | None = None
     remembered: bool = False  # from an earlier run on the same inputs
 
     @property
@@ -36,6 +39,8 @@ class Result(Struct):
 
     @property
     def ending(self) -> str:
+        if self.over_cap:
+            return self.over_cap.reason
         if self.timed_out:
             return f"hung and was stopped after {elapsed(self.started, self.ended)}"
         return f"exited {self.exit_code}"

@@ -1,0 +1,1 @@
+"""Caps on the memory, processes and disk of a confined command."""
