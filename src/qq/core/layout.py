@@ -441,6 +441,20 @@ def every_repository() -> list[RepositoryState]:
     return [state for state in found if state.registration.exists()]
 
 
+def cache(name: str) -> RepositoryCache:
+    return RepositoryCache(caches() / name)
+
+
+def caches() -> Path:
+    return paths.cache_dir() / "homes"
+
+
+def every_cache() -> list[RepositoryCache]:
+    """The cache of each repository that has one, whether the repository still exists or not."""
+    names = {folder.name.removesuffix(".kept") for folder in caches().glob("*")}
+    return list(map(cache, sorted(names)))
+
+
 def run_locks() -> list[Path]:
     """The lock of every run of every repository."""
     runs = repositories().glob("*/runs/*")

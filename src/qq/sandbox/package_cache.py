@@ -9,7 +9,7 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-from qq.core import files, paths
+from qq.core import files, layout, paths
 from qq.core.git.repository import Repository
 from qq.core.layout import RepositoryCache
 
@@ -40,7 +40,7 @@ _NOT_CACHES = (".cache/pypoetry/virtualenvs", "Library/Caches/pypoetry/virtualen
 
 def of(repo: Repository) -> RepositoryCache:
     """Returns the repository's cache. One without its mark starts again, empty."""
-    cache = RepositoryCache(paths.cache_dir() / "homes" / repo.state.name)
+    cache = layout.cache(repo.state.name)
     if not cache.mark.exists():
         with files.lock(repo.state.lock("cache")):
             if not cache.mark.exists():

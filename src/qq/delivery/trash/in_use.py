@@ -8,6 +8,7 @@ from qq.core import paths
 from qq.core.git import Git, worktrees
 from qq.core.git.repository import Repository
 from qq.core.text import listing
+from qq.delivery.trash import ignored_files
 
 _UNFINISHED = (
     "MERGE_HEAD",
@@ -134,6 +135,8 @@ def _unsaved_work(checkout: Git) -> str | None:
             nested = mode == "160000" and (part.tree / name / ".git").exists()
             if nested and part.tree / name not in known:
                 return f"{within / name} is a repository of its own"
+        if clone := ignored_files.repository_among(ignored_files.made_by_hand(part)):
+            return f"{clone.relative_to(checkout.tree)} is a repository of its own"
     return None
 
 

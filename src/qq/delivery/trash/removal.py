@@ -13,8 +13,9 @@ from qq.core.errors import Outcome, QQError
 from qq.core.git import Git, worktrees
 from qq.core.git.repository import Repository
 from qq.delivery.merges.history import lines
-from qq.delivery.trash import in_use, ref_transaction, storage
+from qq.delivery.trash import ignored_files, in_use, ref_transaction, storage
 from qq.delivery.trash.storage import Batch, Item
+from qq.verify import worktree
 
 _DURABLE = {"core.fsync": "loose-object,reference"}
 _OBJECT_ID = re.compile(rb"\b[0-9a-f]{40}(?:[0-9a-f]{24})?\b")
@@ -84,6 +85,7 @@ def discard(repo: Repository, items: list[Item], source: str) -> tuple[Batch, di
     removal.move_paths()
     removal.delete_refs()
     storage.save(repo, batch)
+    removal.delete_rebuildable()
     return batch, removal.failures
 
 
@@ -151,6 +153,7 @@ class _Removal:
         self.repo = repo
         self.batch = batch
         self.failures: dict[int, str] = {}
+        self.rebuildable: dict[int, list[Path]] = {}  # in each worktree's folder
 
     def move_paths(self) -> None:
         for number, item in enumerate(self.batch.items):
@@ -174,12 +177,25 @@ class _Removal:
             if item.settings:
                 self.repo.git.run("config", "--remove-section", f"branch.{item.name}", check=False)
 
+    def delete_rebuildable(self) -> None:
+        """Deletes, from the worktrees that have gone to the trash, what setup can make again."""
+        for number, names in self.rebuildable.items():
+            if tree := storage.kept_at(self.repo, self.batch, number, part=1):
+                for name in names:
+                    with suppress(OSError):  # then it goes when the batch does
+                        files.remove_tree(tree / name)
+        if self.rebuildable:
+            # This also has setup run again in a worktree that is restored.
+            worktree.remove_abandoned(self.repo)
+
     def _move(self, number: int) -> None:
         item = self.batch.items[number]
         with ExitStack() as locks:
             if item.kind == "worktree":
                 checkout = Git(Path(item.paths[0]), Path(item.name))
                 locks.enter_context(worktrees.writer_lock(checkout))
+                if len(item.paths) > 1:
+                    self.rebuildable[number] = ignored_files.rebuildable(checkout)
                 locks.enter_context(files.lock(self.repo.state.lock("worktrees")))
             for part, path in enumerate(item.paths):
                 _rename_on_its_drive(path, storage.places(self.repo, self.batch, number, part=part))

@@ -105,10 +105,10 @@ def size(repo: Repository) -> int:
             roots += folders(repo, batch)
     except (QQError, OSError):  # a scan reports the damaged record
         roots = [repo.state.trash]
-    return sum(map(_bytes_under, roots))
+    return sum(map(bytes_under, roots))
 
 
-def _bytes_under(root: Path) -> int:
+def bytes_under(root: Path) -> int:
     total = 0
     for parent, _, names in os.walk(root):
         for name in names:

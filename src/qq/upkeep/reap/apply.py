@@ -6,7 +6,7 @@ from pathlib import Path
 
 from qq.core.errors import QQError
 from qq.core.git.repository import Repository
-from qq.delivery.trash import removal, storage
+from qq.delivery.trash import removal
 from qq.upkeep.reap import latest, report
 from qq.upkeep.reap.findings import Findings, Nomination, Remark, Unexamined
 from qq.upkeep.reap.report import Line, Report
@@ -36,7 +36,7 @@ def apply(repo: Repository, reference: str) -> tuple[Applied, Findings]:
         chosen = _choose(current, listed, done)
         _explain_missing(listed - current.keys(), found, done)
         _discard(repo, chosen, source=given.id, done=done)
-        _purge(repo, chosen, done)
+        _delete(chosen, done)
     tables = {"Failed": done.failed, "Removed": done.removed, "Kept": done.kept}
     done.report = report.write_apply(repo, found, scan=given.id, batch=done.undo, tables=tables)
     with suppress(QQError):
@@ -109,15 +109,13 @@ def _discard(repo: Repository, chosen: list[Nomination], *, source: str, done: A
     done.undo = batch.id
 
 
-def _purge(repo: Repository, chosen: list[Nomination], done: Applied) -> None:
-    """Deletes for good the batches of the trash that were chosen."""
-    expired = [nomination for nomination in chosen if not nomination.item]
-    if not expired:
-        return
-    batches = {batch.id: batch for batch in storage.batches(repo)}
-    for nomination in expired:
+def _delete(chosen: list[Nomination], done: Applied) -> None:
+    """Deletes for good the caches and the batches of the trash that were chosen."""
+    for nomination in chosen:
+        if not nomination.delete:
+            continue
         try:
-            removal.purge(repo, batches[nomination.name])
-            done.removed.append(Remark("trash", nomination.name, nomination.evidence))
+            nomination.delete()
+            done.removed.append(Remark(nomination.kind, nomination.name, nomination.evidence))
         except (QQError, OSError) as error:
-            done.failed.append(Remark("trash", nomination.name, str(error)))
+            done.failed.append(Remark(nomination.kind, nomination.name, str(error)))

@@ -10,9 +10,10 @@ from qq.core.errors import QQError
 from qq.core.git import Git
 from qq.core.git.repository import Repository
 from qq.core.stop import Stop
+from qq.core.text import listing, one_line
 from qq.delivery.merges import merged, reflogs
 from qq.delivery.merges.history import History, lines
-from qq.delivery.trash import in_use, storage
+from qq.delivery.trash import ignored_files, in_use, storage
 from qq.upkeep.reap.findings import Findings, Nomination, Remark, Unexamined, unrecordable
 
 WIKI_BRANCH = "openwiki/update"
@@ -161,6 +162,9 @@ class _Branches:
             evidence = "its folder is gone"
         elif self.can_go(branch):
             evidence = f"clean, and its branch {branch} is finished"
+            if own := ignored_files.made_by_hand(worktree.checkout):
+                names = (str(path.relative_to(worktree.path)) for path in own)
+                evidence += f"; with it go the ignored {one_line(listing(names, 5), 300)}"
         else:  # another worktree has the same branch, and stays
             self.found.hold("worktree", worktree.path, "its branch stays")
             return

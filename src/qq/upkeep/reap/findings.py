@@ -14,7 +14,8 @@ class Nomination:
     name: str
     evidence: str
     state: str  # apply acts only while this is what it was at the scan
-    item: Callable[[], Item] | None  # what goes to the trash; None for the trash itself
+    item: Callable[[], Item] | None = None  # what goes to the trash
+    delete: Callable[[], None] | None = None  # for what does not: caches, and the trash itself
     branch: str | None = None  # nominations that share one go or stay together
 
 

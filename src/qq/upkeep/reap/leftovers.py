@@ -10,7 +10,7 @@ from qq.core.errors import Outcome, QQError
 from qq.core.git.repository import Repository
 from qq.core.layout import RunFolder
 from qq.core.text import count, listing
-from qq.delivery.trash import storage
+from qq.delivery.trash import removal, storage
 from qq.dispatch.workspace import last_writer
 from qq.upkeep.reap.findings import Findings, Nomination
 
@@ -135,6 +135,6 @@ def nominate_trash(repo: Repository, found: Findings) -> None:
             name=batch.id,
             evidence=f"{what}; deleted for good: {listing(left, 4) or 'only their record'}",
             state=str(left),
-            item=None,
+            delete=partial(removal.purge, repo, batch),
         )
         found.nominations.append(nomination)

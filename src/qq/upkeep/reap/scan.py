@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from qq.core.errors import QQError
 from qq.core.git.repository import Repository
-from qq.upkeep.reap import branches, documents, leftovers
+from qq.upkeep.reap import branches, caches, documents, leftovers
 from qq.upkeep.reap.findings import Findings
 
 
@@ -24,6 +24,8 @@ def scan(repo: Repository) -> Findings:
     with _noting(found.errors, "Check logs and the trash were not scanned."):
         leftovers.nominate_check_logs(repo, found)
         leftovers.nominate_trash(repo, found)
+    with _noting(found.errors, "Caches were not scanned."):
+        caches.nominate(repo, found)
     return found
 
 

@@ -1,0 +1,90 @@
+"""What can be made again is deleted, and what cannot is named before it goes."""
+
+import os
+import time
+
+import pytest
+
+from qq.core import files, layout
+from qq.core.git import repository
+from qq.sandbox import package_cache
+from qq.sandbox.ignored import visits
+from qq.upkeep.reap.scan import scan
+from support.reap import apply_report, finished_tree, repo, store_run, undo_last, verdicts
+
+
+def age(days, *paths):
+    for path in paths:
+        os.utime(path, (time.time() - days * 86400,) * 2)
+
+
+def test_dependencies_and_a_sandboxs_builds_stay_out_of_the_trash(inside):
+    tree = finished_tree(inside)
+    inside.write(".git/info/exclude", ".env\nnode_modules\nvenv\ndist\nbuild\nnotes\n")
+    with visits.visit(repository.locate(tree)[1], []):
+        time.sleep(0.05)  # file times are coarser than the clock
+        inside.write(tree / "dist/app.js", "made")
+    time.sleep(0.05)
+    rebuilt = ["web/node_modules/a/a.js", "venv/pyvenv.cfg"]
+    kept = ["build/by-hand.txt", "notes/plan.md"]
+    for name in rebuilt + kept:
+        inside.write(tree / name, "x")
+    shared = inside.write(inside.root / "shared/node_modules/a.js", "x")
+    (tree / "node_modules").symlink_to(shared.parent)
+    [named] = [each.evidence for each in scan(repo()).nominations if each.kind == "worktree"]
+    assert ".env, notes" in named
+
+    assert not apply_report().failed
+    undo_last()
+    assert all((tree / name).exists() for name in (*kept, ".env", "node_modules/a.js"))
+    assert not any((tree / name).exists() for name in (*rebuilt, "dist"))
+
+
+def test_a_repository_in_an_ignored_folder_holds_its_worktree(inside):
+    tree = finished_tree(inside)
+    inside.write(".git/info/exclude", ".env\nscratch/\n")
+    inside.new_repo(tree / "scratch/prototype")
+    assert "scratch/prototype is a repository of its own" in verdicts()[1][str(tree)]
+
+
+@pytest.fixture
+def cache(inside):
+    repo().register()
+    made = package_cache.of(repo())
+    inside.write(made.home / ".cache/pip/wheel", "x")
+    inside.write(made.installs / "old/record", "x")
+    inside.write(made.installs / "new/record", "x")
+    return made
+
+
+def test_an_unused_install_goes_and_then_the_whole_cache(cache):
+    age(15, cache.installs / "old")
+    assert verdicts()[0] == {str(cache.installs / "old")}
+    assert apply_report().undo is None
+    assert os.listdir(cache.installs) == ["new"]
+    age(15, cache.home, cache.kept)
+    apply_report()
+    assert os.listdir(cache.home.parent) == []
+
+
+def test_a_cache_stays_while_its_repository_has_recent_or_live_runs(inside, cache):
+    age(15, cache.home, cache.kept)
+    store_run("r-1", inside.repo)
+    assert verdicts()[0] == set()
+    run = repo().state.run("r-1")
+    age(15, run.record)
+    with files.lock(run.lock):
+        assert verdicts()[0] == set()
+    assert verdicts()[0] == {str(cache.home)}
+
+
+def test_another_repositorys_cache_goes_only_once_that_repository_has(inside):
+    other = repository.locate(inside.new_repo(inside.root / "other"))[0]
+    other.register()
+    home = package_cache.of(other).home
+    age(15, home)
+    assert verdicts()[0] == set()
+    files.remove_tree(other.primary)
+    assert verdicts()[0] == {str(home)}
+    apply_report()
+    assert layout.every_cache() == []
