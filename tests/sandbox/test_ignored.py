@@ -10,7 +10,7 @@ from qq.core.errors import QQError
 from qq.core.git import repository
 from qq.core.stop import Stop
 from qq.models.scripted import bash, envelope
-from qq.sandbox import choice, private_git
+from qq.sandbox import choice, private_git, visible
 from qq.sandbox.base import Command
 from qq.sandbox.context import SandboxContext
 from qq.sandbox.ignored import hooks, survey, visits
@@ -169,3 +169,20 @@ def test_a_listed_file_is_masked_saved_and_never_accepted_in_history(world):
     assert os.listdir(folder / "found") == ["a.db"]
     assert (folder / "found/a.db").read_text() == "x" * 2_000_000
     assert os.listdir(folder / "work") == ["sessions"]
+
+
+def test_a_change_to_dependencies_that_a_hook_may_run_gets_attention(world):
+    world.commit({".gitignore": IGNORES})
+    world.write(".git/hooks/pre-commit", "npx lint-staged\n").chmod(0o755)
+    side = world.worktree()
+    write(world, side, {"node_modules/a/a.js": "a", ".venv/pyvenv.cfg": ""})
+    change = "echo b >> node_modules/a/a.js; mkdir .venv/__pycache__; touch .venv/__pycache__/a"
+    result = world.dispatch(bash(change), commit(), envelope(), cwd=side)
+    assert "git hooks may run: node_modules. " in " ".join(result["attention"])
+
+
+def test_system_files_that_only_some_may_read_are_hidden(tmp_path):
+    for name, mode in (("open.conf", 0o644), ("wifi.conf", 0o600), ("db.conf", 0o640)):
+        (tmp_path / name).touch()
+        (tmp_path / name).chmod(mode)
+    assert {path.name for path in visible.not_for_everyone(tmp_path)} == {"wifi.conf", "db.conf"}

@@ -25,6 +25,7 @@ _INTERNAL = (
     "problems",
     "protected_commit",
     "resumed",
+    "changed_installs",
     "sensitive_edits",
     "trace",
 )

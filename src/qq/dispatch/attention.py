@@ -4,14 +4,24 @@ Every view shows this list. To add to it, record a value in the run and word it 
 `delivery/attention.py` adds what only a Change knows.
 """
 
-from qq.core.text import one_line
+from qq.core.text import listing, one_line
 from qq.dispatch.record import Run
 
 LONGEST_SENTENCE = 1500
 
 
 def of_run(run: Run) -> list[str]:
-    return [*run.measured.sensitive_edits, *doubts(run)]
+    return [*run.measured.sensitive_edits, *_changed_installs(run), *doubts(run)]
+
+
+def _changed_installs(run: Run) -> list[str]:
+    folders = run.measured.changed_installs
+    if not folders:
+        return []
+    return [
+        f"It changed installed code that no diff shows and git hooks may run: {listing(folders)}. "
+        "Delete that before you commit in its worktree."
+    ]
 
 
 def doubts(run: Run) -> list[str]:

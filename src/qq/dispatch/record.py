@@ -62,6 +62,7 @@ class Measured(Struct, kw_only=True):
     found_dirty: dict[str, str] = {}  # uncommitted before the delegate started, with a hash
     gate: Verdict = "unchecked"
     checks: list[Result] = []
+    changed_installs: list[str] = []  # dependency folders, in a worktree that has git hooks
     sensitive_edits: list[str] = []  # sentences, about the whole branch
     red_on_base: bool | None = None
     warnings: list[str] = []  # about commits that were not imported, or that hold a credential

@@ -3,8 +3,10 @@
 from pathlib import PurePosixPath
 
 from qq.core.config import GATE_FILE
+from qq.core.git import Git
 from qq.core.git.repository import Repository
 from qq.core.text import listing
+from qq.sandbox.ignored import hooks
 from qq.verify.proof import names
 
 FORGE_FOLDERS = (".github", ".gitea", ".forgejo")
@@ -87,6 +89,6 @@ def edits(repo: Repository, head: str, branch: str | None = None) -> list[str]:
 
 
 def _hooks_path(repo: Repository) -> str:
-    """Returns the operator's `core.hooksPath`. The last value is qq's, to turn hooks off."""
-    *own, _ = repo.git.fields("config", "-z", "--get-all", "core.hooksPath")
-    return own[-1].removeprefix(f"{repo.primary}/") if own else ""
+    """Returns the operator's `core.hooksPath`, relative to a checkout."""
+    folder = hooks.configured_folder(Git(repo.common, repo.primary))
+    return str(folder or "").removeprefix(f"{repo.primary}/")

@@ -69,7 +69,8 @@ def _hidden_in_checkouts(policy: Policy) -> list[Path]:
     for path in (*policy.read, *policy.write, policy.home, policy.tmp):
         above_grants.update((path, *path.parents))
     trees = policy.git_folders.keys()
-    inside = [path for path in policy.hidden if not trees.isdisjoint(path.parents)]
+    roots = {*trees, *policy.write}
+    inside = [path for path in policy.hidden if not roots.isdisjoint(path.parents)]
     masked = {path for path in inside if path not in above_grants}
     # Landstrip drops a denial that has a grant below it, such as that of git's objects.
     git_folders = {tree / ".git" for tree in trees if (tree / ".git").is_dir()}

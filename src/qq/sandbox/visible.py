@@ -1,7 +1,10 @@
 """What every confined command sees of the machine: the system, toolchains, harmless variables."""
 
 import os
+import stat
 import sys
+from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 from qq.core import files, paths, pins
@@ -31,15 +34,8 @@ _SYSTEM = (
 )
 # Where `xcode-select` records the folder that Apple's git, python3 and make really run from.
 _DEVELOPER_LINKS = ("/var/select/developer_dir", "/var/db/xcode_select_link")
-# File modes guard these from everyone but root, and qq may be run as root.
 _SYSTEM_SECRETS = (
-    "/etc/shadow",
-    "/etc/shadow-",
-    "/etc/gshadow",
-    "/etc/gshadow-",
     "/etc/ssh",
-    "/etc/ssl/private",
-    "/etc/master.passwd",
     "/Library/Keychains",
 )
 # Toolchain folders under the home folder, by the variable that moves each. A confined command
@@ -116,7 +112,22 @@ def private() -> list[Path]:
     """Hidden even where they lie inside a readable folder."""
     own = [paths.config_dir(), paths.state_dir(), paths.cache_dir(), paths.real(Path.home())]
     logins = paths.real(Path(os.environ.get("PI_CODING_AGENT_DIR") or "~/.pi/agent").expanduser())
-    return [*own, logins, *map(Path, _SYSTEM_SECRETS)]
+    return [*own, logins, *map(Path, _SYSTEM_SECRETS), *not_for_everyone(Path("/etc"))]
+
+
+@cache
+def not_for_everyone(folder: Path) -> list[Path]:
+    """Returns what only some users may read. qq may be run by one of them, such as root."""
+    found = []
+    with suppress(OSError):
+        for entry in os.scandir(folder):
+            if entry.is_symlink():
+                continue
+            if not entry.stat().st_mode & stat.S_IROTH:
+                found.append(Path(entry))
+            elif entry.is_dir():
+                found += not_for_everyone(Path(entry))
+    return found
 
 
 def beside(folder: Path) -> list[Path]:

@@ -7,7 +7,7 @@ from qq.core.git import Git, encryption, split_nul
 from qq.core.stop import Stop
 from qq.core.text import listing
 from qq.dispatch.record import Run
-from qq.dispatch.workspace import commits, found_work, leaks
+from qq.dispatch.workspace import commits, found_work, installed_code, leaks
 from qq.sandbox import private_git
 from qq.sandbox.base import Command
 from qq.sandbox.context import SandboxContext
@@ -33,6 +33,8 @@ def collect(context: SandboxContext, run: Run) -> None:
     progress.private_repos = []
     checkout = context.repo.checkout_at(context.tree)
     run.measured.warnings = warnings
+    changed = installed_code.changed_by_last_turn(checkout)
+    run.measured.changed_installs = sorted({*run.measured.changed_installs, *changed})
     measure(context, checkout, run)
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from qq.core import files
-from qq.core.git import Git, split_nul
+from qq.core.git import Git
 from qq.sandbox.ignored import kinds, visits
 
 _NOTE = "qq-hooks.json"  # in the worktree's git folder, until the hooks have been put back
@@ -56,14 +56,26 @@ def git_hook_folders(checkout: Git) -> list[Path]:
     tree = checkout.tree
     assert tree
     found = [tree / name for name in _HOOK_FOLDERS]
-    # Every value, since the last is qq's own, which turns hooks off.
-    configured = checkout.run("config", "-z", "--type=path", "--get-all", "core.hooksPath")
-    for value in split_nul(configured.stdout):
-        folder = Path(os.path.normpath(tree / value))
+    if folder := configured_folder(checkout):
+        found.append(folder)
         if folder.name == "_":  # husky's stubs, each of which runs its namesake one level up
             found.append(folder.parent)
-        found.append(folder)
     return [folder for folder in found if tree in folder.parents]
+
+
+def configured_folder(checkout: Git) -> Path | None:
+    """Returns where the operator's `core.hooksPath` leads. The last value is qq's own."""
+    assert checkout.tree
+    *own, _ = checkout.fields("config", "-z", "--type=path", "--get-all", "core.hooksPath")
+    return Path(os.path.normpath(checkout.tree / own[-1])) if own else None
+
+
+def are_in_use(checkout: Git) -> bool:
+    """Whether the operator's own git would run any hook in `checkout`."""
+    common = checkout.text("rev-parse", "--path-format=absolute", "--git-common-dir")
+    folder = configured_folder(checkout) or Path(common, "hooks")
+    installed = [path for path in kinds.children(folder) if path.suffix != ".sample"]
+    return any(os.access(path, os.X_OK) for path in installed)
 
 
 def _ignored_hooks(checkout: Git, hidden: set[Path]) -> list[Path]:
