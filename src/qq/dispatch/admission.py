@@ -44,6 +44,7 @@ class Options:
     phase: Phase | None = None
     protected_commit: str | None = None  # it has been pushed, and so may not be rewritten
     parent: Context | None = None  # the span to nest under; by default, the inherited one
+    gate: Gate | None = None  # in place of the default branch's, for work on the gate itself
 
     def context(self) -> Context:
         return self.parent.child() if self.parent else Context.start()
@@ -92,7 +93,7 @@ class _Tools:
     def gather(repo: Repository, role: Role, options: Options) -> "_Tools":
         return _Tools(
             role=role,
-            gate=config.gate(repo) if role.writes else Gate(),
+            gate=(options.gate or config.gate(repo)) if role.writes else Gate(),
             agent=connect(role, options),
             sandbox=choice.choose(config.operator_config().sandbox),
         )

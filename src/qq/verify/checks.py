@@ -98,6 +98,7 @@ class Runner:
     # Whether the operator vouches for `gate`. Else only the commands that the default branch
     # declares too may fill the package cache and reach any host.
     trusted: bool = False
+    vouched_for: Gate | None = None  # in place of the default branch's
     wait_for_removal: bool = True  # of fresh checkouts, before qq exits
 
     def check(
@@ -265,7 +266,7 @@ class Runner:
 
     @cached_property
     def _trusted_steps(self) -> set[Step]:
-        gate = self.gate if self.trusted else config.gate(self.context.repo)
+        gate = self.gate if self.trusted else self.vouched_for or config.gate(self.context.repo)
         return set(packages.preparation(gate, gate.packages))
 
     @cached_property

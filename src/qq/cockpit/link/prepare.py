@@ -58,8 +58,12 @@ def prepare(repo: Repository, with_actions: bool) -> Prepared:
         path, content = actions.workflow(repo)
         items.append(_add(repo, path, content, detail="GitHub Actions workflow"))
     repo.register()
-    last_command = "qq doctor" if unchecked else "qq check"
-    return Prepared(items, [*_commit_commands(repo, items), last_command])
+    last = "qq doctor" if unchecked else "qq check"
+    return Prepared(items, next_commands(repo, items, last=last))
+
+
+def next_commands(repo: Repository, items: list[Item], *, last: str) -> list[str]:
+    return [*_commit_commands(repo, items), last]
 
 
 def _add(repo: Repository, path: Path, content: str, *, detail: str) -> Item:
