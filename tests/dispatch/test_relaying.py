@@ -2,8 +2,9 @@
 
 import json
 
-from fakes.provider import Provider, reply
+from fakes.provider import Provider, events, reply
 from qq.models.scripted import Reply, bash, envelope
+from support.agents import offer
 from support.world import KEY, commit
 
 # A repository's test that has been given the delegate's own way to its model.
@@ -63,6 +64,17 @@ def test_bedrock_is_reached_with_its_bearer_token(confined):
     [asked] = provider.requests
     assert asked.target == "/model/amazon.nova-2-lite-v1%3A0/converse-stream"
     assert asked.headers["authorization"] == f"Bearer {KEY}"
+
+
+def test_calls_with_no_count_cost_an_unknown_sum_and_still_meet_the_budget(world):
+    choice = {"index": 0, "delta": {"content": "Hmm."}, "finish_reason": "stop"}
+    with Provider(lambda _: events({"choices": [choice]})) as provider:
+        offer(world, "mute", "openai-completions", provider.origin, "m")
+        result = world.dispatch(
+            role="researcher", flags=["--model", "mute/m", "--budget", "0.0001"]
+        )
+    assert "budget" in result["reason"] and len(provider.requests) == 1
+    assert (result["usage"]["cost_usd"], result["usage"]["unpriced_calls"]) == (None, 1)
 
 
 def test_a_provider_that_quotes_the_key_leaks_it_nowhere(world):

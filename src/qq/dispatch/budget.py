@@ -17,6 +17,7 @@ class Budget:
     tokens: int | None = None
     seconds: float | None = None
     spent: Usage = field(default_factory=Usage)
+    _guessed: Usage = field(default_factory=Usage)
     _started: float = field(default_factory=time.monotonic)
     _lock: threading.Lock = field(default_factory=threading.Lock)
 
@@ -24,11 +25,17 @@ class Budget:
         with self._lock:
             self.spent += usage
 
+    def assume(self, guess: Usage) -> None:
+        """Holds a call that reported no usage against the cap. It is not reported as spent."""
+        with self._lock:
+            self._guessed += guess
+
     def check(self) -> None:
         self.check_time()
-        if self.usd is not None and (self.spent.cost_usd or 0) >= self.usd:
+        used = self.spent + self._guessed
+        if self.usd is not None and (used.cost_usd or 0) >= self.usd:
             raise self._used_up(f"${self.usd:g}")
-        if self.tokens is not None and self.spent.tokens >= self.tokens:
+        if self.tokens is not None and used.tokens >= self.tokens:
             raise self._used_up(f"{self.tokens:,} tokens")
 
     def check_time(self) -> None:

@@ -1,6 +1,7 @@
 """Running a turn's relay: counting each call that passes, and holding calls back at a budget."""
 
 import math
+import sys
 import threading
 import time
 from collections.abc import Iterator
@@ -26,6 +27,8 @@ class Meter:
         failed = call.usage is None
         event = Event("call", call.model, failed=failed, started=call.started, usage=call.usage)
         self.journal.add(event)
+        for budget in self.journal.budgets:
+            budget.assume(call.guess)
 
     def see(self, event: Event) -> None:
         if event.kind == "envelope":
@@ -69,6 +72,8 @@ def serving(relay: Relay | None, meter: Meter) -> Iterator[None]:
 
 
 def _serve(relay: Relay, meter: Meter) -> None:
+    # httpx would load its own command line too, which takes as long again.
+    sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
     with relay.listener:
         try:
             from qq.models import relay_server  # slow, and so loaded while the agent starts

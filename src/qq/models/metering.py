@@ -17,6 +17,7 @@ _KEPT = 128 * 1024
 _USAGE = re.compile(r'"usage(?:Metadata)?"\s*:\s*(?=\{)')
 # Where usage comes early too: the mark of such a reply, and the mark of its final count.
 _RUNNING_COUNTS = {'"message_start"': '"message_delta"', '"usageMetadata"': '"finishReason"'}
+_BYTES_A_TOKEN = 4
 
 Counts = dict[str, float]
 
@@ -50,6 +51,12 @@ def usage_of(reply: str, model: Choice, *, priority: bool = False) -> Usage:
             cost *= 2.5 if model.id == "gpt-5.5" else 2  # as Pi prices it
     cut_short = any(early in reply and last not in reply for early, last in _RUNNING_COUNTS.items())
     return replace(usage, cost_usd=cost, unpriced_calls=int(cost is None or cut_short))
+
+
+def guess_from(request: bytes, model: Choice) -> Usage:
+    """Returns what a request of this size is likely to have used, its reply aside."""
+    usage = Usage(input=len(request) // _BYTES_A_TOKEN)
+    return replace(usage, cost_usd=_listed_cost(usage, model.price, kept_long=0))
 
 
 def _counts(reply: str) -> Counts:

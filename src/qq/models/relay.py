@@ -58,6 +58,7 @@ class Spent:
     model: str
     started: datetime
     usage: Usage | None
+    guess: Usage  # nothing, unless the reply gave no count
 
 
 class _Named(msgspec.Struct):
@@ -134,11 +135,18 @@ class Relay:
             if call.path.groupdict().get("free"):
                 return
             self.refusal = call.refusal
-            model = pi_models.sibling(self.credential.choice, _model_named(call))
-            usage = None
-            if not call.refusal:
-                usage = metering.usage_of(call.reply.text(), model, priority=self._priority)
-            self.on_spent(Spent(f"{model.provider}/{model.id}", call.started, usage))
+            self.on_spent(self._spent(call))
+
+    def _spent(self, call: Call) -> Spent:
+        model = pi_models.sibling(self.credential.choice, _model_named(call))
+        usage = None
+        guess = Usage()
+        if not call.refusal:
+            usage = metering.usage_of(call.reply.text(), model, priority=self._priority)
+            if not usage.tokens:
+                guess = metering.guess_from(call.body, model)
+        name = f"{model.provider}/{model.id}"
+        return Spent(model=name, started=call.started, usage=usage, guess=guess)
 
     def close(self) -> None:
         """Makes the placeholder worthless, and reports the calls that were still under way."""
