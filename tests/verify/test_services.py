@@ -1,5 +1,7 @@
 """Services start inside the sandbox of each check and delegate."""
 
+import json
+
 import pytest
 
 from qq.models.scripted import bash, envelope
@@ -32,6 +34,22 @@ def test_the_delegate_and_the_check_each_get_a_postgresql_of_their_own(bubblewra
     result = world.dispatch(bash(QUERY), commit(), envelope())
     assert world.model.requests[1].last.strip() == "42"
     assert (result["outcome"], result["gate"]) == ("succeeded", "green"), result
+
+
+def test_the_postgresql_that_link_proposes_is_the_one_that_ci_has(bubblewrapped, postgresql):
+    world = bubblewrapped
+    world.env["PATH"] += f":{postgresql}"
+    env = {"POSTGRES_USER": "app", "POSTGRES_DB": "the shop's"}
+    container = {"image": "postgres:16", "env": env, "ports": ["5433:5432"]}
+    job = {"services": {"db": container}, "steps": [{"run": "make test"}]}
+    world.commit({
+        ".github/workflows/ci.yml": json.dumps({"on": "push", "jobs": {"test": job}}),
+        "Makefile": "test:\n\tpsql -h 127.0.0.1 -p 5433 -U app -c 'select 1' \"the shop's\"\n",
+        "backlog/config.yml": "task_prefix: x\n",
+    })  # fmt: skip
+    assert world.qq("link").code == 0
+    done = world.qq("check")
+    assert done.code == 0 and "pass  make test" in done.out, done
 
 
 def test_a_service_that_fails_is_a_red_with_its_output_and_none_survives(bubblewrapped):

@@ -240,7 +240,7 @@ def test_what_cannot_run_is_left_out_and_said_to_be(inside):
     ]
     gate = config.parse_gate(text, "qq.yaml")
     assert without_launcher(gate.checks) == ["pytest"]
-    assert gate.services["db"].ready.endswith("-p 5433")
+    assert "-p 5433 " in gate.services["db"].ready
 
 
 def test_files_outside_a_sparse_checkout_are_read_from_git(inside):

@@ -95,10 +95,11 @@ def _add_gate(repo: Repository, proposed: proposal.Proposal) -> Item:
 def _missing_programs(gate: config.Gate) -> list[str]:
     """Returns the programs that the gate names, and that neither it nor this machine provides."""
     lines = [*gate.install, *gate.setup, *gate.checks]
-    lines += [service.run for service in gate.services.values()]
     for package in gate.packages.values():
         lines += [*package.install, *package.setup, *package.checks]
     named: set[str] = set()
+    for service in gate.services.values():
+        named.update(service.run.split())
     for line in lines:
         named.update(command.args[0] for command in shell.commands(line, ROOT))
     return sorted(name for name in named & _SYSTEM_PROGRAMS if not shutil.which(name))

@@ -5,7 +5,7 @@ from pathlib import PurePosixPath
 
 from qq.cockpit.link import services
 from qq.cockpit.link.assembly import Assembly
-from qq.cockpit.link.ci import pre_commit, workflows
+from qq.cockpit.link.ci import pre_commit, tools, workflows
 from qq.cockpit.link.ci.expressions import UNKNOWN
 from qq.cockpit.link.ci.findings import Check
 from qq.cockpit.link.ci.reading import Reader
@@ -60,7 +60,7 @@ def _add_usual_checks(survey: Survey, tree: Tree, projects: list[Project]) -> No
     tested = _tested_folders(in_ci, projects)
     given_up = set()
     for found in survey.left_out:
-        if found.need in ("Docker", "a browser") and "test" in found.command.line:
+        if found.need in tools.TEST_RIGS and "test" in found.command.line:
             given_up.add(found.command.folder)
     for project in projects:
         stack = project.stack

@@ -6,6 +6,9 @@ import shlex
 from qq.cockpit.link.tree import Manifest, strings, table
 from qq.core.config import Service
 
+# PostgreSQL refuses to run as root, who can take another id in a namespace of its own.
+_NOT_AS_ROOT = 'pg() { [ $UID != 0 ] || set -- unshare --user "$@"; "$@"; }'
+
 
 def equivalent(container: Manifest) -> Service | None:
     """Returns the service that stands in for a container, if qq knows one."""
@@ -34,9 +37,11 @@ def _postgres(port: int, env: dict[str, str]) -> Service:
     """Returns a server with the container's user and database, which takes any password."""
     user = env.get("POSTGRES_USER") or "postgres"
     database = env.get("POSTGRES_DB") or user
-    steps = [f'initdb -D "$TMPDIR/data" -U {shlex.quote(user)} -A trust -E UTF8 --no-sync']
+    steps = [f'pg initdb -D "$TMPDIR/data" -U {shlex.quote(user)} -A trust -E UTF8 --no-sync']
     if database != "postgres":
         statement = shlex.quote('CREATE DATABASE "{}"'.format(database.replace('"', '""')))
-        steps.append(f'postgres --single -D "$TMPDIR/data" postgres <<<{statement}')
-    steps.append(f'exec postgres -D "$TMPDIR/data" -p {port} -k ""')
-    return Service(" && ".join(steps), f"pg_isready -h 127.0.0.1 -p {port}")
+        steps.append(f'pg postgres --single -D "$TMPDIR/data" postgres <<<{statement}')
+    steps.append(f'pg postgres -D "$TMPDIR/data" -p {port} -k ""')
+    return Service(
+        "; ".join([_NOT_AS_ROOT, *steps]), f"pg_isready -h 127.0.0.1 -p {port} -U postgres"
+    )

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, field, replace
 from itertools import chain
 
-from qq.cockpit.link.ci import nox, pre_commit, runners, scripts, tools, tox
+from qq.cockpit.link.ci import launchers, nox, pre_commit, runners, scripts, tools, tox
 from qq.cockpit.link.ci.expressions import UNKNOWN
 from qq.cockpit.link.ci.findings import Check, Finding, Install, LeftOut, Use
 from qq.cockpit.link.ci.runners import Task
@@ -13,27 +13,6 @@ from qq.cockpit.link.projects import Project
 from qq.cockpit.link.tree import ROOT, Tree, is_ours, joined
 from qq.core.text import listing
 
-# Programs that only start another, with those of their options that take a value.
-_LAUNCHERS = {
-    "uv run": "--with --with-requirements --group --only-group --no-group --extra --no-extra "
-    "--python -p --package --directory --project --env-file --resolution",
-    "uvx": "--with --from --python -p",
-    "uv tool run": "--with --from --python -p",
-    "pipx run": "--spec --python",
-    "poetry run": "",
-    "pdm run": "",
-    "coverage run": "--source --rcfile --include --omit --data-file --context",
-    "python -m coverage run": "--source --rcfile --include --omit --data-file --context",
-    "xvfb-run": "",
-    "corepack": "",
-    "npx": "--package -p",
-    "bunx": "",
-    "npm exec": "",
-    "pnpm exec": "",
-    "pnpm dlx": "",
-    "yarn exec": "",
-    "yarn dlx": "",
-}
 _DEEPEST = 12
 
 
@@ -62,7 +41,7 @@ class Reader:
         return list(chain.from_iterable(map(self.read, commands)))
 
     def _read(self, command: Command) -> list[Finding]:
-        if split := _split_launcher(command):
+        if split := launchers.split(command):
             launcher, launched = split
             found = self.read(launched)
             if command.args[0] in ("uv", "uvx") and not _has_lifted(found):
@@ -146,7 +125,7 @@ class Reader:
             return [LeftOut(task.call, obstacles[0].need, is_check)]
         installs = [found for found in inner if isinstance(found, Install)]
         if not (kind or checks) or re.search("fix|watch|update", task.name):
-            return [*installs]
+            return list(installs)
         kinds = {kind} if kind else set()
         uses: set[Use] = set()
         for check in checks:
@@ -165,41 +144,18 @@ class Reader:
         unread = []
         for hook in pre_commit.hooks(self.tree):
             match hook:
-                case pre_commit.Hook():
-                    tool = tools.identify(hook.command)
-                    assert tool
+                case pre_commit.Hook() if tool := tools.identify(hook.command):
                     kinds = frozenset([tool.kind])
                     name = f"hook {tool.name}"
                     found.append(Check(hook.command, name, kinds, frozenset(), hook=hook))
                 case Command():
                     found += self.read(hook)
-                case _:
+                case str():
                     unread.append(hook)
         if unread:
             need = f"its own environments for {listing(unread, 4)}"
             found.append(LeftOut(command_of(call.folder, "pre-commit"), need))
         return found
-
-
-def _split_launcher(command: Command) -> tuple[Command, Command] | None:
-    """Returns a launcher such as `uv run` with its options, and the command that it starts."""
-    for launcher, takes_value in _LAUNCHERS.items():
-        length = len(launcher.split())
-        if command.args[:length] != launcher.split():
-            continue
-        positions = [index for index in command.positions(takes_value) if index >= length]
-        if not positions:
-            return None
-        own = replace(command, words=command.words[: positions[0]])
-        program, *rest = command.words[positions[0] :]
-        words = (re.sub(r"(?<=\w)(@|==).*", "", program), *rest)
-        if own.args[-1] == "-m":
-            words = ("python", "-m", *words)
-        elif program.endswith(".py"):
-            words = ("python", *words)
-        folder = joined(command.folder, "/".join(own.values("--directory")))
-        return replace(own, folder=folder), Command(folder, words, command.env)
-    return None
 
 
 def _suits(found: Finding, project: Project) -> bool:

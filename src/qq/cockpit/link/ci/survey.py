@@ -47,7 +47,7 @@ class Survey:
                     installs.append(found.command)
                 elif isinstance(found, LeftOut):
                     self._leave_out(found)
-                    if not found.is_check and found.need in ("Docker", "a browser"):
+                    if not found.is_check and found.need in tools.TEST_RIGS:
                         obstacle = found.need
                 elif tests_only and "test" not in found.kinds:
                     continue

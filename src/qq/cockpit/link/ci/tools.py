@@ -44,9 +44,12 @@ _NAMES: dict[Kind, str] = {
     "build": r"(build|compile)([:_-].+)?",
     "test": r"(tests?|unit)([:_-].+)?",
 }
+_DOCKER = "Docker"
+_BROWSER = "a browser"
+TEST_RIGS = (_DOCKER, _BROWSER)  # a job sets these up for the tests that follow
 _NEEDS = {
-    "Docker": r"docker|docker-compose|podman",
-    "a browser": r"(playwright|playwright-core) (test|install)|cypress|karma|wdio",
+    _DOCKER: r"docker|docker-compose|podman",
+    _BROWSER: r"(playwright|playwright-core) (test|install)|cypress|karma|wdio",
     "root": r"sudo",
     "Hatch's environments": r"hatch (run|test)",
 }
