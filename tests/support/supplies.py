@@ -17,6 +17,7 @@ PINS = SUPPLIES / "data"
 TOOLS = SUPPLIES / "tools"
 CONDA_TOOLS = ("act", "actionlint", "gitea")
 TYPESCRIPT = "7.1.2"
+PNPM = "10.18.0"
 OPENAPI = "@octokit/openapi@24.0.0", "package/generated/api.github.com.json"
 YARN = "@yarnpkg/cli-dist@4.19.0", "package/bin/yarn.js"
 GRAPHQL = "@octokit/graphql-schema@16.0.0", "package/schema.json"
@@ -56,6 +57,16 @@ def typescript():
 
     folder = SUPPLIES / f"typescript-{TYPESCRIPT}"
     return pins.build_once(folder, lambda: "fetching TypeScript", fetch) / "node_modules/.bin/tsc"
+
+
+def pnpm():
+    """The folder that holds `pnpm`."""
+
+    def fetch(into):
+        _npm(into, "install", f"--prefix={into}", f"pnpm@{PNPM}")
+
+    folder = pins.build_once(SUPPLIES / f"pnpm-{PNPM}", lambda: "fetching pnpm", fetch)
+    return folder / "node_modules/.bin"
 
 
 def packaged(package, member):

@@ -4,12 +4,11 @@ from collections.abc import Callable
 from pathlib import Path
 
 from qq.cli import output
-from qq.core import config, files, stop
+from qq.core import config, files
 from qq.core.config import GATE_FILE
 from qq.core.git import Git
 from qq.core.git.repository import Repository
-from qq.core.layout import RunFolder
-from qq.dispatch import roles
+from qq.dispatch import gate_sandbox
 from qq.sandbox import choice
 from qq.sandbox.context import SandboxContext
 from qq.sandbox.records import Denial
@@ -50,23 +49,13 @@ def _is_edited(checkout: Git) -> bool:
 
 
 def sandbox(repo: Repository, folder: Path, on_denial: Callable[[Denial], None]) -> SandboxContext:
-    """Returns a sandbox with the access and time limit that an implementer gets."""
-    settings = config.operator_config()
-    role = roles.load("implementer", settings)
-    chosen = choice.choose(settings.sandbox)
-    if caveat := choice.untold_caveat(chosen):
+    """Returns the implementer's sandbox, and tells the operator what it cannot do."""
+    context = gate_sandbox.create(repo, folder, on_denial=on_denial)
+    if caveat := choice.untold_caveat(context.sandbox):
         output.note(caveat)
-    return SandboxContext(
-        sandbox=chosen,
-        repo=repo,
-        tree=folder,
-        scratch=RunFolder(folder).work,
-        writable=True,
-        grants=settings.grants(role.name, repo),
-        stop=stop.Stop(role.timeout),
-        on_denial=on_denial,
-    )
+    return context
 
 
 def _note_progress(kind: str, text: str) -> None:
-    output.note(f"{kind}: {text}")
+    if kind != "checkout":
+        output.note(f"{kind}: {text}")

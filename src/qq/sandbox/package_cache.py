@@ -7,6 +7,7 @@ asked for it, and keep a check green.
 import os
 import shutil
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from qq.core import files, layout, paths
@@ -86,7 +87,8 @@ def _merge(source: Path, target: Path) -> None:
     """Adds each new folder or file whole, since other commands are reading the cache."""
     if _is_folder(source) and _is_folder(target):
         for child in sorted(source.iterdir()):
-            _merge(child, target / child.name)
+            with suppress(PermissionError):  # Go makes a module read-only once it is whole
+                _merge(child, target / child.name)
         return
     if os.path.lexists(target) and not _is_newer_file(source, target):
         return

@@ -39,7 +39,7 @@ class Shell:
     """Runs commands, logs them, and tells its caller how each goes."""
 
     logs: Path
-    time_limit: float | None
+    time_limit: float | None  # for the gate's commands, not for qq's own
     on_start: Callable[[Kind, str], None]
     on_result: Callable[[Result], None]
 
@@ -61,12 +61,13 @@ class Shell:
             [*_ANNOUNCE, *launcher, *(argv or _in_shell(step.check))], context.tree, env or {}
         )
         secrets = context.secrets
+        limit = context.stop.seconds if step.kind == "checkout" else self.time_limit
         launched = False
         over_cap = None
         with files.open_private(log, "xb") as file:
             try:
                 with context.start(command, place.access) as child:
-                    watchdog = _Watchdog(child, context.stop, self.time_limit)
+                    watchdog = _Watchdog(child, context.stop, limit)
                     for line in process.lines(child, watchdog.tick, files.MB):
                         if not launched and line == _STARTED:
                             launched = True
