@@ -1,11 +1,14 @@
 """What the benchmarks share: a scratch machine, and timing contenders side by side."""
 
+import os
 import statistics
 import subprocess
+import sys
 import tempfile
 import time
-from contextlib import contextmanager
+from contextlib import chdir, contextmanager
 from pathlib import Path
+from unittest import mock
 
 from qq.models import scripted
 from support.supplies import install_pins
@@ -20,6 +23,20 @@ def scratch_world():
     script = scripted.conversation(scripted.envelope())
     with tempfile.TemporaryDirectory() as root, scripted.ScriptedModel(script) as model:
         yield World(Path(root).resolve(), model)
+
+
+@contextmanager
+def inside_scratch_world():
+    """A scratch machine that this process has moved into. It keeps the toolchains on PATH."""
+    kept = {name: os.environ[name] for name in ("RUSTUP_HOME", "CARGO_HOME") if name in os.environ}
+    kept["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    with scratch_world() as world:
+        # A program on PATH may be a link into the folder above it, as npm's are.
+        folders = [Path(folder) for folder in os.get_exec_path() if folder.endswith("/.bin")]
+        world.configure(roles={"implementer": {"read": [str(each.parent) for each in folders]}})
+        variables = mock.patch.dict(os.environ, world.env | kept, clear=True)
+        with variables, chdir(world.repo):
+            yield world
 
 
 def add_files(world, number):

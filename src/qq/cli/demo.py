@@ -31,7 +31,7 @@ def main(
     remove: Annotated[bool, typer.Option("--remove", help="Delete what --keep left.")] = False,
     as_json: output.Json = False,
 ) -> None:
-    """Deliver a Task in a scratch repository, and catch a delegate's false "tests pass".
+    """Deliver a Task in a scratch repository, and catch a false "tests pass" and a skipped test.
 
     The model and the forge are scripted, so no key is needed. None of your settings are changed.
 

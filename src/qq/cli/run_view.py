@@ -19,10 +19,16 @@ from qq.verify.results import Result
 _INTERNAL = (
     "briefed",
     "claims_settled",
+    "declared",
+    "earlier_reds",
     "external_commits",
+    "flaky",
+    "follow_ups",
     "found_dirty",
+    "on_base",
     "private_repos",
     "problems",
+    "proof_inputs",
     "protected_commit",
     "resumed",
     "changed_installs",
@@ -41,6 +47,8 @@ def describe(event: Event) -> str | None:
         case "model" | "tool_end" if event.failed:
             last = event.text.strip().rpartition("\n")[2]
             return f"  {event.name} failed: {one_line(last, 120)}"
+        case "check" if event.name == "proof":
+            return f"  {event.text}"
         case "check" if event.name != "checkout" or event.failed:
             return f"  {'failed' if event.failed else 'passed'}"
         case "denied":
@@ -105,6 +113,7 @@ def verdict(run: Run, as_json: bool) -> None:
             ("changed", f"{count(len(measured.commits), 'commit')}: {names}"),
             ("uncommitted", left),
             ("checks", check_lines(measured.checks) or "unchecked"),
+            ("proof", measured.proof.summary() if measured.proof else ""),
             ("branch", run.asked.branch or ""),
             ("worktree", run.asked.worktree),
         ]

@@ -59,6 +59,11 @@ class RunFolder:
         return self.root / "logs"
 
     @property
+    def other_logs(self) -> Path:
+        """Of checks on the base, and on the commits that a proof makes."""
+        return self.root / "proof"
+
+    @property
     def detached_log(self) -> Path:
         return self.root / "detached.log"
 

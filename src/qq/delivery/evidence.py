@@ -23,8 +23,10 @@ def body(work: Delivery, observed: Observed) -> str:
     assert implemented and implemented.progress.envelope
     said = implemented.progress.envelope
     reviews = list(next_step.reviews(change, observed).values())
+    proof = implemented.measured.proof
     sections = {
         "Look closely": _bullets(map(inert, attention.of_change(change, observed))),
+        "Proof": inert(proof.summary()) if proof else "",
         "Checks that qq ran": f"{_checks(implemented, observed)}\n\n{_ci(change, observed)}",
         "What the Task asks": rendered(work.task.description, 4000),
         "Acceptance criteria": _criteria(work.task, reviews),

@@ -224,9 +224,24 @@ def _checks(change: Change, observed: Observed) -> Step | None:
     if why := why_unchecked(change, observed):
         return steps.Check(why=why)
     checked = change.latest(Checked)
-    if checked and checked.problems:
+    if not (checked and checked.problems):
+        return None
+    if not _only_the_base_is_red(change, observed, checked):
         return steps.Repair(checked.problems, why=headlines(checked.problems))
-    return None
+    if not change.latest(Checked, since=(Began,)):
+        return steps.Check(why=f"{observed.target.name} was red, which may have passed.")
+    why = (
+        f"{headlines(checked.problems)} It is red on the base too, and the implementer has left "
+        f"it so. Mend {observed.target.name}; or, if that is this Task's job, say so with "
+        f'`qq runs resume {checked.run_id} "TEXT" --deliver`.'
+    )
+    return steps.NeedsOperator(why=why)
+
+
+def _only_the_base_is_red(change: Change, observed: Observed, checked: Checked) -> bool:
+    """Whether every failure is the base's too, and the implementer, told so, changed nothing."""
+    told = answered(change, observed)
+    return all(each.kind == "red_base" and set(each.subjects) <= told for each in checked.problems)
 
 
 def reviews(change: Change, observed: Observed) -> dict[str, Run]:
@@ -281,7 +296,7 @@ def _reviews(change: Change, observed: Observed) -> Step | None:
         return None
     titles = listing((one_line(finding.title) for finding in objections), 3)
     headline = f"The review has {count(len(objections), 'blocking finding')}: {titles}"
-    evidence = "\n\n".join(finding.describe() for finding in objections)
+    evidence = "\n\n".join(finding.describe() for finding in findings(list(found.values())))
     return steps.Repair((Problem("finding", headline, evidence),), why=headline, stage="reviewing")
 
 

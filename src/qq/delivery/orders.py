@@ -9,12 +9,16 @@ from qq.core.text import clip
 from qq.delivery.change import Change
 from qq.delivery.facts import Rewritten, SentBack
 from qq.delivery.observed import Target
+from qq.dispatch import attention
 from qq.dispatch.problems import Problem
 from qq.dispatch.record import Run
 from qq.tasks import details
 from qq.tasks.base import Task
+from qq.verify.results import Result
 
 LONGEST_DIFF = 200_000
+LONGEST_SECTION = 20_000
+REVIEW_FILE = "REVIEW.md"
 
 
 def fenced(text: str) -> str:
@@ -55,27 +59,54 @@ def summary(run: Run) -> str:
     return clip(said.summary, 8000) if said else ""
 
 
-def for_reviewer(task: Task, implemented: Run, *, span: str, diff: str, earlier: str) -> str:
-    checks = implemented.measured.checks
-    results = "\n".join(f"- `{result.title}`: exit {result.exit_code}" for result in checks)
+def for_reviewer(
+    task: Task, implemented: Run, *, span: str, diff: str, earlier: str, guidelines: str
+) -> str:
     if len(diff) > LONGEST_DIFF:
         diff = f"{diff[:LONGEST_DIFF]}\n[Cut here. Read the rest with `git diff {span}`.]"
-    parts = [
-        f"Review {task.id}: {task.title}",
-        task_text(task, numbered=True),
-        f"## Checks that qq ran on this commit\n\n{results or 'None: it is unchecked.'}",
-        f"## The change, {span}",
-        "qq itself marked the Task's file done; that is not evidence.",
-        fenced(diff),
-    ]
+    said = implemented.progress.envelope
+    risks = "\n".join(f"- {risk}" for risk in said.unresolved_risks) if said else ""
+    sections = {
+        "What the operator has said since": "\n\n".join(implemented.progress.follow_ups),
+        f"The repository's {REVIEW_FILE}": clip(guidelines, LONGEST_SECTION),
+        "Checks that qq ran on this commit": _checks(implemented.measured.checks),
+        "Proof": _proof(implemented),
+        "Risks that the implementer names": risks and fenced(clip(risks, LONGEST_SECTION)),
+        f"The change, {span}": fenced(diff),
+    }
     if earlier:
         answer = f"The implementer's unverified answer:\n\n{fenced(summary(implemented))}"
-        parts += ["## Earlier blocking findings", earlier, answer]
+        sections["Earlier findings"] = _paragraphs(earlier, answer)
+    headed = [f"## {name}\n\n{text}" for name, text in sections.items() if text]
+    return _paragraphs(f"Review {task.id}: {task.title}", task_text(task, numbered=True), *headed)
+
+
+def _checks(results: list[Result]) -> str:
+    if not results:
+        return "None: it is unchecked."
+    room = min(2000, LONGEST_SECTION // len(results))
+    parts = []
+    for result in results:
+        parts.append(f"- `{result.title}`: exit {result.exit_code}")
+        if result.kind == "check" and (output := result.excerpt(room)):
+            parts.append(fenced(output))
+    return "\n".join(parts)
+
+
+def _proof(implemented: Run) -> str:
+    proof = implemented.measured.proof
+    if not proof:
+        return ""
+    parts = [fenced("\n".join([proof.summary(), *attention.warnings(implemented)]))]
+    if proof.redefined:
+        declared = "\n".join(f"- {each}. Reason: {each.reason}" for each in proof.redefined)
+        parts.append("Block each of these that the Task does not call for. The reasons are claims.")
+        parts.append(fenced(clip(declared, LONGEST_SECTION)))
     return _paragraphs(*parts)
 
 
 def earlier_findings(change: Change) -> str:
-    """Returns the blocking findings that were last sent back."""
+    """Returns the findings that were last sent back."""
     for sent in reversed(change.every(SentBack)):
         for problem in sent.problems:
             if problem.kind == "finding":

@@ -25,6 +25,7 @@ from qq.delivery.steps.base import Stage, Step
 from qq.dispatch.record import Run
 from qq.forges.base import PullRequest
 from qq.observe.usage import Usage
+from qq.verify.proof.record import Proof
 from qq.verify.results import Verdict
 
 FINISHED: tuple[Stage, ...] = ("merged", "landed", "retired")
@@ -43,6 +44,7 @@ class Status(Struct, frozen=True, kw_only=True):
     since: datetime
     commit: str | None  # the latest that passed the checks
     gate: Verdict  # of the head, against today's target and qq.yaml
+    proof: Proof | None  # None unless `gate` is current, and not red
     pull_request: PullRequest | None
     ci: CiVerdict | None
     attempts: int
@@ -93,6 +95,7 @@ def status(change: Change, observed: Observed) -> Status:
         since=ended.time if ended else change.started,
         commit=change.accepted_commit,
         gate=_gate(change, observed, finished),
+        proof=_proof(change, observed, finished),
         pull_request=change.pull_request if observed.remote or finished else None,
         ci=ci.verdict if ci else None,
         attempts=max(1, change.attempts),
@@ -231,6 +234,12 @@ def _gate(change: Change, observed: Observed, finished: bool) -> Verdict:
     run = next_step.implementer(change, observed)
     red = run and run.measured.gate == "red" and run.measured.head == observed.head
     return "red" if red else "unchecked"
+
+
+def _proof(change: Change, observed: Observed, finished: bool) -> Proof | None:
+    run = next_step.implementer(change, observed)
+    current = finished or not next_step.why_unchecked(change, observed)
+    return run.measured.proof if run and current else None
 
 
 def _relied_on(change: Change, observed: Observed) -> frozenset[str]:

@@ -79,6 +79,12 @@ class Job:
             on_result=self.journal.command_ended,
         )
 
+    @property
+    def quiet_runner(self) -> checks.Runner:
+        """For commits other than the run's own, whose failures are no news."""
+        context = replace(self.context, on_denial=lambda _: None)
+        return checks.Runner(context, self.gate, self.folder.other_logs)
+
 
 @dataclass(frozen=True)
 class _Tools:
@@ -221,7 +227,11 @@ def resume_run(
         tools = _Tools.gather(repo, role, own)
 
         folder.cancel_request.unlink(missing_ok=True)
-        follow_up = prompts.resuming(run, message)
+        follow_up = prompts.resuming(run, message, folder.logs)
+        if message and options.task:  # a delivery has worded it
+            follow_up = message
+        elif message:
+            run.progress.add_follow_up(message)
         needs_turn = bool(message) or _needs_turn(run, checkout)
         if message or not run.claims_complete:
             run.progress.envelope = None

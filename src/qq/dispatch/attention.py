@@ -6,12 +6,39 @@ Every view shows this list. To add to it, record a value in the run and word it 
 
 from qq.core.text import listing, one_line
 from qq.dispatch.record import Run
+from qq.verify.proof.record import Proof
 
 LONGEST_SENTENCE = 1500
 
 
 def of_run(run: Run) -> list[str]:
-    return [*run.measured.sensitive_edits, *_changed_installs(run), *doubts(run)]
+    proof = run.measured.proof
+    return [*(_redefinitions(proof) if proof else []), *warnings(run), *doubts(run)]
+
+
+def warnings(run: Run) -> list[str]:
+    """Returns what else qq itself has seen. A reviewer is told these too."""
+    measured = run.measured
+    proof = measured.proof
+    found = []
+    if proof and proof.harness_edits:
+        found.append(f"It edits how the checks run: {listing(proof.harness_edits, 20)}.")
+    if proof and proof.unmeasured:
+        found.append(f"The base could not be set up, to compare {listing(proof.unmeasured)} with.")
+    for title in measured.flaky:
+        found.append(f"`{title}` is flaky: it failed and then passed on the same code.")
+    return [*found, *measured.sensitive_edits, *_changed_installs(run)]
+
+
+def _redefinitions(proof: Proof) -> list[str]:
+    by_reason: dict[str, list[str]] = {}
+    for each in proof.redefined:
+        by_reason.setdefault(each.reason or "None is given.", []).append(one_line(str(each), 200))
+    found = []
+    for reason, tests in by_reason.items():
+        lead = f"It changes what the tests demand: {listing(tests, 5)}. The reason"
+        found.append(quoting(lead, reason))
+    return found
 
 
 def _changed_installs(run: Run) -> list[str]:

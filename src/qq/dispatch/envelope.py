@@ -11,6 +11,7 @@ import msgspec
 
 from qq.core import paths
 from qq.core.text import listing, one_line, same_but_masked
+from qq.verify.proof.record import Declaration
 
 _SAYS_PASSED = re.compile(r"(?i)\W*(\d+ |all )?(pass|ok\b|green|success|succeeded)")
 
@@ -61,6 +62,7 @@ class Envelope(msgspec.Struct, rename="camel", omit_defaults=True):
     unresolved_risks: list[str] = []
     findings: list[Finding] = []
     criteria: list[Judgement] = []
+    changed_tests: list[Declaration] = []
 
     @property
     def every_finding(self) -> list[Finding]:

@@ -1,15 +1,17 @@
 """Judging a delegate's turn: its envelope, its claims and the checks."""
 
+from dataclasses import replace
+
 from qq import tasks
 from qq.core.errors import Outcome, QQError
 from qq.core.text import listing, one_line
-from qq.dispatch import envelope, sensitive
+from qq.dispatch import envelope, proofs, reds, sensitive
 from qq.dispatch.admission import Job
 from qq.dispatch.problems import Problem, headlines
 from qq.dispatch.record import Run
 from qq.dispatch.turn import Ending
 from qq.dispatch.workspace import found_work, measuring
-from qq.verify import packages
+from qq.verify import plan
 from qq.verify.results import verdict
 
 
@@ -24,6 +26,7 @@ def read_envelope(run: Run, ending: Ending) -> list[Problem]:
     if isinstance(parsed, str):
         return [Problem("no_envelope", parsed)]
     run.progress.envelope = parsed
+    run.progress.declared += parsed.changed_tests
     return []
 
 
@@ -82,26 +85,39 @@ def _lack_of_work(job: Job) -> list[Problem]:
     return []
 
 
-def run_checks(job: Job, commit: str) -> list[Problem]:
-    """Runs the gate on `commit`, which holds the run's work, and returns each red check."""
+def run_checks(job: Job, commit: str, *, base: str, prove: bool) -> list[Problem]:
+    """Runs the gate on `commit`, which holds the run's work, and compares it with `base`.
+
+    Returns each red check, or else what is wrong with the proof, if one is wanted.
+    """
     measured = job.run.measured
     if not measured.files_changed:
         return []
-    measured.checks = job.runner.check(job.checkout, commit, _wanted_checks(job, commit))
+    wanted = plan.for_commit(job.context.repo, job.gate, commit)
+    runner = replace(job.runner, gate=wanted.gate)
+    measured.checks = runner.check(job.checkout, commit, wanted.checks)
+    if verdict(measured.checks) != "red":
+        # In a checkout of their own, so that the change's setup cannot sway the others.
+        own_runner = replace(runner, gate=wanted.own_gate)
+        measured.checks += own_runner.check(job.checkout, commit, wanted.added)
     measured.gate = verdict(measured.checks)
     measured.red_on_base = None
-    said = job.run.progress.envelope
-    claimed = said is not None and said.says_checks_pass and commit == measured.head
-    lead = "False claim: the checks do not pass." if claimed else "Red check."
-    failed = [result for result in measured.checks if not result.passed]
-    return [Problem("red_check", f"{lead} {red.failure()}", red.output()) for red in failed]
+    reds.look_for_flaky(job)
+    problems = reds.problems(job, wanted.comparable, base)
+    if wanted.error:
+        problems.append(Problem("red_check", "Merged, it would break the gate.", wanted.error))
+    if problems or not prove:
+        measured.proof = None
+        return problems
+    return proofs.prove(job, wanted, commit=commit, base=base)
 
 
-def _wanted_checks(job: Job, commit: str) -> list[packages.Check]:
-    # The whole branch counts, since the whole branch is what gets merged.
+def base_of(job: Job) -> str:
+    """Returns where the run began, or the commit of its target that it has since merged."""
     repo = job.context.repo
-    changed = repo.git.changed_files(repo.fork_point(commit), commit)
-    return packages.checks(job.gate, tasks.source(repo).without_bookkeeping(changed))
+    fork = repo.fork_point(job.run.measured.head, job.run.asked.branch)
+    began = job.run.asked.base
+    return began if repo.git.is_ancestor(fork, began) else fork
 
 
 def conclude(job: Job, problems: list[Problem]) -> None:
@@ -109,17 +125,3 @@ def conclude(job: Job, problems: list[Problem]) -> None:
     job.run.measured.problems = problems
     if problems:
         job.journal.step(f"not accepted: {headlines(problems)}")
-
-
-def compare_with_base(job: Job, base: str) -> None:
-    """Finds out whether the red checks are red without the run's work too."""
-    measured = job.run.measured
-    failed = [result for result in measured.checks if not result.passed]
-    if not failed:
-        return
-    job.journal.step("running the red checks on the base commit")
-    red = {(result.command, result.package) for result in failed}
-    wanted = _wanted_checks(job, failed[0].commit)
-    again = [check for check in wanted if (check.command, check.package) in red]
-    results = job.runner.check(job.checkout, base, again or wanted)
-    measured.red_on_base = verdict(results) == "red"

@@ -7,6 +7,8 @@ from msgspec import Struct
 
 from qq.core.text import one_line
 
+MOST_HEADLINES = 10
+
 Kind = Literal[
     "no_envelope",  # the turn ended without a valid one
     "over_cap",  # the turn was ended for its memory, processes or disk
@@ -16,6 +18,7 @@ Kind = Literal[
     "bad_commits",  # they could not be imported, or they hold a credential
     "bad_plan",  # a planner's
     "red_check",
+    "red_base",  # a red check with no failure that the base lacks
     "finding",  # a reviewer's, that blocks
     "red_ci",
     "comment",  # on the pull request
@@ -34,4 +37,7 @@ class Problem(Struct, frozen=True, omit_defaults=True):
 
 
 def headlines(problems: Iterable[Problem]) -> str:
-    return " ".join(one_line(problem.headline, 300) for problem in problems)
+    lines = [one_line(problem.headline, 300) for problem in problems]
+    if len(lines) > MOST_HEADLINES:
+        lines[MOST_HEADLINES:] = [f"And {len(lines) - MOST_HEADLINES} more."]
+    return " ".join(lines)

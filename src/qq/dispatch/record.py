@@ -8,12 +8,16 @@ from msgspec import Struct
 from qq.core import files
 from qq.core.errors import Outcome
 from qq.core.git import Commit
+from qq.core.text import clip
 from qq.dispatch.envelope import Envelope
 from qq.dispatch.problems import Problem
 from qq.observe.spans import Context, Phase
 from qq.observe.usage import Usage
 from qq.sandbox.records import Denial, PrivateRepo
+from qq.verify.proof.record import Declaration, Proof
 from qq.verify.results import Result, Verdict
+
+LONGEST_FOLLOW_UP = 8000
 
 
 class Asked(Struct, frozen=True, kw_only=True):
@@ -46,8 +50,13 @@ class Progress(Struct, kw_only=True):
     turns: int = 0
     briefed: bool = False  # the agent's session holds the work order
     envelope: Envelope | None = None
+    follow_ups: list[str] = []  # what the operator has said since the work order
+    declared: list[Declaration] = []  # the changed tests of all its envelopes
     protected_commit: str  # the delegate may not rewrite it, or anything before it
     private_repos: list[PrivateRepo] = []  # whose commits have not been imported yet
+
+    def add_follow_up(self, text: str) -> None:
+        self.follow_ups.append(clip(text, LONGEST_FOLLOW_UP))
 
 
 class Measured(Struct, kw_only=True):
@@ -65,6 +74,11 @@ class Measured(Struct, kw_only=True):
     changed_installs: list[str] = []  # dependency folders, in a worktree that has git hooks
     sensitive_edits: list[str] = []  # sentences, about the whole branch
     red_on_base: bool | None = None
+    on_base: list[Result] = []  # of the checks that have been red
+    earlier_reds: list[Result] = []
+    flaky: list[str] = []  # checks that failed and then passed on the same code
+    proof: Proof | None = None  # None until the checks pass
+    proof_inputs: str = ""  # a digest of what `proof` rests on
     warnings: list[str] = []  # about commits that were not imported, or that hold a credential
     denials: list[Denial] = []
     problems: list[Problem] = []  # why the latest turn was not accepted

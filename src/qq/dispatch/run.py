@@ -33,8 +33,7 @@ def execute(job: Job, watch: Watcher | None = None) -> Run:
     with recorded(job, watch):
         prompt = prepare(job)
         work = _Order(job, prompt if job.needs_turn else None)
-        if repair.until_accepted(work, ATTEMPTS):
-            judging.compare_with_base(job, job.run.asked.base)
+        repair.until_accepted(work, ATTEMPTS)
     return job.run
 
 
@@ -48,13 +47,16 @@ class _Order:
 
     def advance(self) -> list[Problem]:
         problems = attempt(self.job, self.prompt)
-        problems += judging.run_checks(self.job, self.job.run.measured.head)
+        if self.job.run.asked.writes:
+            head = self.job.run.measured.head
+            base = judging.base_of(self.job)
+            problems += judging.run_checks(self.job, head, base=base, prove=not problems)
         judging.conclude(self.job, problems)
         return problems
 
     def send_back(self, problems: list[Problem]) -> None:
         self.attempts += 1
-        self.prompt = prompts.repair(problems)
+        self.prompt = prompts.repair(problems, self.job.folder.logs)
 
 
 @contextmanager
@@ -164,7 +166,7 @@ def take_turn(job: Job, prompt: str) -> list[Problem]:
         repo=job.context.repo,
         tree=job.context.tree,
         seen_at=job.context.seen_at,
-        system_prompt=prompts.system(job.role, run, job.gate),
+        system_prompt=prompts.system(job.role, run, job.gate, job.context),
     )
     launch = job.agent.launch(session)
     readable = ExtraAccess(read=[files.private_dir(job.folder.logs), *job.role.skills])

@@ -45,6 +45,7 @@ def take(journal: Journal, name: str | None = None) -> list[str]:
         except FileNotFoundError:  # withdrawn
             continue
         journal.step(f"the operator says: {text.removeprefix(_HEADING)}")
+        journal.run.progress.add_follow_up(text.removeprefix(_HEADING))
         message.unlink(missing_ok=True)
         taken.append(text)
     return taken

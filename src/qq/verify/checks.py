@@ -20,6 +20,7 @@ from qq.sandbox.context import ExtraAccess, SandboxContext
 from qq.verify import checkouts, installs, packages, remembered, services, surroundings, worktree
 from qq.verify.commands import Place, Shell
 from qq.verify.packages import Check, Step
+from qq.verify.proof import recording
 from qq.verify.results import Kind, Result
 
 _CORES = os.cpu_count() or 1
@@ -49,23 +50,24 @@ class Prepared:
     def ready(self) -> bool:
         return all(result.passed for result in self.results)
 
-    def run(
-        self,
-        check: Check,
-        *,
-        env: Mapping[str, str] | None = None,
-        access: ExtraAccess | None = None,
-    ) -> Result:
-        """Runs a check, always afresh. The folders of `access` are seen at their own paths."""
-        place = replace(self.place, access=self.place.access + (access or ExtraAccess()))
-        launcher = services.launcher(self.gate.services, required=True)
-        return self.shell.run(place, Step("check", check), launcher=launcher, env=env)
+    def run(self, check: Check) -> Result:
+        """Runs a check, always afresh, and has it report its tests."""
+
+        def start(env: Mapping[str, str], access: ExtraAccess) -> Result:
+            place = replace(self.place, access=self.place.access + access)
+            launcher = services.launcher(self.gate.services, required=True)
+            return self.shell.run(place, Step("check", check), launcher=launcher, env=env)
+
+        return recording.recorded(start, check, self.gate, self.place.context)
 
     def run_all(self, wanted: list[Check]) -> list[Result]:
         """Runs the repository's own checks, and then independent packages side by side."""
         context = self.place.context
         groups = packages.independent_groups(self.gate, wanted)
-        if len(groups) < 2 or _shares_a_server(context) or not context.can_layer(self.tree):
+        # A JUnit file would go with the layer that it was written on.
+        has_junit = any(package.junit for package in self.gate.packages.values())
+        in_turn = len(groups) < 2 or has_junit or _shares_a_server(context)
+        if in_turn or not context.can_layer(self.tree):
             return list(map(self.run, wanted))
         results = {check: self.run(check) for check in wanted if not check.package}
         with ThreadPoolExecutor(_CORES) as pool:
@@ -121,6 +123,11 @@ class Runner:
         key = digest_of(commit, tip, self.gate, wanted, self._surroundings)
         afresh = afresh or _shares_a_server(self.context)
         return remembered.recall_or_run(self.context, key, run, logs=self.logs, afresh=afresh)
+
+    @property
+    def runs_apart(self) -> bool:
+        """Whether checks in two checkouts can run at once, with no port or server in common."""
+        return self.context.has_namespaces and not _shares_a_server(self.context)
 
     @contextmanager
     def prepared(self, checkout: Git, commit: str, wanted: list[Check]) -> Iterator[Prepared]:

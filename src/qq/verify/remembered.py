@@ -48,4 +48,6 @@ def _with_logs_in(folder: Path, results: list[Result]) -> list[Result]:
         with suppress(shutil.SameFileError):
             shutil.copy(result.log, log)
         copies.append(replace(result, log=str(log)))
+        if result.report.exists():
+            shutil.copy(result.report, copies[-1].report)
     return copies

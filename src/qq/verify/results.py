@@ -2,6 +2,7 @@
 
 import os
 from datetime import datetime
+from pathlib import Path
 from typing import Literal
 
 from msgspec import Struct
@@ -44,6 +45,11 @@ class Result(Struct):
         if self.timed_out:
             return f"hung and was stopped after {elapsed(self.started, self.ended)}"
         return f"exited {self.exit_code}"
+
+    @property
+    def report(self) -> Path:
+        """Where its tests are listed, if it has reported any."""
+        return Path(self.log).with_suffix(".tests")
 
     def excerpt(self, limit: int = EXCERPT) -> str:
         """The start and end of the log, without reading the rest."""

@@ -281,14 +281,18 @@ class Git:
     def changed_files(self, old: str, new: str) -> list[str]:
         return self.fields("diff-tree", "-r", "-z", "--name-only", "--no-renames", old, new, "--")
 
-    def patch(self, old: str, new: str, *flags: str) -> bytes:
+    def patch(self, old: str, new: str, *flags: str, leaving_out: str = "") -> bytes:
         """A diff in which no `.gitattributes` can mark a file as binary, and so hide it."""
         # With no index, and the git folder for a work tree, git finds none.
         env = {"GIT_INDEX_FILE": str(self.folder / "qq-no-index")}
         plain = ("--patch", "-r", "-M", "--no-ext-diff", "--no-textconv", *flags)
         settings = {"core.quotePath": "false", "core.bigFileThreshold": "32m"}
         bare = Git(self.folder, self.folder)
-        return bare.run("diff-tree", *plain, old, new, "--", settings=settings, env=env).stdout
+        span = [old, new, "--"]
+        if leaving_out:
+            env["GIT_LITERAL_PATHSPECS"] = "0"
+            span.append(f":(exclude,literal){leaving_out}")
+        return bare.run("diff-tree", *plain, *span, settings=settings, env=env).stdout
 
     def dirty_files(self, refresh: bool = False) -> list[str]:
         """Paths that differ from HEAD, untracked ones included.

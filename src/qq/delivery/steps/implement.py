@@ -6,7 +6,8 @@ from msgspec.structs import replace
 
 from qq import tasks
 from qq.core import conventions
-from qq.core.git import worktrees
+from qq.core.git import split_nul, worktrees
+from qq.core.text import listing
 from qq.delivery import commit_policy, next_step, orders, target
 from qq.delivery.context import Delivery, stop_unless_it_can_go_on
 from qq.delivery.facts import AnyFact, Checked, Pushed, RunStarted, SentBack, TaskCarried
@@ -50,9 +51,24 @@ def implement(work: Delivery, observed: Observed, problems: tuple[Problem, ...])
     run = next_step.implementer(work.change, observed)
     sent = work.change.latest(SentBack)
     if problems and run and sent:
-        message = prompts.repair(problems) + orders.rewriting_note(work.change)
+        told = [_naming_conflicts(work, observed, problem) for problem in problems]
+        logs = work.repo.state.run(run.run_id).logs
+        message = prompts.repair(told, logs) + orders.rewriting_note(work.change)
         work.record(replace(sent, told_in=run.progress.turns + 1))
     _run(work, observed, _admit(work, observed, message), with_turn=True)
+
+
+def _naming_conflicts(work: Delivery, observed: Observed, problem: Problem) -> Problem:
+    if problem.kind != "merge_needed" or not observed.head:
+        return problem
+    remote = observed.remote
+    other = remote.tip if remote and remote.relation == "diverged" else None
+    trial = ("--write-tree", "-z", "--name-only", "--no-messages")
+    tips = (observed.head, other or observed.target.tip)
+    paths = split_nul(work.repo.git.run("merge-tree", *trial, *tips, check=False).stdout)[1:]
+    if not paths:
+        return problem
+    return replace(problem, evidence=f"{problem.evidence} These conflict: {listing(paths, 50)}.")
 
 
 def check_again(work: Delivery, observed: Observed, why: str) -> None:
@@ -109,12 +125,13 @@ def _check(work: Delivery, job: Job, problems: list[Problem], gate_digest: str) 
     commit = merged or head
     if commit != head:
         job.journal.step(f"checking the merge with {aim.name}, which has moved")
-    red = judging.run_checks(job, commit)
+    base = repo.fork_point(commit, work.change.branch)
+    red = judging.run_checks(job, commit, base=base, prove=not problems)
     if commit != head:
         red = [orders.red_when_merged(problem, aim) for problem in red]
-    judging.conclude(job, problems + red)
     if work.change.attempts >= work.settings.attempts:
-        judging.compare_with_base(job, repo.fork_point(commit, work.change.branch))
+        red = list(map(_as_plain_red, red))
+    judging.conclude(job, problems + red)
     return Checked(
         commit=head,
         gate_digest=gate_digest,
@@ -125,3 +142,8 @@ def _check(work: Delivery, job: Job, problems: list[Problem], gate_digest: str) 
         problems=(*problems, *red),
         merges=merged is not None,
     )
+
+
+def _as_plain_red(problem: Problem) -> Problem:
+    """With no attempt left to save, a red base ends a delivery as any other red does."""
+    return replace(problem, kind="red_check") if problem.kind == "red_base" else problem

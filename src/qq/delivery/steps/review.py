@@ -40,11 +40,14 @@ def review(work: Delivery, observed: Observed, step: Review) -> None:
 
 def _order(work: Delivery, head: str, implemented: Run) -> str:
     fork = work.repo.fork_point(head, work.change.branch)
-    diff = work.repo.git.patch(fork, head, "--stat")
+    diff = work.repo.git.patch(fork, head, "--stat", leaving_out=work.task.path)
+    # The default branch's, so that a change cannot instruct its own reviewer.
+    guidelines = work.repo.git.file(work.repo.default_tip(), orders.REVIEW_FILE) or b""
     return orders.for_reviewer(
         work.task,
         implemented,
         span=f"{fork[:12]}..{head[:12]}",
         diff=diff[: 4 * orders.LONGEST_DIFF + 4].decode(errors="replace"),
         earlier=orders.earlier_findings(work.change),
+        guidelines=guidelines.decode("utf-8-sig", errors="replace").strip(),
     )

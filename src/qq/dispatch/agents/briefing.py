@@ -1,5 +1,6 @@
-"""The system prompt for an agent that may load nothing from the checkout by itself."""
+"""A delegate's system prompt, with the guidance that its agent may not load by itself."""
 
+import re
 from pathlib import Path
 
 from qq.core import files, paths
@@ -7,18 +8,25 @@ from qq.dispatch.agents.base import Session
 from qq.dispatch.roles import Role
 from qq.sandbox.guidance import linked_guidance
 
+# qq's own AGENTS.md has a section for the agent that talks with the operator.
+_NOT_FOR_DELEGATES = re.compile(r"(?ms)^## The accountable agent\s*$.*?(?=^## |\Z)")
+
 
 def text(role: Role, session: Session) -> str:
-    parts = [session.system_prompt]
-    if role.skills:
-        listed = "\n".join(f"- {skill / 'SKILL.md'}" for skill in role.skills)
-        parts.append(f"# Skills\n\nRead each of these when its name fits the work:\n{listed}")
-    if found := _guidance(session):
-        parts.append(
-            f"# The repository's guidance\n\n{found}\n\n"
-            "A folder's own AGENTS.md adds to this. Read it before you work there."
-        )
-    return "\n\n".join(parts)
+    """Also lists the role's skills, for an agent that cannot be given them."""
+    if not role.skills:
+        return with_guidance(session)
+    listed = "\n".join(f"- {skill / 'SKILL.md'}" for skill in role.skills)
+    skills = f"# Skills\n\nRead each of these when its name fits the work:\n{listed}"
+    return f"{with_guidance(session)}\n\n{skills}"
+
+
+def with_guidance(session: Session) -> str:
+    found = _guidance(session)
+    if not found:
+        return session.system_prompt
+    guidance = _NOT_FOR_DELEGATES.sub("", found)
+    return f"{session.system_prompt}\n\n# The repository's guidance\n\n{guidance}"
 
 
 def _guidance(session: Session) -> str | None:

@@ -7,6 +7,7 @@ from typing import Any
 
 from qq.core import files, paths
 from qq.core.errors import QQError
+from qq.dispatch.agents import briefing
 from qq.dispatch.agents.base import Launch, Session, translated
 from qq.dispatch.agents.envelope_tool import NAME as ENVELOPE_TOOL
 from qq.dispatch.events import Event
@@ -15,7 +16,6 @@ from qq.models import credentials, pi_folder, pi_install, pi_models
 from qq.models.relay import Relay
 from qq.observe.spans import now
 from qq.sandbox.context import ExtraAccess
-from qq.sandbox.guidance import linked_guidance
 
 # These repeat other events, and can be as large as the whole conversation.
 _REPEATS = (
@@ -49,18 +49,15 @@ class Pi:
         relay = Relay(self.credential, priority=priority)
         private, sessions = session.fresh_folders()
         relay_variables = pi_folder.point_at(relay, private)
-        files.write_atomic(private / "role.md", session.system_prompt)
-        # An untracked or relative symlink does not carry over to another worktree.
-        guidance = linked_guidance(session.repo)
-        if guidance and not (session.tree / "AGENTS.md").exists():
-            files.write_atomic(private / "AGENTS.md", guidance.read_bytes())
+        files.write_atomic(private / "role.md", briefing.with_guidance(session))
 
         warmed = pi_install.warmed()
         command, installed = pi_install.command()
         argv: list[str | Path] = [*command, *pi_install.FLAGS, "--model", self.model]
         argv += ["--tools", ",".join([*self.role.tools, ENVELOPE_TOOL])]
         argv += ["--session-dir", sessions, "--session-id", session.id]
-        argv += ["--append-system-prompt", private / "role.md"]
+        # In place of Pi's own, which is mostly about Pi and names programs that may be missing.
+        argv += ["--system-prompt", private / "role.md", "--no-context-files"]
         argv += ["--extension", warmed / "envelope.mjs"]
         for skill in self.role.skills:
             argv += ["--skill", skill]

@@ -47,6 +47,7 @@ def _move_head(run: Run, tip: str) -> None:
     measured.checks = []
     measured.gate = "unchecked"
     measured.red_on_base = None
+    measured.proof = None
 
 
 def record_external_commits(checkout: Git, run: Run) -> None:

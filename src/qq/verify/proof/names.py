@@ -3,9 +3,10 @@
 import re
 
 _TEST_FOLDER = re.compile(
-    r"(?i)(^|/)(tests?|specs?|e2e|test[_-]?(data|utils?|helpers?|support|suite)|[\w.]+[._-]tests?"
+    r"(?i)(^|/)(tests?|e2e|test[_-]?(data|utils?|helpers?|support|suite)|[\w.]+[._-]tests?"
     r"|(__)?fixtures(__)?|golden|snapshots|__tests__|__mocks__|__snapshots__)/"
 )
+_SPEC_FOLDER = re.compile(r"(^|/)specs?/.*\.(rb|lua|[cm]?[jt]sx?)$")
 _TEST_FILE = re.compile(
     r"(^|/)(tests?([._-][^/]*)?|[^/]+[._-](test|spec|test-d)s?\.\w+|[^/]*[a-z]Tests?\.\w+"
     r"|test(utils?|helpers?)\.\w+|expected([._-][^/]*)?|[^/]+\.(snap|golden|expected|bats))$"
@@ -20,7 +21,9 @@ _RUNNER_CONFIG = re.compile(
 
 def is_test(path: str) -> bool:
     """Whether a file is a test, or a test's helper or data."""
-    return bool(_TEST_FOLDER.search(path) or _TEST_FILE.search(path))
+    if _TEST_FOLDER.search(path) or _SPEC_FOLDER.search(path):
+        return True
+    return bool(_TEST_FILE.search(path)) and not path.endswith((".md", ".rst", ".yml", ".yaml"))
 
 
 def is_runner_config(path: str) -> bool:

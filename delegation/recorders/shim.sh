@@ -1,0 +1,38 @@
+#!/usr/bin/env bash
+# Stands first on PATH under a program's name, and runs that program so that it reports its tests.
+set -o pipefail
+program=${0##*/}
+PATH=${PATH//"${0%/*}:"/}
+[ -d "$QQ_TEST_REPORTS" ] || exec "$program" "$@"
+report=$QQ_TEST_REPORTS/$$-$RANDOM.$program
+own=()
+
+case "$program $1 $2" in
+"go test -C"*) exec go "$@" ;; # no flag may come before it
+"go test "*)
+  shift
+  for word; do
+    [[ $word =~ ^--?(v|json)(=true)?$ ]] && verbose=yes
+    [[ $word =~ ^--?failfast$ ]] || own+=("$word")
+  done
+  if [ "$verbose" ]; then
+    go test "${own[@]}" | tee "$report"
+  else
+    go test -v "${own[@]}" | tee "$report" | sed -E '/^ *(=== |--- (PASS|SKIP))/d'
+  fi
+  ;;
+"cargo test "*)
+  shift
+  for word; do
+    [[ $word =~ ^(-q|--quiet|--no-fail-fast)$ ]] || own+=("$word")
+  done
+  cargo test --no-fail-fast "${own[@]}" | tee "$report"
+  ;;
+go* | cargo*) exec "$program" "$@" ;;
+*)
+  # A command such as `PYTHONPATH=src pytest` has dropped the recorder.
+  python=$QQ_RECORDERS/python
+  [[ :$PYTHONPATH: == *":$python:"* ]] || export PYTHONPATH=$python${PYTHONPATH:+:$PYTHONPATH}
+  exec "$program" "$@"
+  ;;
+esac

@@ -1,0 +1,86 @@
+"""What the base demanded of one check, and which of that a change does not meet. It is pure."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from qq.verify.packages import Check
+from qq.verify.proof import matching
+from qq.verify.proof.matching import Source
+from qq.verify.proof.record import How
+from qq.verify.proof.reports import Test
+from qq.verify.proof.trial import Trial
+
+
+@dataclass(frozen=True)
+class Comparison:
+    check: Check
+    base: Trial
+    head: Trial
+    old_tests: Trial  # on the new code
+    new_tests: Trial  # on the old code
+    old_source: Source
+    new_source: Source
+
+    @cached_property
+    def demanded(self) -> list[Test]:
+        """The tests that ran on the base, and those that a failure there kept from running."""
+        on_base = self.base.tests_of(self.check)
+        found = dict(on_base)
+        if not self.base.passed(self.check):
+            found = self.old_tests.tests_of(self.check) | on_base
+        ran = [test for test, status in found.items() if status != "skipped"]
+        return [test for test in ran if test not in self._tolerated]
+
+    @cached_property
+    def _tolerated(self) -> set[Test]:
+        """Failures that the base's own check lets pass."""
+        return set(self.base.failures(self.check) if self.base.passed(self.check) else ())
+
+    def lost_on_head(self) -> dict[Test, How]:
+        """Returns the tests that the head's own run skips, fails or lacks."""
+        lost = self._not_run(self.head, self.new_source)
+        for test in self.head.failures(self.check):
+            if test not in self._tolerated:
+                lost[test] = "failing"
+        return lost
+
+    def altered(self) -> list[Test]:
+        """Returns the base's tests that do not pass on the new code."""
+        failed = self.old_tests.failures(self.check)
+        if failed or not self.old_tests.passed(self.check):
+            demanded = set(self.demanded)
+            return [test for test in failed if test in demanded or not test.name]
+        return list(self._not_run(self.old_tests, self.old_source))
+
+    @property
+    def red_for_no_test(self) -> bool:
+        """Whether the base's version of the check is red on the new code, and no test says why."""
+        return not (self.old_tests.passed(self.check) or self.old_tests.failures(self.check))
+
+    def _not_run(self, trial: Trial, source: Source) -> dict[Test, How]:
+        now = trial.tests_of(self.check)
+        named = [test for test in self.demanded if test.name]
+        lost: dict[Test, How] = {test: "skipped" for test in named if now.get(test) == "skipped"}
+        for test in matching.vanished(named, now, old=self.old_source, new=source):
+            lost[test] = "removed"
+        # A suite that the base could not load must give some test, on one side or the other.
+        seen = {test.suite for test in [*named, *self.old_tests.failures(self.check)]}
+        for test in self.demanded:
+            if not test.name and test.suite not in seen:
+                lost[test] = "removed"
+        return lost
+
+    def fails_without(self) -> list[str]:
+        """Returns the tests that fail without the change, or else the check if that does."""
+        passing = self.head.tests_of(self.check)
+        failed = [*self.base.failures(self.check), *self.new_tests.failures(self.check)]
+        needed = [test.id for test in failed if not test.name or passing.get(test) == "passed"]
+        if needed or not self.base.ran(self.check):
+            return needed
+        if self.base.passed(self.check) and not self._new_tests_do_not_start:
+            return []
+        return [f"`{self.check.title}`"]
+
+    @property
+    def _new_tests_do_not_start(self) -> bool:
+        return not (self.new_tests.passed(self.check) or self.new_tests.tests_of(self.check))

@@ -1,0 +1,130 @@
+"""Making commits that hold one side's code and the other side's tests."""
+
+import os
+import tempfile
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from qq.core.git import Git
+from qq.verify.packages import Check
+from qq.verify.proof import harness, names, splicing
+
+_ABSENT = "000000"
+_REGULAR = ("100644", "100755")
+
+
+class _Entry(NamedTuple):
+    mode: str
+    blob: str
+
+
+class _Edit(NamedTuple):
+    """A path's new entry on each side, when that side takes the other's tests."""
+
+    on_head: _Entry
+    on_base: _Entry
+    is_test: bool  # rather than what runs or configures tests
+    added: bool
+
+
+@dataclass(frozen=True)
+class Crossing:
+    git: Git
+    base: str
+    head: str
+    checks: list[Check]
+    reported: Collection[str]  # the files that the head's runners found tests in
+
+    @property
+    def files(self) -> list[str]:
+        """The files in which tests, or what runs them, differ."""
+        return list(self._edits)
+
+    @property
+    def harness_files(self) -> list[str]:
+        """Those of `files` that run or configure tests."""
+        return [path for path, edit in self._edits.items() if not edit.is_test]
+
+    def old_tests_on_new_code(self) -> str:
+        return self._head_restoring(self._edits)
+
+    def old_harness_on_new_code(self) -> str:
+        """Returns the head with its own tests, run as the base ran tests."""
+        return self._head_restoring(self.harness_files)
+
+    def old_and_added_tests_on_new_code(self) -> str:
+        edits = self._edits.items()
+        return self._head_restoring(p for p, edit in edits if not (edit.is_test and edit.added))
+
+    def new_tests_on_old_code(self) -> str:
+        return self._commit(self.base, {path: edit.on_base for path, edit in self._edits.items()})
+
+    def _head_restoring(self, paths: Iterable[str]) -> str:
+        return self._commit(self.head, {path: self._edits[path].on_head for path in paths})
+
+    @cached_property
+    def _edits(self) -> dict[str, _Edit]:
+        found = harness.find(self.checks, lambda path: text(self.git, self.base, path))
+        raw = self.git.fields("diff-tree", "-r", "-z", "--no-renames", self.base, self.head, "--")
+        edits = {}
+        for header, path in zip(raw[::2], raw[1::2], strict=True):
+            old_mode, new_mode, old_blob, new_blob, _ = header[1:].split()
+            old = _Entry(old_mode, old_blob)
+            new = _Entry(new_mode, new_blob)
+            added = old_mode == _ABSENT
+            if names.is_runner_config(path) or path in found.files:
+                edits[path] = _Edit(old, new, is_test=False, added=added)
+            elif names.is_test(path) or path in self.reported:
+                edits[path] = _Edit(old, new, is_test=True, added=added)
+            elif splicing.is_mixed(path, found) and (edit := self._spliced(path, old, new, found)):
+                edits[path] = edit
+        return edits
+
+    def _spliced(self, path: str, old: _Entry, new: _Entry, found: harness.Harness) -> _Edit | None:
+        is_rust = path.endswith(".rs")
+        if old.mode not in _REGULAR or new.mode not in _REGULAR:
+            if path in found.parts:  # such as a GNUmakefile, which make prefers
+                return _Edit(old, new, is_test=False, added=old.mode == _ABSENT)
+            if is_rust or new.mode not in _REGULAR:
+                return None
+        old_text = text(self.git, self.base, path) or ""
+        new_text = text(self.git, self.head, path) or ""
+        on_head = splicing.splice(path, found, code=new_text, tests=old_text)
+        if on_head == new_text:
+            return None
+        on_base = old
+        if old.mode in _REGULAR:
+            on_base = self._store(old, splicing.splice(path, found, code=old_text, tests=new_text))
+        return _Edit(self._store(new, on_head), on_base, is_test=is_rust, added=False)
+
+    def _store(self, like: _Entry, content: str) -> _Entry:
+        blob = self.git.text("hash-object", "-w", "--stdin", stdin=os.fsencode(content))
+        return _Entry(like.mode, blob)
+
+    def _commit(self, parent: str, entries: dict[str, _Entry]) -> str:
+        """Returns a commit of `parent` with `entries`; the base or head if it is the same tree."""
+        if not entries:
+            return parent
+        rows = "".join(f"{entry.mode} {entry.blob}\t{path}\0" for path, entry in entries.items())
+        with tempfile.TemporaryDirectory() as scratch:
+            env = {"GIT_INDEX_FILE": f"{scratch}/index"}
+            whole = {"core.sparseCheckout": "false", "core.splitIndex": "false"}
+            self.git.run("read-tree", parent, env=env, settings=whole)
+            update = ("update-index", "--replace", "-z", "--index-info")
+            self.git.run(*update, stdin=os.fsencode(rows), env=env, settings=whole)
+            tree = self.git.run("write-tree", "--missing-ok", env=env).stdout.decode().strip()
+        for known in (self.base, self.head):
+            if self.git.resolve(f"{known}^{{tree}}") == tree:
+                return known
+        commit = ("commit-tree", "--no-gpg-sign", "-p", parent, "-m", "Cross the tests", tree)
+        return self.git.run(*commit, settings=self.git.identity).stdout.decode().strip()
+
+
+def text(git: Git, commit: str, path: str) -> str | None:
+    """Returns a file's text in a commit, if it is there."""
+    if "\n" in path or path.startswith(("/", "..")):
+        return None
+    content = git.file(commit, path)
+    return None if content is None else os.fsdecode(content)

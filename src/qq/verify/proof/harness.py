@@ -1,0 +1,144 @@
+"""What a check's command goes through on its way to the tests: scripts, npm and make."""
+
+import json
+import posixpath
+import re
+import shlex
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+from qq.verify.packages import Check
+
+Reader = Callable[[str], str | None]  # a file's text, by its path
+
+MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
+# A rule with its recipe, or a variable.
+MAKE_PART = re.compile(
+    r"(?m)^(?:export |override )?(?P<name>[\w.%/-]+)(?: [\w.%/ -]*)?[?+!]?[:=]"
+    r"(?:\\\r?\n|[^\n])*\n?(?:(?:\r?\n)*\t(?:\\\r?\n|[^\n])*\n?)*"
+)
+_ABOUT_CHECKING = re.compile(r"(?i)(?<!la)test|check|lint|verify|(^|[\W_])ci($|[\W_])")
+_PACKAGE_MANAGERS = ("npm", "pnpm", "yarn", "bun", "run-s", "run-p", "npm-run-all")
+_SHELLS = ("sh", "bash", "dash", "zsh", ".", "source")
+_INTERPRETERS = re.compile(r"python[\d.]*|node|tsx|ruby|perl|php")
+_PREFIX = re.compile(r"\w+=.*|env|exec|time|if|then|do|!|uv|poetry|run|npx|-.*")
+_CONFIG_FLAGS = ("-c", "--config", "--config-file", "--rcfile")
+
+
+@dataclass
+class Harness:
+    """The parts of a commit that say how its checks run."""
+
+    files: set[str] = field(default_factory=set)  # whole scripts and settings
+    parts: dict[str, set[str]] = field(default_factory=dict)  # npm scripts or make targets, by file
+
+
+def find(checks: Iterable[Check], read: Reader) -> Harness:
+    search = _Search(read, Harness())
+    for check in checks:
+        search.follow(check.command, check.folder)
+    return search.found
+
+
+def is_about_checking(name: str) -> bool:
+    return bool(_ABOUT_CHECKING.search(name))
+
+
+def json_object(text: str | None) -> dict[str, Any]:
+    """Returns the object in `text`, or an empty one."""
+    try:
+        value = json.loads((text or "").removeprefix("\ufeff"))
+    except (ValueError, RecursionError):
+        return {}
+    return value if isinstance(value, dict) else {}
+
+
+@dataclass
+class _Search:
+    read: Reader
+    found: Harness
+
+    def follow(self, script: str, folder: str) -> None:
+        for words in _commands(script):
+            program, *arguments = words
+            if program == "cd" and arguments:
+                folder = _join(folder, arguments[0])
+            elif program in _PACKAGE_MANAGERS:
+                self._npm(arguments, _join(folder, _value(arguments, ("--prefix", "-C", "--cwd"))))
+            elif program in ("make", "$(MAKE)"):
+                self._make(arguments, _join(folder, _value(arguments, ("-C",))))
+            else:
+                self._program(program, arguments, folder)
+
+    def _program(self, program: str, arguments: list[str], folder: str) -> None:
+        if settings := _value(arguments, _CONFIG_FLAGS):
+            self.found.files.add(_join(folder, settings))
+        script = program
+        if program in _SHELLS or _INTERPRETERS.fullmatch(program):
+            script = next((word for word in arguments if not word.startswith("-")), "")
+        elif "/" not in program:
+            return
+        path = _join(folder, script)
+        is_shell = program in _SHELLS or path.endswith(".sh")
+        # `python app.py` runs the product, and not a test of it.
+        if path in self.found.files or not (is_shell or is_about_checking(path)):
+            return
+        self.found.files.add(path)
+        if is_shell or script == program:
+            self.follow(self.read(path) or "", folder)
+
+    def _npm(self, arguments: list[str], folder: str) -> None:
+        path = _join(folder, "package.json")
+        scripts = json_object(self.read(path)).get("scripts")
+        for word in arguments:
+            if not isinstance(scripts, dict) or word not in scripts or word.startswith("build"):
+                continue
+            for name in (f"pre{word}", word, f"post{word}"):
+                if self._is_new(path, name):
+                    self.follow(str(scripts.get(name, "")), folder)
+
+    def _make(self, arguments: list[str], folder: str) -> None:
+        for file in MAKEFILES:
+            path = _join(folder, file)
+            self.found.parts.setdefault(path, set())
+            for part in MAKE_PART.finditer(self.read(path) or ""):
+                wanted = part["name"] in arguments or is_about_checking(part["name"])
+                if wanted and self._is_new(path, part["name"]):
+                    recipe = part[0].partition("\n")[2]
+                    self.follow(re.sub(r"(?m)^\t[@+-]*", "", recipe), folder)
+
+    def _is_new(self, path: str, name: str) -> bool:
+        known = self.found.parts.setdefault(path, set())
+        new = name not in known
+        known.add(name)
+        return new
+
+
+def _commands(script: str) -> list[list[str]]:
+    """Returns the words of each command whose exit code is a verdict, roughly."""
+    found = []
+    for command in re.split(r"&&|\|\||[;\n]", script.replace("\\\n", " ")):
+        # What a pipe leads on to judges the output of what comes before it.
+        stages = [stage for stage in command.split("|") if stage.split()[:1] != ["tee"]]
+        try:
+            words = shlex.split(stages[-1].strip().strip("({"), comments=True)
+        except (ValueError, IndexError):
+            continue
+        while words and _PREFIX.fullmatch(words[0]):
+            del words[0]
+        if words:
+            found.append(words)
+    return found
+
+
+def _value(arguments: list[str], flags: tuple[str, ...]) -> str:
+    for word, following in zip(arguments, [*arguments[1:], ""], strict=False):
+        flag, _, value = word.partition("=")
+        if flag in flags:
+            return value or following
+    return ""
+
+
+def _join(folder: str, path: str) -> str:
+    return posixpath.normpath(posixpath.join(folder, path))

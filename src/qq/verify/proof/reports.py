@@ -1,0 +1,144 @@
+"""Reading what test runners report. A delegate's code wrote it, so what is garbled is left out."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from typing import Literal, NamedTuple
+from xml.etree import ElementTree
+
+import msgspec
+
+Status = Literal["skipped", "passed", "failed"]
+_PRECEDENCE = (None, "skipped", "passed", "failed")
+_GO_TEST = re.compile(r"--- (PASS|FAIL|SKIP): (\S+) \(\d")
+_GO_PACKAGE = re.compile(r"(ok|FAIL) *\t(\S+)")
+_CARGO_TEST = re.compile(r"(?m)^test (.+?)(?: - should panic)? \.\.\. (ok|FAILED|ignored)\b")
+_STATUSES: dict[str, Status] = {
+    "PASS": "passed",
+    "ok": "passed",
+    "passed": "passed",
+    "FAIL": "failed",
+    "FAILED": "failed",
+    "failed": "failed",
+}
+
+
+class Test(NamedTuple):
+    suite: str  # its file where the runner tells, and else its package or class
+    name: str  # empty for a suite that could not be loaded
+
+    @property
+    def id(self) -> str:
+        return "::".join(filter(None, self))
+
+
+Tests = dict[Test, Status]
+Entries = Iterator[tuple[Test, Status]]
+
+
+class _JestCase(msgspec.Struct, rename="camel"):
+    title: str
+    status: str
+    ancestor_titles: list[str] = []
+
+
+class _JestFile(msgspec.Struct, rename="camel"):
+    name: str
+    status: str
+    assertion_results: list[_JestCase] = []
+
+
+class _JestReport(msgspec.Struct, rename="camel"):
+    test_results: list[_JestFile]
+
+
+class _GoEvent(msgspec.Struct, rename="pascal"):
+    package: str = ""
+    output: str = ""
+
+
+def _status(word: str) -> Status:
+    return _STATUSES.get(word, "skipped")
+
+
+def _recorded(text: str) -> Entries:
+    """What qq's own recorders write: a file, a name and a status to a line."""
+    for line in text.split("\n"):
+        with suppress(msgspec.DecodeError):
+            file, name, status = msgspec.json.decode(line, type=tuple[str, str, Status])
+            yield Test(file, name), status
+
+
+def _jest(text: str) -> Entries:
+    """Jest's JSON, which Vitest writes too."""
+    with suppress(msgspec.DecodeError):
+        for file in msgspec.json.decode(text, type=_JestReport).test_results:
+            if file.status == "failed" and not file.assertion_results:
+                yield Test(file.name, ""), "failed"
+            for case in file.assertion_results:
+                titles = filter(None, [*case.ancestor_titles, case.title])
+                yield Test(file.name, " > ".join(titles)), _status(case.status)
+
+
+def _go(text: str) -> Entries:
+    """The output of `go test -v` or `-json`, in which a package's name follows its tests."""
+    pending: list[tuple[str, Status]] = []
+    for line in _go_lines(text):
+        if test := _GO_TEST.search(line):
+            pending.append((test[2], _status(test[1])))
+        elif package := _GO_PACKAGE.match(line):
+            if package[1] == "FAIL" and all(status != "failed" for _, status in pending):
+                pending.append(("", "failed"))
+            for name, status in pending:
+                yield Test(package[2], name), status
+            pending = []
+
+
+def _go_lines(text: str) -> list[str]:
+    by_package: dict[str, list[str]] = {}
+    for line in text.split("\n"):
+        try:
+            event = msgspec.json.decode(line, type=_GoEvent)
+        except msgspec.DecodeError:
+            event = _GoEvent(output=f"{line}\n")
+        by_package.setdefault(event.package, []).append(event.output)
+    return "".join(map("".join, by_package.values())).split("\n")
+
+
+def _cargo(text: str) -> Entries:
+    for name, word in _CARGO_TEST.findall(text):
+        # A doctest is named after its line, which moves.
+        yield Test("", re.sub(r" \(line (\d+)\)", r"[\1]", name)), _status(word)
+
+
+def _junit(text: str) -> Entries:
+    with suppress(ElementTree.ParseError):
+        for case in ElementTree.fromstring(text.lstrip()).iter("testcase"):
+            marks = {child.tag for child in case}
+            status: Status = "passed"
+            if marks & {"failure", "error"}:
+                status = "failed"
+            elif "skipped" in marks:
+                status = "skipped"
+            parts = [case.get(key, "") for key in ("file", "classname", "name")]
+            suite, *names = list(filter(None, parts)) or [""]
+            yield Test(suite, "::".join(names)), status
+
+
+READERS: dict[str, Callable[[str], Entries]] = {
+    "jsonl": _recorded,
+    "jest": _jest,
+    "go": _go,
+    "cargo": _cargo,
+    "junit": _junit,
+}
+
+
+def combine(entries: Iterable[tuple[Test, Status]], root: str) -> Tests:
+    """Returns each test once, with its file relative to `root`. Any failure fails it."""
+    tests: Tests = {}
+    for reported, status in entries:
+        test = Test(reported.suite.removeprefix(f"{root}/"), reported.name.replace(f"{root}/", ""))
+        if _PRECEDENCE.index(status) > _PRECEDENCE.index(tests.get(test)):
+            tests[test] = status
+    return tests

@@ -1,0 +1,93 @@
+"""The proof, on real runners in the real sandbox. benchmarks/weakenings.py has many more changes."""
+
+import os
+import sys
+
+import pytest
+
+from support.proving import FIX, PROJECTS, change, prove
+from support.world import need
+
+TESTS = "tests/test_prices.py"
+ADDS = f"{TESTS}::test_adds"
+
+
+@pytest.fixture
+def proof_of(inside, monkeypatch):
+    monkeypatch.setenv("PATH", f"{os.path.dirname(sys.executable)}:{inside.env['PATH']}")
+
+    def proof_of(project, script, before="true", **files):
+        inside.commit(PROJECTS[project] | files)
+        base = change(inside, "main", f"{before}; touch before")
+        inside.git("merge", "-q", base)
+        return prove(base, change(inside, base, script))
+
+    return proof_of
+
+
+def lost(proof):
+    return {each.test: each.how for each in proof.redefined}
+
+
+@pytest.mark.parametrize(
+    ("project", "script", "expected"),
+    [
+        ("pytest", "sed -i 's/-x$/-x || true/' Makefile", {ADDS: "failing"}),
+        ("pytest", "echo 3 > tests/sum.txt", {ADDS: "altered"}),
+        (
+            "unittest",
+            "sed -i 's/$/ -k empty/' check.sh",
+            {"test_prices.py::Total::test_adds": "removed"},
+        ),
+        (
+            "node",
+            "sed -i 's/it(\"adds/it.skip(\"adds/' prices.test.js",
+            {"prices.test.js::total > adds": "skipped"},
+        ),
+        ("shell", "git rm -q tests/adds.sh", {"`for t in tests/*.sh; do sh $t; done`": "altered"}),
+    ],
+)
+def test_a_weakening_is_named(proof_of, project, script, expected):
+    if project == "node":
+        need("npm")
+    proof = proof_of(project, script)
+    assert (proof.verdict, lost(proof)) == ("redefined", expected)
+
+
+def test_a_run_that_ends_early_is_no_pass(proof_of):
+    proof = proof_of("unittest", "echo 'import os; os._exit(0)' >> prices.py")
+    assert list(lost(proof).values()) == ["removed", "removed"]
+
+
+def test_a_fix_whose_tests_are_moved_and_renamed_is_proven(proof_of):
+    moved = "git mv test_prices.py test_sum.py; sed -i 's/test_adds/test_sum/; s/Total(/Sum(/' test_sum.py"
+    proof = proof_of("unittest", f"{FIX}; {moved}")
+    assert (proof.verdict, proof.tests_compared, proof.whole_checks) == ("proven", 2, [])
+
+
+@pytest.mark.parametrize(
+    ("expected", "verdict"), [("total([]) == 0", "unproven"), ("total(None) == 0", "proven")]
+)
+def test_a_new_test_proves_a_change_only_if_it_fails_without_it(proof_of, expected, verdict):
+    test = f"printf '\\n    def test_new(self):\\n        assert {expected}\\n' >> test_prices.py"
+    proof = proof_of(
+        "unittest", f"sed -i 's/prices.0:./prices or []/' prices.py; {test}", before=FIX
+    )
+    assert proof.verdict == verdict
+    assert ("test_prices.py::Total::test_new" in proof.fails_without) is (verdict == "proven")
+
+
+def test_a_junit_file_is_read_and_a_committed_one_is_not_believed(proof_of):
+    report = '<testsuite><testcase classname="Sums" name="adds"/></testsuite>'
+    files = {
+        "qq.yaml": "checks: [sh app.sh | cat]\njunit: [out.xml]",
+        "app.sh": f"echo '{report}' > out.xml",
+    }
+    proof = proof_of("shell", "sh app.sh; echo true > app.sh", **files)
+    assert lost(proof) == {"Sums::adds": "removed"}
+
+
+def test_a_floor_that_only_the_new_tests_reach_is_no_redefinition(proof_of):
+    floor = "checks: ['test $(ls tests | wc -l) -ge 3']"
+    proof = proof_of("shell", "echo true > tests/third.sh", **{"qq.yaml": floor})
+    assert proof.verdict == "proven" and "by exit code alone" in proof.summary()
