@@ -29,7 +29,8 @@ def scratch_world():
 def inside_scratch_world():
     """A scratch machine that this process has moved into. It keeps the toolchains on PATH."""
     kept = {name: os.environ[name] for name in ("RUSTUP_HOME", "CARGO_HOME") if name in os.environ}
-    kept["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    python = Path(sys.executable)
+    kept["PATH"] = f"{python.parent}:{python.resolve().parent}:{os.environ['PATH']}"
     with scratch_world() as world:
         # A program on PATH may be a link into the folder above it, as npm's are.
         folders = [Path(folder) for folder in os.get_exec_path() if folder.endswith("/.bin")]

@@ -55,16 +55,17 @@ def steps(repo: Repository, run_id: str) -> list[tuple[Event, int]]:
 
 def logs(repo: Repository, run_id: str) -> list[Log]:
     """Of setup, checks and CI jobs, in every turn, oldest first. A record has the last turn's."""
-    ended = {
-        f"{event.started:%H%M%S-%f}-{event.name}.log": event
+    ended: dict[tuple[str, ...], Event] = {
+        (f"{event.started:%H%M%S}", f"{event.started:%f}", f"{event.name}.log"): event
         for event, _ in runs.events(repo, run_id)
         if event.kind == "check" and event.started
     }
     found = []
     for path in sorted(repo.state.run(run_id).root.glob("logs/*.log"), key=os.path.getmtime):
+        parts = path.name.split("-")  # the time that it started, perhaps a nonce, and its kind
         if path.name.endswith("-ci.log"):
             found.append(Log(run_id, path, "A job in CI", "failed"))  # only those are fetched
-        elif not (event := ended.get(path.name)):
+        elif not (event := ended.get((*parts[:2], parts[-1]))):
             found.append(Log(run_id, path, path.name, "unfinished"))
         elif event.failed or event.name != "checkout":
             found.append(Log(run_id, path, event.text, "failed" if event.failed else "passed"))

@@ -9,8 +9,8 @@ from qq.core.git import Git, worktrees
 from qq.core.git.repository import Repository
 from qq.core.text import clip, count, listing, one_line
 from qq.delivery import next_step, target
-from qq.delivery.evidence import inert
 from qq.delivery.orders import LONGEST_DIFF, fenced
+from qq.delivery.prose import inert
 from qq.dispatch import admission, roles
 from qq.dispatch.admission import Options
 from qq.dispatch.record import Run
