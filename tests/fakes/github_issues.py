@@ -44,9 +44,17 @@ class Issues:
     def block(self, number, by):
         self.issues[number]["blockers"].append(self.issues[by]["shown"])
 
+    def shown_issue(self, number):
+        issue = self.issues[number]
+        return issue["shown"] | {
+            "comments": len(self.talk.get(number, [])),
+            "sub_issues_summary": {"total": len(issue["parts"])},
+            "issue_dependencies_summary": {"total_blocked_by": len(issue["blockers"])},
+        }
+
     def issues_list_for_repo(self, state, labels):
         wanted = [{"name": name} for name in labels.split(",")]
-        shown = [issue["shown"] for issue in reversed(self.issues.values())]
+        shown = map(self.shown_issue, reversed(self.issues))
         return [i for i in shown if i["state"] == state and all(w in i["labels"] for w in wanted)]
 
     def issues_list_events(self, issue_number):

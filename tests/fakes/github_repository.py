@@ -8,6 +8,7 @@ from fakes.github_issues import Issues
 
 WHEN = "2027-01-01T00:00:00Z"
 OWN, FORK = 1, 2  # repository ids
+OWNERS = {OWN: "operator", FORK: "contributor"}
 
 
 class Refusal(Exception):
@@ -129,13 +130,17 @@ class Hosted(Issues):
 
     def pulls_list(self, state="open", head=None, sort="number", direction="desc"):
         wanted = [r for r in self.records if state in ("all", r["state"])]
-        wanted = [r for r in wanted if head in (None, f"operator:{r['branch']}")]
+        wanted = [r for r in wanted if head in (None, f"{OWNERS[r['repo']]}:{r['branch']}")]
         return [
             self._pull(r)
             for r in sorted(wanted, key=lambda r: r[sort], reverse=direction == "desc")
         ]
 
     def pulls_create(self, head, base, title, body, draft=False, repo=OWN):
+        if ":" in head:  # forks share their parent's objects
+            owner, head = head.split(":")
+            repo = FORK
+            assert owner == "contributor"
         if not (sha := self._git("rev-parse", "-q", "--verify", f"refs/heads/{head}")):
             raise self._invalid({"field": "head", "code": "invalid"})
         if any((r["branch"], r["state"], r["repo"]) == (head, "open", repo) for r in self.records):
@@ -172,7 +177,7 @@ class Hosted(Issues):
 
     def issues_get(self, issue_number):
         if issue_number in self.issues:
-            return self.issues[issue_number]["shown"]
+            return self.shown_issue(issue_number)
         record = self._record(issue_number)
         return {
             "state": record["state"], "body": record["body"], "pull_request": {"merged_at": record["merged_at"]},
@@ -289,7 +294,7 @@ class Hosted(Issues):
             "head": {
                 "ref": record["branch"],
                 "sha": self._head(record),
-                "repo": repo | {"id": record["repo"]},
+                "repo": repo | {"id": record["repo"], "owner": {"login": OWNERS[record["repo"]]}},
             },
             "base": {"ref": record["base"], "repo": repo},
         }

@@ -11,6 +11,7 @@ from support.world import wait_for
 def hosted(request, inside, monkeypatch):
     made = connected(request.getfixturevalue(request.param), inside, monkeypatch)
     monkeypatch.setattr("qq.forges.gitea.SETTLING_SECONDS", 0)
+    monkeypatch.setattr("qq.forges.github.THREADS_KEPT_SECONDS", 0)
     assert made.forge.name == request.param
     return made
 

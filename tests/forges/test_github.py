@@ -3,6 +3,7 @@ import pytest
 
 from fakes.github import TOKEN
 from fakes.github_repository import FORK
+from qq import forges
 from qq.core.errors import QQError
 from qq.core.git import repository
 from qq.forges import access, rest
@@ -80,6 +81,7 @@ def test_polling_an_unchanged_pull_request_costs_nothing(hosted, github, inside)
     head = push(inside)
     forge = hosted.forge
     forge.open(BRANCH, "main", "Title", "")
+    hosted.comment(1, "Why?", "feature", 1)
     used = []
     for _ in range(3):
         forge.get(1), forge.checks(head), forge.conversation(1).requests
@@ -87,7 +89,8 @@ def test_polling_an_unchanged_pull_request_costs_nothing(hosted, github, inside)
     assert len(set(used)) == 1
 
 
-def test_the_comment_that_starts_a_new_page_is_seen(hosted):
+def test_the_comment_that_starts_a_new_page_is_seen(hosted, monkeypatch):
+    monkeypatch.setattr("qq.forges.github.THREADS_KEPT_SECONDS", 0)
     for line in range(100):
         hosted.comment(1, "Old", "feature", line)
     assert len(hosted.forge.conversation(1).requests) == 100
@@ -145,3 +148,16 @@ def test_rulesets_and_disabled_workflows_are_read(hosted):
     hosted.forbidden |= {"repos/get-branch", "repos/get-branch-rules", "issues/list-comments"}
     assert hosted.forge.ci_rules("main").required == []
     assert hosted.forge.conversation(1).unseen == ["conversation comments"]
+
+
+def test_from_a_fork_a_pull_request_goes_to_its_parent(hosted, github, inside):
+    push(inside)
+    inside.git("remote", "add", "parent", f"{hosted.url}.git")
+    inside.git("remote", "set-url", "origin", f"{github.url}/contributor/shop.git")
+    inside.git("config", "qq.upstream", "parent")
+    forge = forges.connect(repository.locate()[0])
+    hosted.pulls_create(BRANCH, "main", "The parent's own namesake", "")
+    assert forge.open(BRANCH, "main", "Title", "").number == forge.find(BRANCH).number == 2
+    hosted.forbidden.add("repos/get-collaborator-permission-level")
+    hosted.review(2, "Nobody can tell whether I may write")
+    assert forge.conversation(2).left_alone == 1

@@ -241,3 +241,8 @@ def test_handles_need_no_quotes(front):
 
 def test_a_reference_with_a_colon_is_its_text():
     assert parsed("references:\n  - see: a.py\n  - b.py").references == ["see: a.py", "b.py"]
+
+
+def test_the_body_may_start_on_the_line_that_closes_the_front_matter():
+    content = b"---\nid: T-1\n---## Description\nWhy\n\n---\nand more"
+    assert markdown.parse(content, "f", Layout()).description == "Why\n\n---\nand more"

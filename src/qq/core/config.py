@@ -217,7 +217,7 @@ def gate_commit(repo: Repository, tip: str) -> str:
     if ours == earlier:
         return remote
     raise QQError(
-        f"{GATE_FILE} has changed on {repo.default_branch} both here and on {repo.remote}. "
+        f"{GATE_FILE} has changed on {repo.default_branch} both here and on {repo.upstream}. "
         "Pull, so that the two are merged."
     )
 

@@ -71,7 +71,7 @@ def _fast_forward(repo: Repository) -> str:
     tip = repo.default_tip()
     if remote and not repo.git.is_ancestor(remote, tip):
         raise QQError(
-            f"{name} has commits that {repo.remote} lacks, so it cannot be fast-forwarded. "
+            f"{name} has commits that {repo.upstream} lacks, so it cannot be fast-forwarded. "
             "Run `git pull --rebase`."
         )
     if tip == local:

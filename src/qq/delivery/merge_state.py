@@ -34,8 +34,9 @@ def refreshed(repo: Repository, change: Change, forge: Forge | None) -> Change:
     pull = asked.pull_request
     if pull and pull.state == "merged" and not repo.git.resolve(f"{pull.head}^{{commit}}"):
         # Others pushed to it last, and its branch may be gone. Only this shows what it held.
-        fetch = ("fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--", repo.remote or "")
-        repo.remote_git.run(*fetch, f"refs/pull/{pull.number}/head", check=False, timeout=300)
+        fetch = ("fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--")
+        source = (repo.upstream or "", f"refs/pull/{pull.number}/head")
+        repo.remote_git.run(*fetch, *source, check=False, timeout=300)
     changes.save(repo, asked)
     return asked
 

@@ -46,7 +46,8 @@ class Observer:
 
     @cached_property
     def _refs(self) -> dict[str, str]:
-        return self.repo.git.refs("refs/heads", f"refs/remotes/{self.repo.remote}")
+        remotes = {f"refs/remotes/{name}" for name in (self.repo.remote, self.repo.upstream)}
+        return self.repo.git.refs("refs/heads", *remotes)
 
     @cached_property
     def _tasks(self) -> dict[str, Task]:
@@ -107,7 +108,7 @@ class Observer:
         )
 
     def _remote_tip(self, branch: str) -> str | None:
-        return self._refs.get(f"refs/remotes/{self.repo.remote}/{branch}")
+        return self._refs.get(f"refs/remotes/{self.repo.tracking_name(branch)}")
 
     @cached_property
     def _default_tips(self) -> set[str]:
@@ -119,7 +120,7 @@ class Observer:
         name = self.repo.default_branch
         there = self._remote_tip(name)
         tip = there if has_forge and there else self._default_tip
-        return Target(name, tip, f"{self.repo.remote}/{name}" if tip == there else name)
+        return Target(name, tip, self.repo.tracking_name(name) if tip == there else name)
 
     def target(self, change: Change, head: str | None, has_forge: bool) -> Target:
         aim = self.default_target(has_forge)
@@ -177,7 +178,7 @@ class Observer:
     def _earlier_tips(self, branch: str) -> list[str]:
         """Returns where the remote's branch has stood after anyone's fetch or push from here."""
         if branch not in self._reflogs:
-            ref = f"refs/remotes/{self.repo.remote}/{branch}"
+            ref = f"refs/remotes/{self.repo.tracking_name(branch)}"
             walk = ("rev-list", "--walk-reflogs", f"--max-count={_MOST_MOVES}", ref, "--")
             self._reflogs[branch] = self.repo.git.run(*walk, check=False).stdout.decode().split()
         return self._reflogs[branch]

@@ -13,7 +13,7 @@ from qq.core.errors import QQError
 from qq.core.git.repository import Repository
 from qq.core.stop import Stop
 from qq.core.text import parse_duration
-from qq.delivery import branch_names, changes, starting
+from qq.delivery import branch_names, changes, forks, starting
 from qq.delivery.change import Change
 from qq.delivery.context import Delivery, Teller
 from qq.delivery.facts import Began, Flags
@@ -116,6 +116,8 @@ def begin(
         if forge and not _has_pull_request(repo, task.id):
             access.prove(repo, forge)
         change, checkout = starting.start(repo, task, listed=listed, forge=forge, stack=stack)
+        if not change.latest(Began) and (stale := forks.why_stale(repo, change.base)):
+            tell(task.id, stale)
         recovery.settle_writer(repo, checkout)
         yield Delivery(
             repo=repo,

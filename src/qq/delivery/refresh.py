@@ -12,6 +12,7 @@ from qq.forges.base import Forge
 
 def refresh(repo: Repository, only: str | None = None, *, forge: Forge | None = None) -> list[str]:
     """Fetches, and records what the forge says of each Change, or one. Returns what went wrong."""
+    is_watching = forge is not None
     observer = Observer(repo)
     stored = [change for change in changes.every(repo, []) if only in (None, change.task)]
     try:
@@ -23,7 +24,8 @@ def refresh(repo: Repository, only: str | None = None, *, forge: Forge | None = 
     published = [change.task for change in unfinished if change.pull_request]
     try:
         repo.fetch(*(change.branch for change in unfinished if change.pull_request))
-        tasks.source(repo).refresh(change.task for change in unfinished)
+        if not is_watching:  # a watch reads its own Tasks
+            tasks.source(repo).refresh(change.task for change in unfinished)
         forge = forge or (forges.connect(repo) if published else None)
     except (QQError, OSError) as error:
         return [f"{repo.name} was not refreshed: {error}"]
@@ -33,11 +35,21 @@ def refresh(repo: Repository, only: str | None = None, *, forge: Forge | None = 
             continue
         try:
             with changes.lock(repo, task):
-                change = merge_state.refreshed(repo, changes.get(repo, task), forge)
+                change = changes.get(repo, task)
+                if not (is_watching and _stands_as_known(repo, change, forge)):
+                    change = merge_state.refreshed(repo, change, forge)
                 _read_ci(repo, _read_conversation(repo, change, forge), forge)
         except (QQError, OSError) as error:
             problems.append(f"{task} was not refreshed: {error}")
     return problems
+
+
+def _stands_as_known(repo: Repository, change: Change, forge: Forge) -> bool:
+    """Whether the pull request is still open at the same commit. Asking so costs no quota."""
+    pull = change.pull_request
+    if not pull or pull.state != "open" or pull.head != repo.remote_tip(change.branch):
+        return False
+    return forge.state(pull.number) == "open"
 
 
 def _read_conversation(repo: Repository, change: Change, forge: Forge) -> Change:

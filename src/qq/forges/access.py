@@ -35,7 +35,7 @@ def run_git(repo: Repository, forge: Forge, *args: str, timeout: float = 600) ->
     """Runs a git command that writes to the remote, with the forge's token if git has no login."""
     settings = {}
     env = {}
-    where = remote.locate(repo)
+    where = remote.locate(repo, repo.remote)
     if where and (token := _token_for_git(repo, forge, where)):
         # The empty value drops the operator's helpers, which would store the token.
         settings = {"credential.helper": "", f"credential.{where.site}.helper": _HELPER}

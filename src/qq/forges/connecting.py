@@ -54,13 +54,24 @@ class _Site:
         kind: str = settings.forge
         if kind == "auto":
             kind = remote.known_kind(self.where) or self._probe()
+        fork = self._fork(repo)
         if kind == "github":
-            return self.github(settings)
+            return self.github(settings, fork)
         if kind == "gitea":
-            return self._gitea(repo, settings)
+            return self._gitea(repo, settings, fork)
         return None
 
-    def github(self, settings: config.RepositorySettings) -> Forge:
+    def _fork(self, repo: Repository) -> Address | None:
+        if not repo.is_fork:
+            return None
+        fork = remote.locate(repo, repo.remote)
+        if not fork or fork.host != self.where.host:
+            raise QQError(
+                f"{repo.remote} and {repo.upstream} are not on one forge. Unset qq.upstream."
+            )
+        return fork
+
+    def github(self, settings: config.RepositorySettings, fork: Address | None = None) -> Forge:
         authorization = f"Bearer {tokens.for_github(self.where)}"
         from qq.core.http import Client
         from qq.forges.github import HEADERS, GitHub
@@ -73,10 +84,12 @@ class _Site:
             version = "/v3"
         headers = HEADERS | {"Authorization": authorization}
         api = Client(root, headers, stop=self.stop, note=self.note)
-        return GitHub(api, self.where, version, settings)
+        return GitHub(api, self.where, version, settings=settings, fork=fork)
 
-    def _gitea(self, repo: Repository, settings: config.RepositorySettings) -> Forge:
-        remote_url = remote.configured_url(repo)
+    def _gitea(
+        self, repo: Repository, settings: config.RepositorySettings, fork: Address | None
+    ) -> Forge:
+        remote_url = remote.configured_url(repo, repo.upstream)
         if address.parse(remote_url) != self.where:
             remote_url = ""
         headers = {"Authorization": tokens.for_gitea(self.where, repo.git, remote_url)}
@@ -84,7 +97,7 @@ class _Site:
         from qq.forges.gitea import Gitea
 
         api = Client(f"{self.where.site}/api", headers, stop=self.stop, note=self.note)
-        return Gitea(api, self.where, "/v1", settings)
+        return Gitea(api, self.where, "/v1", settings=settings, fork=fork)
 
     def _probe(self) -> str:
         """Asks the host which forge it is, without any token."""

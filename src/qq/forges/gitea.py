@@ -70,21 +70,28 @@ class Gitea(rest.RestForge):
     latest_first = {"sort": "recentupdate"}
 
     def __init__(
-        self, api: Client, where: Address, version: str, settings: RepositorySettings
+        self,
+        api: Client,
+        where: Address,
+        version: str,
+        *,
+        settings: RepositorySettings,
+        fork: Address | None,
     ) -> None:
-        super().__init__(api, where, version, settings)
+        super().__init__(api, where, version, settings=settings, fork=fork)
+        self._pushed_to = version + (fork or where).api_path
         self._unmergeable_since: dict[tuple[str, str], float] = {}  # by head and base commit
 
     def find(self, branch: str) -> PullRequest | None:
         # Gitea cannot filter by head.
         for pull in chain(self.items("/pulls", Pull, state="open"), self._recently_closed()):
-            if pull.head.label == branch and not pull.from_fork:
+            if pull.head.label == branch and self._is_ours(pull):
                 return self._convert(pull)
         return None
 
     def may_push(self) -> bool:
         # Gitea lets any reader start a push, since one to refs/for/ opens a pull request.
-        repository = self.api.optional(self.path, _Repository)
+        repository = self.api.optional(self._pushed_to, _Repository)
         return not repository or repository.permissions.get("push", True)
 
     def ci_rules(self, base: str) -> CiRules:

@@ -1,5 +1,6 @@
 """GitHub, and GitHub Enterprise."""
 
+import time
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
@@ -16,6 +17,8 @@ from qq.forges.github_checks import Checks
 from qq.forges.rest import Pull
 
 HEADERS = {"Accept": "application/vnd.github+json", "X-GitHub-Api-Version": "2022-11-28"}
+# Resolving a thread changes nothing that REST shows, and each GraphQL query costs quota.
+THREADS_KEPT_SECONDS = 900
 # Only GraphQL knows whether a thread is resolved.
 _THREADS = """
 query($owner: String!, $name: String!, $number: Int!, $after: String) {
@@ -54,6 +57,12 @@ class _ReviewComment(Struct):
     diff_hunk: str = ""
 
 
+class _Threads(Struct):
+    comments: list[_ReviewComment]
+    resolved: set[str]  # the node id of each resolved thread's first comment
+    good_until: float
+
+
 class _Answer(Struct):
     data: dict[str, Any] | None = None
     errors: list[msgspec.Raw] = []
@@ -66,7 +75,7 @@ class GitHub(rest.RestForge):
 
     def find(self, branch: str) -> PullRequest | None:
         newest_first = self.items("/pulls", Pull, state="all", head=f"{self._owner()}:{branch}")
-        own = [pull for pull in newest_first if pull.head.ref == branch and not pull.from_fork]
+        own = [pull for pull in newest_first if pull.head.ref == branch and self._is_ours(pull)]
         if not own:
             return None
         return self._convert(min(own, key=lambda pull: pull.state != "open"))
@@ -114,6 +123,10 @@ class GitHub(rest.RestForge):
         return self._graphql(query, variables)["repository"]
 
     @cached_property
+    def _threads(self) -> dict[int, _Threads]:
+        return {}
+
+    @cached_property
     def _ci(self) -> Checks:
         return Checks(self.api, self.path)
 
@@ -125,10 +138,14 @@ class GitHub(rest.RestForge):
 
     def _unresolved(self, number: int) -> list[Comment]:
         in_threads = list(self.items(f"/pulls/{number}/comments", _ReviewComment))
-        # REST's unchanged answers are free and GraphQL's are not, so it is asked only if need be.
         if not in_threads:
             return []
-        first_nodes = self._resolved_threads(number)
+        known = self._threads.get(number)
+        if not known or known.comments != in_threads or time.monotonic() >= known.good_until:
+            good_until = time.monotonic() + THREADS_KEPT_SECONDS
+            known = _Threads(in_threads, self._resolved_threads(number), good_until)
+            self._threads[number] = known
+        first_nodes = known.resolved
         resolved = {comment.id for comment in in_threads if comment.node_id in first_nodes}
         found = []
         for comment in in_threads:
@@ -149,6 +166,8 @@ class GitHub(rest.RestForge):
 
     def _owner(self) -> str:
         """Returns the owner's present name. A remote works with an old one; a filter does not."""
+        if self.fork:
+            return self.fork.owner
         return self.api.get(self.path, _Repository).owner.login
 
     def _resolved_threads(self, number: int) -> set[str]:
@@ -183,5 +202,6 @@ class GitHub(rest.RestForge):
 
     def _may_write(self, login: str) -> bool:
         path = f"{self.path}/collaborators/{quote(login, safe='')}/permission"
-        reply = self.api.request("GET", path, allow=(404,))
+        # Only those who may write are told who else may, and a fork's owner usually may not.
+        reply = self.api.request("GET", path, allow=(403, 404) if self.fork else (404,))
         return reply.status == 200 and reply.parse(rest.Permission).writes

@@ -44,6 +44,10 @@ class Issue(Struct):
     assignees: list[User] | None = None
     milestone: Milestone | None = None
     pull_request: dict[str, Any] | None = None
+    # These counts save asking for a list that is empty.
+    comments: int | None = None
+    sub_issues_summary: dict[str, int] = {}
+    issue_dependencies_summary: dict[str, int] = {}
 
 
 class Labelling(Struct):
@@ -72,7 +76,7 @@ class _Issues(ABC, Generic[F]):
     forge: F
 
     @abstractmethod
-    def prerequisites(self, number: int) -> list[Issue]:
+    def prerequisites(self, issue: Issue) -> list[Issue]:
         """Returns the issues that the forge records as blocking this one, or as its parts."""
 
     @abstractmethod
@@ -99,10 +103,12 @@ class _Issues(ABC, Generic[F]):
                 found.append(issue)
         return sorted(found, key=lambda issue: issue.number)
 
-    def remarks(self, number: int) -> list[Remark]:
+    def remarks(self, issue: Issue) -> list[Remark]:
         """Returns the comments by trusted people."""
+        if issue.comments == 0:
+            return []
         trusts = cache(self.forge.trusts)
-        every = self.forge.items(f"/issues/{number}/comments", Remark)
+        every = self.forge.items(f"/issues/{issue.number}/comments", Remark)
         return [remark for remark in every if remark.user and trusts(remark.user.login)]
 
     def post(self, number: int, body: str) -> None:
@@ -115,9 +121,13 @@ class _Issues(ABC, Generic[F]):
 
 
 class GitHubIssues(_Issues[GitHub]):
-    def prerequisites(self, number: int) -> list[Issue]:
-        blocking = self._related(number, "dependencies/blocked_by")
-        return blocking + self._related(number, "sub_issues")
+    def prerequisites(self, issue: Issue) -> list[Issue]:
+        found = []
+        if issue.issue_dependencies_summary.get("total_blocked_by") != 0:
+            found += self._related(issue.number, "dependencies/blocked_by")
+        if issue.sub_issues_summary.get("total") != 0:
+            found += self._related(issue.number, "sub_issues")
+        return found
 
     def labellings(self, number: int) -> list[Labelling]:
         found = []
@@ -139,8 +149,8 @@ class GitHubIssues(_Issues[GitHub]):
 
 
 class GiteaIssues(_Issues[Gitea]):
-    def prerequisites(self, number: int) -> list[Issue]:
-        return self._related(number, "dependencies")
+    def prerequisites(self, issue: Issue) -> list[Issue]:
+        return self._related(issue.number, "dependencies")
 
     def labellings(self, number: int) -> list[Labelling]:
         found = []

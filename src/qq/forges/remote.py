@@ -27,14 +27,15 @@ def known_kind(where: Address) -> str | None:
     return _KNOWN_HOSTS.get(where.host)
 
 
-def locate(repo: Repository) -> Address | None:
-    """Returns where the repository is on the web, without using the network."""
-    url = configured_url(repo)
+def locate(repo: Repository, name: str | None = None) -> Address | None:
+    """Returns where a remote, by default the upstream, is on the web. It uses no network."""
+    name = name or repo.upstream
+    url = configured_url(repo, name)
     if not url:
         return None
     where = address.parse(url)
     if not where or (where.over_ssh and "." not in where.host):  # it may be an insteadOf shorthand
-        where = address.parse(repo.git.text("ls-remote", "--get-url", "--", repo.remote or ""))
+        where = address.parse(repo.git.text("ls-remote", "--get-url", "--", name or ""))
     if not where:
         return None
     if site := config.operator_config().repository(repo).forge_url:
@@ -45,11 +46,11 @@ def locate(repo: Repository) -> Address | None:
     return where.at(f"https://{host}")
 
 
-def configured_url(repo: Repository) -> str:
+def configured_url(repo: Repository, name: str | None) -> str:
     """Returns the remote's first URL, which git fetches from. Later ones are mirrors to push to."""
-    if not repo.remote:
+    if not name:
         return ""
-    return repo.git.fields("config", "-z", "--get-all", f"remote.{repo.remote}.url")[0]
+    return repo.git.fields("config", "-z", "--get-all", f"remote.{name}.url")[0]
 
 
 def _web_host(where: Address) -> str:

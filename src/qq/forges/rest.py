@@ -13,7 +13,7 @@ from qq.core.http import Client, HttpError, if_available
 from qq.core.text import clip, listing, printable
 from qq.forges.address import Address
 from qq.forges.base import Check, PullRequest, State, is_named
-from qq.forges.conversation import Remark
+from qq.forges.conversation import Remark, User
 
 T = TypeVar("T")
 PASSING = ("success", "neutral", "skipped")
@@ -29,13 +29,17 @@ class Identified(Struct):
     id: int
 
 
+class _Home(Identified):
+    owner: User | None = None
+
+
 class Side(Struct):
     """A pull request's head or base."""
 
     ref: str
     sha: str
     label: str | None = None
-    repo: Identified | None = None  # None once a fork is deleted
+    repo: _Home | None = None  # None once a fork is deleted
 
 
 class Pull(Struct):
@@ -59,10 +63,6 @@ class Pull(Struct):
         if self.state == "open":
             return "open"
         return "closed"
-
-    @property
-    def from_fork(self) -> bool:
-        return self.head.repo != self.base.repo
 
     def pull_request(self, *, branch: str, head: str, mergeable: bool | None) -> PullRequest:
         """Returns qq's form of it, given the parts that each forge reports in its own way."""
@@ -118,8 +118,16 @@ class RestForge(ABC):
     latest_first: dict[str, str]
 
     def __init__(
-        self, api: Client, where: Address, version: str, settings: RepositorySettings
+        self,
+        api: Client,
+        where: Address,
+        version: str,
+        *,
+        settings: RepositorySettings,
+        fork: Address | None,
     ) -> None:
+        """`fork` is the operator's, if their branches go there."""
+        self.fork = fork
         self.settings = settings
         self.api = api
         self.where = where
@@ -150,8 +158,10 @@ class RestForge(ABC):
 
     def trusts(self, login: str) -> bool:
         """Whether someone's words may reach a delegate."""
-        named = map(str.casefold, self.settings.trusted_reviewers)
-        return login.casefold() in named or self._may_write(login)
+        named = list(self.settings.trusted_reviewers)
+        if self.fork:
+            named.append(self.fork.owner)
+        return login.casefold() in map(str.casefold, named) or self._may_write(login)
 
     def get(self, number: int) -> PullRequest:
         return self._convert(self._pull(number))
@@ -165,7 +175,8 @@ class RestForge(ABC):
         # Both forges would accept a second one if the first has been aimed at another base.
         if already := self._find_open(branch):
             return already
-        wanted = {"head": branch, "base": base, "body": _whole_body(body, below)}
+        head = f"{self.fork.owner}:{branch}" if self.fork else branch
+        wanted = {"head": head, "base": base, "body": _whole_body(body, below)}
         wanted_title = self._titled(title[:_LONGEST_TITLE], draft)
         reply = self.api.request(
             "POST", f"{self.path}/pulls", wanted | wanted_title, allow=(409, 422)
@@ -202,6 +213,15 @@ class RestForge(ABC):
     def merged(self) -> list[PullRequest]:
         return [self._convert(pull) for pull in self._recently_closed() if pull.merged_at]
 
+    def _is_ours(self, pull: Pull) -> bool:
+        """Whether its branch is where qq pushes, and not a namesake in someone's fork."""
+        if not self.fork:
+            return bool(
+                pull.head.repo and pull.base.repo and pull.head.repo.id == pull.base.repo.id
+            )
+        owner = pull.head.repo and pull.head.repo.owner
+        return bool(owner and owner.login.casefold() == self.fork.owner.casefold())
+
     def _find_open(self, branch: str) -> PullRequest | None:
         found = self.find(branch)
         if found and found.state == "open":
@@ -217,7 +237,7 @@ class RestForge(ABC):
     def _recently_closed(self) -> Iterator[Pull]:
         closed = self.items("/pulls", Pull, state="closed", **self.latest_first)
         for pull in islice(closed, RECENT):
-            if not pull.from_fork:
+            if self._is_ours(pull):
                 yield pull
 
     def _remarks(self, number: int) -> list[Remark] | None:

@@ -36,6 +36,7 @@ class Proposal:
     branch: str
     base: str
     changed: frozenset[str]
+    from_fork: bool = False  # then a push starts the fork's workflows, which nobody waits for
 
 
 def started_by(proposal: Proposal, git: Git, tree: str, rules: CiRules) -> list[Workflow]:
@@ -85,7 +86,7 @@ def _on_pull_request(filters: dict[str, Any], proposal: Proposal) -> bool:
 def _on_push(filters: dict[str, Any], proposal: Proposal) -> bool:
     kinds = {key.removesuffix("-ignore") for key in filters}
     # A path filter sees only the latest push, whose extent qq does not know.
-    if "paths" in kinds or kinds == {"tags"}:
+    if proposal.from_fork or "paths" in kinds or kinds == {"tags"}:
         return False
     return _passes(filters, "branches", proposal.branch)
 

@@ -211,6 +211,25 @@ class Repository:
         return next(iter(names), None)
 
     @cached_property
+    def upstream(self) -> str | None:
+        """The remote that has the default branch and takes pull requests: in a fork, its parent."""
+        named = self.git.config.get("qq.upstream")
+        if named and f"remote.{named}.url" not in self.git.config:
+            raise QQError(
+                f"git's qq.upstream is {named}, which is not a remote. Add it, or unset it."
+            )
+        return named or self.remote
+
+    @property
+    def is_fork(self) -> bool:
+        return self.upstream != self.remote
+
+    def tracking_name(self, branch: str) -> str:
+        """Returns the name of the remote's copy of `branch`, such as origin/main."""
+        is_upstreams = self.is_fork and branch == self.default_branch
+        return f"{self.upstream if is_upstreams else self.remote}/{branch}"
+
+    @cached_property
     def default_branch(self) -> str:
         """The remote's default; else a usual name that exists; else the first one worked on."""
         if named := self._remote_head():
@@ -224,7 +243,7 @@ class Repository:
         """Returns the branch that the remote's HEAD names, as last fetched."""
         if not self.remote:
             return None
-        tracking = f"refs/remotes/{self.remote}/"
+        tracking = f"refs/remotes/{self.upstream}/"
         named = self.git.run("symbolic-ref", "-q", f"{tracking}HEAD", check=False).stdout
         if named and self.git.resolve(f"{tracking}HEAD"):
             return os.fsdecode(named).strip().removeprefix(tracking)
@@ -235,7 +254,7 @@ class Repository:
         usual = [*_USUAL_DEFAULTS, self.git.config.get("init.defaultbranch", "develop")]
         usual.sort(key=lambda name: name != current)
         candidates = {}
-        for prefix in (f"refs/remotes/{self.remote}/", "refs/heads/"):
+        for prefix in (f"refs/remotes/{self.upstream}/", "refs/heads/"):
             for name in usual:
                 candidates[prefix + name] = name
         existing = self.git.refs(*candidates)
@@ -258,13 +277,16 @@ class Repository:
         """Updates the remote's copy of the default branch, and of the patterns in `also`."""
         if not self.remote:
             return
-        # As a pattern, a branch that the remote does not have yet is no error.
-        names = (self.default_branch, *also)
-        specs = [f"+refs/heads/{name}*:refs/remotes/{self.remote}/{name}*" for name in names]
+        wanted = {self.upstream or self.remote: [self.default_branch]}
+        for name in also:
+            wanted.setdefault(self.remote, []).append(name)
         flags = ("--quiet", "--no-tags", "--prune", "--no-prune-tags", "--no-write-fetch-head")
         # Two fetches of one ref would trip over each other's lock.
         with files.lock(self.state.lock("fetch")):
-            self.remote_git.run("fetch", *flags, "--", self.remote, *specs, timeout=300)
+            for remote, names in wanted.items():
+                # As a pattern, a branch that the remote does not have yet is no error.
+                specs = [f"+refs/heads/{name}*:refs/remotes/{remote}/{name}*" for name in names]
+                self.remote_git.run("fetch", *flags, "--", remote, *specs, timeout=300)
 
     @property
     def remote_git(self) -> Git:
@@ -277,7 +299,7 @@ class Repository:
         """Returns the remote's tip of `branch`, as last fetched."""
         if not self.remote:
             return None
-        return self.git.resolve(f"refs/remotes/{self.remote}/{branch}")
+        return self.git.resolve(f"refs/remotes/{self.tracking_name(branch)}")
 
     def fork_point(self, commit: str, branch: str | None = None) -> str:
         """Where `commit` left the default branch or, if `branch` is stacked, its base."""
@@ -293,7 +315,7 @@ class Repository:
     def default_tip(self) -> str:
         """The local default branch, or the remote's copy when that is further ahead."""
         local_ref = f"refs/heads/{self.default_branch}"
-        remote_ref = f"refs/remotes/{self.remote}/{self.default_branch}"
+        remote_ref = f"refs/remotes/{self.upstream}/{self.default_branch}"
         refs = self.git.refs(local_ref, remote_ref)
         local = refs.get(local_ref)
         remote = refs.get(remote_ref)

@@ -79,7 +79,9 @@ def _expected(work: Delivery, observed: Observed, head: str) -> Expected:
     aim = observed.target
     rules = work.forge.ci_rules(aim.name)
     changed = target.changed_since_fork(git, aim.tip, head)
-    proposal = workflows.Proposal(work.change.branch, aim.name, changed)
+    proposal = workflows.Proposal(
+        work.change.branch, aim.name, changed, from_fork=work.repo.is_fork
+    )
     # One forge reads workflows from the head and another from the merge: qq expects those in both.
     started = workflows.started_by(proposal, git, head, rules)
     if started and (merged := target.merged_tree(git, aim.tip, head)):

@@ -104,7 +104,7 @@ def _leak(work: Delivery, head: str) -> str | None:
     grants = config.operator_config().grants(IMPLEMENTER, repo)
     return leaks.find(
         work.checkout,
-        [head, "--not", f"--remotes={repo.remote}"],
+        [head, "--not", f"--remotes={repo.remote}", f"--remotes={repo.upstream}"],
         base=repo.fork_point(head, work.change.branch),
         granted=granted.gather(repo, grants, work.checkout),
     )

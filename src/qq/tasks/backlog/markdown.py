@@ -10,6 +10,8 @@ from qq.core.errors import QQError
 from qq.tasks.backlog.layout import Layout, blocks, strings
 from qq.tasks.base import Criterion, Task
 
+# Backlog.md lets the body start on the line of the closing `---`.
+_FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?)^---[ \t]*\n?", re.S | re.M)
 # Backlog.md accepts `assignee: @name`, which YAML does not.
 _WITH_HANDLES = re.compile(r"^(?:assignee|reporter):.*@.*|^[ \t]*- @.*", re.M)
 _BARE_HANDLE = re.compile(r"""("[^"]*"|'[^']*')|(?<=[\s:\[,])@[^,\]\n]*""")
@@ -28,7 +30,7 @@ _MARKERS = {
 def split(content: bytes, path: str) -> tuple[str, str]:
     """Returns the front matter's text, and the body."""
     text = files.decode_text(content, path)
-    match = documents.FRONT_MATTER.match(text)
+    match = _FRONT_MATTER.match(text)
     if not match:
         raise QQError(f"{path} does not start with front matter between two '---' lines.")
     return match[1], text[match.end() :]

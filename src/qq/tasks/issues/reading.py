@@ -63,7 +63,7 @@ class Reader:
             known = kept or copies.Copy(task=Task(ids.of(issue.number), "Closed"), text_digest="")
             copy = replace(known, task=replace(known.task, status="closed", done=True))
         else:
-            remarks = self.issues.remarks(issue.number)
+            remarks = self.issues.remarks(issue)
             digest = digest_of(issue.title, issue.body)
             unchanged = bool(kept and kept.text_digest == digest)
             self._demand_approval(issue, remarks, labels=labels, unchanged=unchanged)
@@ -100,7 +100,7 @@ class Reader:
         stated = text.parse(issue.body or "")
         # Of another repository's issues, qq knows the state only where the forge links the two.
         needed = list(filter(ids.number, map(self._id_of, stated.references)))
-        for other in self.issues.prerequisites(issue.number):
+        for other in self.issues.prerequisites(issue):
             id = self._id_of(other.html_url)
             if ids.number(id):
                 self._fetched[other.number] = other

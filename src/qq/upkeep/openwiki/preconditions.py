@@ -58,7 +58,7 @@ def _check_update(repo: Repository, checkout: Git, found: _Obstacles) -> None:
         repo.fetch()
     except QQError as error:
         found.faults.append(f"{repo.default_branch} could not be fetched ({error})")
-        found.fix("git", "fetch", repo.remote, repo.default_branch)
+        found.fix("git", "fetch", repo.upstream or repo.remote, repo.default_branch)
         return
     wanted, target_name = target(repo)
     tip = repo.git.resolve(f"refs/heads/{WIKI_BRANCH}")
@@ -91,7 +91,7 @@ def _check_update(repo: Repository, checkout: Git, found: _Obstacles) -> None:
 def target(repo: Repository) -> tuple[str, str]:
     """Returns the commit that an update starts from, and its name."""
     if fetched := repo.remote_tip(repo.default_branch):
-        return fetched, f"{repo.remote}/{repo.default_branch}"
+        return fetched, repo.tracking_name(repo.default_branch)
     return repo.default_tip(), repo.default_branch
 
 

@@ -15,6 +15,7 @@ from qq.dispatch import admission, roles
 from qq.dispatch.admission import Options
 from qq.dispatch.record import Run
 from qq.dispatch.run import execute
+from qq.forges import access
 from qq.forges.base import Forge
 from qq.upkeep.openwiki import preconditions, runner
 from qq.upkeep.openwiki.preconditions import WIKI
@@ -148,7 +149,7 @@ def _offer(repo: Repository, forge: Forge | None, *, head: str, review: Run) -> 
     if not (forge and repo.remote):
         return f"{WIKI_BRANCH} is reviewed. There is no forge, so run `git merge {WIKI_BRANCH}`."
     refspec = f"{head}:refs/heads/{WIKI_BRANCH}"
-    repo.remote_git.run("push", "--quiet", "--no-follow-tags", "--", repo.remote, refspec)
+    access.run_git(repo, forge, "push", "--quiet", "--no-follow-tags", "--", repo.remote, refspec)
     said = review.progress.envelope
     assert said
     parts = [
