@@ -24,6 +24,7 @@ def judge(states, expected, quiet):
         ({"CI / test": "pending"}, Expected(required=("deploy",)), 900, None),
         ({"test (3.12)": "passed"}, Expected(required=("test *",)), 10, "green"),
         ({"test": "passed", "nightly": "ignored"}, Expected(), 10, "green"),
+        ({"nightly": "ignored"}, Expected(), 60, "none"),
         ({"3.11": "failed", "3.12": "stalled"}, Expected(), 0, "red"),
         ({"test": "stalled"}, Expected(), 59, None),
     ],

@@ -49,7 +49,7 @@ def verdict(
         if quiet >= 5 * grace:
             raise QQError(_why_missing(missing, expected, quiet), Outcome.BLOCKED)
         return None
-    if not checks:
+    if "passed" not in states:
         return "none" if quiet >= grace else None
     # Jobs appear one by one, so the first green may not be the last word.
     complete = expected.earlier <= {check.name for check in checks}

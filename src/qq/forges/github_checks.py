@@ -119,7 +119,7 @@ class Checks:
         return [*chain.from_iterable(jobs_by_suite.values()), *wholes, *self._statuses(commit)]
 
     def rules(self, base: str) -> CiRules:
-        self._check_runs(f"heads/{base}")
+        if_available(lambda: self._check_runs(base))  # to learn whether the token may
         rules = CiRules(required=self._required(base))
         if not self._sees_check_runs:
             rules.unseen.append("checks by apps other than Actions")
