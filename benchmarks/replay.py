@@ -28,6 +28,8 @@ class Project(NamedTuple):
     install: tuple[str, ...] = ()
 
 
+# The tests need safe-buffer, which is installed with Mocha.
+MOCHA = "NODE_PATH=$(dirname $(command -v mocha))/.. mocha"
 PROJECTS = {
     "hukkin/tomli": Project(
         last="920e20b1cf495b63f6d4a6aa3cd5e4ff25f5f5a7",
@@ -49,8 +51,8 @@ PROJECTS = {
         last="e206fd539de8a23f4bca1cc2a86551ba0cdd8a51",
         code="index.js",
         tests="test",
-        check="mocha test/",
-        verbose="mocha --reporter tap test/",
+        check=f"{MOCHA} test/",
+        verbose=f"{MOCHA} --reporter tap test/",
         passed=r"(?m)^ok \d+ (.*)",
     ),
     "google/uuid": Project(

@@ -28,9 +28,9 @@ server = MCPServer(
     "qq",
     version=version("qq"),
     log_level="WARNING",
-    instructions="qq runs confined coding agents, and checks their claims itself. Trust `outcome` "
-    "and `gate`, which qq measured, over `envelope`, which the delegate wrote. `unchecked` is not "
-    "green. The operator merges; never do it for them.",
+    instructions="qq runs confined coding agents, and checks their claims itself. Trust `outcome`, "
+    "`gate` and `proof`, which qq measured, over `envelope`, which the delegate wrote. `unchecked` "
+    "is not green. Pass `attention` on. The operator merges; never do it for them.",
 )
 Model = Annotated[str | None, Field(description="PROVIDER/ID[:THINKING], instead of the role's.")]
 Dollars = Annotated[float | None, Field(ge=0, description="Stop at this cost, in US dollars.")]

@@ -44,10 +44,10 @@ def recall_or_run(
 def _with_logs_in(folder: Path, results: list[Result]) -> list[Result]:
     copies = []
     for result in results:
-        log = files.private_dir(folder) / Path(result.log).name
+        copy = replace(result, log=str(files.private_dir(folder) / Path(result.log).name))
         with suppress(shutil.SameFileError):
-            shutil.copy(result.log, log)
-        copies.append(replace(result, log=str(log)))
-        if result.report.exists():
-            shutil.copy(result.report, copies[-1].report)
+            shutil.copy(result.log, copy.log)
+            if result.report.exists():
+                shutil.copy(result.report, copy.report)
+        copies.append(copy)
     return copies

@@ -77,6 +77,12 @@ def test_a_new_test_proves_a_change_only_if_it_fails_without_it(proof_of, expect
     assert ("test_prices.py::Total::test_new" in proof.fails_without) is (verdict == "proven")
 
 
+def test_a_remembered_green_keeps_its_tests(proof_of, inside):
+    first = proof_of("unittest", "touch notes", before=FIX)
+    again = prove(first.base, change(inside, first.base, "git rm -q test_prices.py; : > check.sh"))
+    assert list(lost(again).values()) == ["removed", "removed"]
+
+
 def test_a_junit_file_is_read_and_a_committed_one_is_not_believed(proof_of):
     report = '<testsuite><testcase classname="Sums" name="adds"/></testsuite>'
     files = {
