@@ -20,7 +20,9 @@ def test_granted_settings_apply_until_they_are_withdrawn_and_are_never_copied(co
     npm = f"node {node().parent.parent}/lib/node_modules/npm/bin/npm-cli.js"
     env = {"PATH": f"{Path(sys.executable).parent}:{node().parent}:{confined.env['PATH']}"}
     asks = [f"{npm} config get @shop:registry", "python -m pip config list"]
-    confined.gate(setup=["test -r ~/.npmrc"], checks=[f"{ask} | grep {REGISTRY}" for ask in asks])
+    # Spelled apart, since the cache remembers the commands that passed.
+    find = "grep " + REGISTRY.replace("//", "//''")
+    confined.gate(setup=["test -r ~/.npmrc"], checks=[f"{ask} | {find}" for ask in asks])
     confined.configure(repositories={str(confined.repo): {"read": ["~/.npmrc", "~/.config/pip"]}})
     done = confined.qq("check", env=env)
     assert done.code == 0, done
