@@ -14,7 +14,7 @@ from support.relay import relay_to
 
 
 def first_bytes(ports, key, size, results):
-    """Runs in a process of its own, as an agent does. Puts the median seconds for each port."""
+    """Runs in a process of its own, as an agent does. Puts each port's times, in ms."""
     body = json.dumps({"model": "model", "messages": "x" * size}).encode()
     samples = {http.client.HTTPConnection("127.0.0.1", port): [] for port in ports}
     for connection in samples:
@@ -26,9 +26,9 @@ def first_bytes(ports, key, size, results):
             connection.request("POST", "/v1/chat/completions", body, {"Authorization": key})
             answer = connection.getresponse()
             answer.read(1)
-            times.append(time.perf_counter() - started)
+            times.append(1000 * (time.perf_counter() - started))
             answer.read()
-    results.put([statistics.median(times) for times in samples.values()])
+    results.put(list(samples.values()))
 
 
 def answer(_):
@@ -47,8 +47,11 @@ with scratch_world() as world, Provider(answer) as provider:
             processes.Process(
                 target=first_bytes, args=(ports, relay.placeholder, size, results)
             ).start()
-            direct, relayed = (seconds * 1000 for seconds in results.get())
-            added = f"{relayed - direct:+.2f} ms, {relayed / direct:.1f}x"
-            print(
-                f"A {size // 1000:,} kB request: {direct:.2f} ms direct, {relayed:.2f} ms relayed ({added})"
-            )
+            both = results.get()
+            print(f"To the first byte, for a request of {size // 1000:,} kB")
+            for measure in (statistics.median, min):  # on a busy machine, the second says more
+                direct, relayed = map(measure, both)
+                added = f"{relayed - direct:+.2f} ms, {relayed / direct:.1f}x"
+                print(
+                    f"  {measure.__name__:<8}{direct:6.2f} ms direct {relayed:6.2f} ms relayed  {added}"
+                )

@@ -1,6 +1,7 @@
 """What the operator had in a worktree is kept, and is not confused with the delegate's work."""
 
 from qq.models.scripted import bash, envelope
+from support.agents import grant_token
 from support.world import commit
 
 ONLY_MINE = bash("echo done > feature.txt; git add feature.txt; git commit -qm Add feature.txt")
@@ -34,7 +35,8 @@ def test_a_file_that_a_filter_cleans_is_not_uncommitted(confined):
 
 
 def test_a_committed_credential_is_reported_however_the_run_ends(world):
-    leak = bash('cp "$PI_CODING_AGENT_DIR"/models.json .')
+    grant_token(world)
+    leak = bash("echo $SHOP_TOKEN > token.txt")
     result = world.dispatch(leak, commit(), envelope(status="blocked"))
     assert "credential" in result["warnings"][0] and "credential" in world.qq("runs", "show").out
 

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from qq.models.scripted import Reply, ScriptedModel, bash, conversation, envelope
+from support.agents import grant_token
 from support.world import KEY, commit, linux_only
 
 POST = "curl -sS -m 10 -d '{\"messages\": []}'"
@@ -290,10 +291,9 @@ def test_the_credential_stays_out_of_everything_qq_keeps_or_shows(confined):
         assert not path.is_file() or KEY.encode() not in path.read_bytes(), path
 
 
-def test_a_commit_that_holds_the_credential_is_not_accepted(confined):
-    result = confined.dispatch(
-        bash('cp "$PI_CODING_AGENT_DIR"/models.json .'), commit(), envelope()
-    )
+def test_a_commit_that_holds_a_granted_credential_is_not_accepted(confined):
+    grant_token(confined)
+    result = confined.dispatch(bash("echo $SHOP_TOKEN > token.txt"), commit(), envelope())
     assert result["outcome"] == "exhausted" and "credential" in result["reason"]
 
 
