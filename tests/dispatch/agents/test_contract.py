@@ -160,3 +160,14 @@ def test_it_works_under_landstrip_or_is_refused(each):
         assert result["outcome"] == "refused" and "bubblewrap" in result["reason"]
     else:
         assert (result["outcome"], result["files_changed"]) == ("succeeded", ["feature.txt"])
+
+
+def test_it_works_where_the_install_ran_and_finds_its_session_there_again(each, bubblewrapped):
+    each.commit({".gitignore": "made\n"})
+    each.gate(install=["pwd > made"])
+    look = bash('test "$(cat made)" = "$(pwd -P)" && echo same $((6 * 7))')
+    result = each.dispatch(look, envelope(status="blocked"), envelope(status="blocked"))
+    assert "same 42" in everything_said(each.model.requests[-1])
+    each.model.requests.clear()
+    each.qq("runs", "resume", result["run_id"], "Go on")
+    assert "same 42" in everything_said(each.model.requests[0])
