@@ -100,14 +100,23 @@ def conda_tools():
         )
 
 
-def postgresql():
-    """PostgreSQL's `bin` folder, in an environment of its own. Without micromamba it is absent."""
-    prefix = SUPPLIES / "postgresql"
-    with files.lock(SUPPLIES / "postgresql.lock"):
-        if shutil.which("micromamba") and not (prefix / "bin/postgres").exists():
+def _conda_environment(program, *packages):
+    """The `bin` folder of an environment of their own. Without micromamba it is absent."""
+    prefix = SUPPLIES / packages[0]
+    with files.lock(SUPPLIES / f"{packages[0]}.lock"):
+        if shutil.which("micromamba") and not (prefix / "bin" / program).exists():
             create = ["micromamba", "create", "--quiet", "--yes", "--prefix", prefix]
-            subprocess.run([*create, "--channel", "conda-forge", "postgresql"], check=True)
+            subprocess.run([*create, "--channel", "conda-forge", *packages], check=True)
     return prefix / "bin"
+
+
+def postgresql():
+    return _conda_environment("postgres", "postgresql")
+
+
+def gopls():
+    """Go's language server, which speaks MCP itself, and the `go` that it runs."""
+    return _conda_environment("gopls", "gopls", "go-nocgo")
 
 
 if __name__ == "__main__":
@@ -120,3 +129,4 @@ if __name__ == "__main__":
     embedding_model()
     conda_tools()
     postgresql()
+    gopls()

@@ -59,6 +59,7 @@ def explain(
     may = _permissions(role, settings, repository.here())
     facts = {
         "tools": ", ".join(role.tools),
+        "mcp": ", ".join(role.mcp_servers),
         "agent": role.agent,
         "model": ", ".join(role.models) or "the agent's default",
         "service_tier": role.service_tier,

@@ -123,6 +123,7 @@ def verdict(run: Run, as_json: bool) -> None:
             "warning",
             "\n".join(text for text in run.measured.warnings if text not in run.progress.reason),
         ),
+        ("artifacts", "\n".join(measured.artifacts)),
         ("denied", denial_lines(run.measured.denials)),
         ("run", f"{run.run_id}, {run.asked.model}, {took}, {run.progress.usage}"),
         ("next", _next_command(run)),

@@ -34,6 +34,9 @@ Variable = Annotated[str, _matching(r"^[A-Za-z_]\w*$", "a variable's name")]
 AgentName = Annotated[
     str, _matching(r"^(?!(pi|codex|claude)$)[a-z][a-z0-9_-]*$", "a new agent's name, in lower case")
 ]
+ServerName = Annotated[
+    str, _matching(r"^(?!qq$)[a-z][a-z0-9]{0,19}$", "up to 20 small letters and digits, but not qq")
+]
 BranchPrefix = Annotated[
     str, _matching(r"^(\w[\w-]*/)+$", "words that each end in /, like bot/qq/")
 ]
@@ -52,12 +55,20 @@ class Grants(Struct, forbid_unknown_fields=True, kw_only=True):
     read: list[HostPath] = []
 
 
+class McpServer(Struct, forbid_unknown_fields=True):
+    """An MCP server on stdio, which runs in its role's sandbox."""
+
+    command: Annotated[list[ShellCommand], Meta(min_length=1)]
+    env: dict[Variable, str] = {}
+
+
 class RoleSettings(Grants):
     """Settings for one role."""
 
     agent: str | None = None
     model: list[str] = []
     access: Literal["read-only", "workspace-write"] | None = None
+    mcp: dict[ServerName, McpServer] = {}
 
 
 class RepositorySettings(Grants):

@@ -145,6 +145,17 @@ class Scratch:
     def sessions(self) -> Path:
         return self.root / "sessions"
 
+    @property
+    def artifacts(self) -> Path:
+        """What MCP servers save. Among the sessions, it is kept and masked as they are."""
+        return self.sessions / "artifacts"
+
+    def mcp_script(self, server: str) -> Path:
+        return self.agent / f"mcp-{server}.sh"
+
+    def mcp_log(self, server: str) -> Path:
+        return self.sessions / "mcp" / f"{server}.log"
+
     def git(self, turn: int) -> Path:
         """A turn's private git folders."""
         return self.git_root / str(turn)

@@ -81,6 +81,7 @@ class Measured(Struct, kw_only=True):
     proof_inputs: str = ""  # a digest of what `proof` rests on
     warnings: list[str] = []  # about commits that were not imported, or that hold a credential
     denials: list[Denial] = []
+    artifacts: list[str] = []  # files that its MCP servers saved
     problems: list[Problem] = []  # why the latest turn was not accepted
 
 

@@ -7,7 +7,7 @@ from typing import Literal
 import msgspec
 
 from qq.core import documents, files, paths
-from qq.core.config import OperatorConfig
+from qq.core.config import McpServer, OperatorConfig
 from qq.core.errors import QQError, suggestion
 from qq.core.text import parse_duration
 from qq.observe.spans import Phase
@@ -38,6 +38,7 @@ class Role(msgspec.Struct):
     models: list[str]
     service_tier: str
     skills: list[Path]
+    mcp_servers: dict[str, McpServer]
     prompt: str
     manifest: Path
 
@@ -82,6 +83,7 @@ def load(name: str, config: OperatorConfig) -> Role:
             models=models,
             service_tier=manifest.service_tier,
             skills=list(map(_skill, manifest.skills)),
+            mcp_servers=settings.mcp,
             prompt=prompt.strip(),
             manifest=path,
         )

@@ -4,7 +4,7 @@
 """
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 from qq.core import files
@@ -13,6 +13,7 @@ from qq.core.git import partial_clone
 from qq.core.text import count
 from qq.dispatch import judging, outages, prompts, repair, steering, turn
 from qq.dispatch.admission import LARGEST_ORDER, Job
+from qq.dispatch.agents import mcp_servers
 from qq.dispatch.agents.base import Session
 from qq.dispatch.journal import Watcher
 from qq.dispatch.problems import Problem, headlines
@@ -179,7 +180,7 @@ def take_turn(job: Job, prompt: str) -> list[Problem]:
             launch,
             prompt=prompt_file,
             context=job.context,
-            access=git_access + readable,
+            access=git_access + readable + mcp_servers.access(job.role),
             journal=job.journal,
         )
         problems = judging.read_envelope(run, ending)
@@ -191,8 +192,16 @@ def take_turn(job: Job, prompt: str) -> list[Problem]:
         if progress.private_repos:
             measuring.collect(job.context, run)
             judging.look_for_leaks(job)
+        _note_what_servers_left(job)
         job.journal.save()
     return problems
+
+
+def _note_what_servers_left(job: Job) -> None:
+    with suppress(OSError):  # the delegate can make these unreadable
+        job.run.measured.artifacts = mcp_servers.artifacts(job.context.folders)
+        for failure in mcp_servers.failures(job.role, job.context.folders):
+            job.journal.step(failure)
 
 
 def why_rejected(run: Run) -> str:

@@ -4,6 +4,7 @@ from importlib import import_module
 
 from qq.core import config
 from qq.core.errors import QQError, suggestion
+from qq.dispatch.agents import mcp_servers
 from qq.dispatch.agents.base import Agent
 from qq.dispatch.roles import Role
 
@@ -15,6 +16,7 @@ def connect(role: Role, agent: str | None = None, model: str | None = None) -> A
     name = (agent or role.agent).lower()
     if not model and role.models:
         model = role.models[0]
+    mcp_servers.access(role)  # refuses before a worktree is made
     if name in BUILT_IN:
         module = import_module(f"{__name__}.{name}")
         built: Agent = getattr(module, name.title())(role, model)

@@ -8,11 +8,11 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from qq.core import files, paths, pins, programs
+from qq.core import files, paths
 from qq.core.config import OperatorConfig
 from qq.core.errors import QQError
 from qq.core.text import digest_of
-from qq.dispatch.agents import briefing, envelope_tool
+from qq.dispatch.agents import briefing, envelope_tool, executables, mcp_servers
 from qq.dispatch.agents.base import Launch, Session, translated
 from qq.dispatch.events import Event
 from qq.dispatch.roles import Role
@@ -56,7 +56,8 @@ class Acp:
             self._use_relay(declared.relay)
         else:
             self._use_own_key()
-        self.program, self.installed = _locate(declared.command[0])
+        program, self.installed = executables.locate(declared.command[0], "the agent command")
+        self.program = paths.real(program)
         self._begin_turn()
 
     def _use_relay(self, model: str) -> None:
@@ -98,11 +99,15 @@ class Acp:
         python = [str(visible.python()), "-I", "-S"]
         libraries = _libraries()
         submitted = private / "envelope.json"
+        withheld = [declared.credential] if declared.credential else []
+        scripts = mcp_servers.write_scripts(self.role, session.folders, withheld)
+        servers = {name: [mcp_servers.SHELL, script] for name, script in scripts.items()}
+        servers["qq"] = [*python, str(_TOOL), str(paths.ENVELOPE_SCHEMA), str(submitted), RECEIVED]
         plan = {
             "argv": [str(self.program), *map(os.path.expanduser, declared.command[1:])],
             "model": None if self.model == DEFAULT_MODEL else self.model,
             "briefing": briefing.text(self.role, session),
-            "tool": [*python, str(_TOOL), str(paths.ENVELOPE_SCHEMA), str(submitted), RECEIVED],
+            "servers": servers,
             "envelope": str(submitted),
             "session_file": str(sessions / "id"),
             "totals_file": str(sessions / "totals.json"),
@@ -209,22 +214,6 @@ def _usage(spent: dict[str, float]) -> Usage:
     if 0 < cost < math.inf:
         return Usage(*tokens, cost_usd=cost)
     return Usage(*tokens, cost_usd=None, unpriced_calls=1)
-
-
-def _locate(command: str) -> tuple[Path, Path]:
-    """The program, and what must be readable for it to start."""
-    if command.startswith(("/", "~")):
-        program = Path(command).expanduser()
-        if not os.access(program, os.X_OK):
-            raise QQError(f"config.yaml: the agent command {command} is not an executable file.")
-    elif "/" in command:  # it would name a program in whichever checkout qq stands in
-        raise QQError(f"config.yaml: the agent command {command} is a relative path.")
-    else:
-        program = programs.require(command)
-    program = paths.real(program)
-    if command in pins.PROGRAMS and not programs.override(command):
-        return program, pins.folder(command)
-    return program, program
 
 
 def _libraries() -> list[Path]:

@@ -88,9 +88,11 @@ async def open_session(agent: Any, remembered: Path) -> str:
     resumes = can and can.session_capabilities and can.session_capabilities.resume is not None
     if not (resumes or (can and can.load_session)):
         raise Unfit("it cannot continue a session, which repairs and resuming need")
-    command, *arguments = PLAN["tool"]
-    tool = schema.McpServerStdio(name="qq", command=command, args=arguments, env=[])
-    place = {"cwd": os.getcwd(), "mcp_servers": [tool]}
+    servers = [
+        schema.McpServerStdio(name=name, command=argv[0], args=argv[1:], env=[])
+        for name, argv in PLAN["servers"].items()
+    ]
+    place = {"cwd": os.getcwd(), "mcp_servers": servers}
     if remembered.exists():
         session = remembered.read_text()
         reopen = agent.resume_session if resumes else agent.load_session

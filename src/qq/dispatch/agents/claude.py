@@ -63,6 +63,11 @@ class Claude(Vendor):
     def refuse_unfit_role(self) -> None:
         if self.role.service_tier == "priority":
             raise QQError(f"claude cannot be {self.role.name}: it has no `service_tier: priority`.")
+        if self.role.mcp_servers:
+            raise QQError(
+                f"claude cannot be {self.role.name}: the mode that keeps a checkout's settings "
+                "from it also turns off the role's MCP servers. Use another agent."
+            )
 
     def begin_turn(self) -> None:
         super().begin_turn()

@@ -8,7 +8,7 @@ from typing import Any
 
 from qq.core import files, paths
 from qq.core.errors import QQError
-from qq.dispatch.agents import envelope_tool
+from qq.dispatch.agents import envelope_tool, mcp_servers
 from qq.dispatch.agents.base import Launch, Session
 from qq.dispatch.agents.vendor import Vendor
 from qq.dispatch.events import Event
@@ -41,7 +41,12 @@ _OFF = (
     "api_key_model_discovery",
     "daemon_auto_start",
 )
-_TOOLS = {"commandExecution": "bash", "fileChange": "edit", "dynamicToolCall": envelope_tool.NAME}
+_TOOLS = {
+    "commandExecution": "bash",
+    "fileChange": "edit",
+    "dynamicToolCall": envelope_tool.NAME,
+    "mcpToolCall": "mcp__{server}__{tool}",
+}
 _STATUSES = {
     "badRequest": 400,
     "unauthorized": 401,
@@ -87,6 +92,7 @@ class Codex(Vendor):
             },
             "tools": [tool],
             "received": RECEIVED,
+            "mcp_servers": list(self.role.mcp_servers),
         }
         files.write_atomic(private / "plan.json", json.dumps(plan))
         argv: list[str | Path] = [visible.python(), "-I", "-S", _DRIVER, private / "plan.json"]
@@ -112,6 +118,7 @@ class Codex(Vendor):
         }
         roots = dict.fromkeys((session.tree, session.seen_at, session.repo.primary))
         unseen = [_TOKEN, *_LOG]
+        scripts = mcp_servers.write_scripts(self.role, session.folders, unseen)
         settings = {
             "model_provider": "qq",
             "model_providers": {"qq": provider},
@@ -121,6 +128,7 @@ class Codex(Vendor):
             "projects": {str(root): {"trust_level": "untrusted"} for root in roots},
             "project_doc_max_bytes": 0,
             "allow_login_shell": False,  # a login shell would reset PATH
+            "mcp_servers": {name: _mcp_server(script) for name, script in scripts.items()},
             "web_search": "disabled",
             "features": dict.fromkeys(_OFF, False),
             "skills": {"include_instructions": False, "bundled": {"enabled": False}},
@@ -146,7 +154,7 @@ class Codex(Vendor):
             case "item/completed", {"item": item} if item["type"] in _TOOLS:
                 call = self.running.pop(item["id"])
                 failed = item["status"] != "completed"
-                output = item.get("aggregatedOutput")
+                output = item.get("aggregatedOutput") or item.get("error") or item.get("result")
                 yield self._tool_ended(call.name, output, failed=failed, started=call.time)
                 if call.name == envelope_tool.NAME and not failed:
                     self.submitted = True
@@ -174,7 +182,7 @@ class Codex(Vendor):
         changed = " ".join(change["path"] for change in item.get("changes", []))
         call = Event(
             "tool_start",
-            name=_TOOLS[item["type"]],
+            name=_TOOLS[item["type"]].format_map(item),
             text=str(item.get("command") or changed),
             data=item.get("changes") or item.get("arguments"),
         )
@@ -183,6 +191,14 @@ class Codex(Vendor):
 
     def _tool_ended(self, name: str, output: Any, *, failed: bool, started: datetime) -> Event:
         return Event("tool_end", name, str(output or ""), failed=failed, started=started)
+
+
+def _mcp_server(script: str) -> dict[str, Any]:
+    return {
+        "command": mcp_servers.SHELL,
+        "args": [script],
+        "default_tools_approval_mode": "approve",
+    }
 
 
 def describe(error: dict[str, Any]) -> str:

@@ -69,7 +69,10 @@ class Server:
 
 
 def main(plan: dict[str, Any]) -> None:
-    server = Server(plan["argv"], plan["received"])
+    argv = plan["argv"]
+    for name in plan["mcp_servers"]:  # Codex would keep the proxy and the toolchains from them
+        argv += ["-c", f"mcp_servers.{name}.env_vars={json.dumps(list(os.environ))}"]
+    server = Server(argv, plan["received"])
     remembered = Path(plan["thread_file"])
     capabilities = {"experimentalApi": True}
     server.call("initialize", clientInfo={"name": "qq", "version": "1"}, capabilities=capabilities)

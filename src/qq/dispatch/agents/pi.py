@@ -1,5 +1,6 @@
 """Pi, run in JSON mode from a per-turn agent folder that holds no credential."""
 
+import json
 from collections.abc import Iterator
 from datetime import timedelta
 from pathlib import Path
@@ -7,7 +8,7 @@ from typing import Any
 
 from qq.core import files, paths
 from qq.core.errors import QQError
-from qq.dispatch.agents import briefing
+from qq.dispatch.agents import briefing, mcp_servers
 from qq.dispatch.agents.base import Launch, Session, translated
 from qq.dispatch.agents.envelope_tool import NAME as ENVELOPE_TOOL
 from qq.dispatch.events import Event
@@ -54,7 +55,12 @@ class Pi:
         warmed = pi_install.warmed()
         command, installed = pi_install.command()
         argv: list[str | Path] = [*command, *pi_install.FLAGS, "--model", self.model]
-        argv += ["--tools", ",".join([*self.role.tools, ENVELOPE_TOOL])]
+        tools = [*self.role.tools, ENVELOPE_TOOL]
+        if scripts := mcp_servers.write_scripts(self.role, session.folders, relay_variables):
+            files.write_atomic(private / "mcp.json", _mcp_settings(scripts))
+            argv += ["--extension", "builtin:mcp"]  # `--no-approve` keeps the checkout's file out
+            tools.append("mcp__*")
+        argv += ["--tools", ",".join(tools)]
         argv += ["--session-dir", sessions, "--session-id", session.id]
         # In place of Pi's own, which is mostly about Pi and names programs that may be missing.
         argv += ["--system-prompt", private / "role.md", "--no-context-files"]
@@ -106,6 +112,14 @@ class Pi:
             failed=failed,
             cut=message["stopReason"] == "length",
         )
+
+
+def _mcp_settings(scripts: dict[str, str]) -> str:
+    servers = {
+        name: {"command": mcp_servers.SHELL, "args": [script], "exposure": "direct"}
+        for name, script in scripts.items()
+    }
+    return json.dumps({"mcpServers": servers, "autoEnableCodemode": False})
 
 
 def _text(message: dict[str, Any]) -> str:
