@@ -3,7 +3,7 @@
 unset BASH_ENV
 export PYTHONPATH="$QQ_RECORDERS/python${PYTHONPATH:+:$PYTHONPATH}"
 export NODE_OPTIONS="${NODE_OPTIONS:+$NODE_OPTIONS }--require \"$QQ_RECORDERS/node.cjs\""
-for qq_program in go cargo python python3 pytest uv poetry; do
+for qq_program in go cargo node python python3 pytest uv poetry; do
   if type -P "$qq_program" >/dev/null; then
     ln -sf "$QQ_RECORDERS/shim.sh" "$QQ_TEST_REPORTS/bin/$qq_program" || true
   fi

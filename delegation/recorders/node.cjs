@@ -83,4 +83,7 @@ if (!folder) {
   watchMocha();
 } else {
   watchNodeTest();
+  // This may be npm, whose scripts need the shims that the one for `node` has taken off PATH.
+  const shims = `${folder}/bin:`;
+  if (process.env.PATH && !process.env.PATH.includes(shims)) process.env.PATH = shims + process.env.PATH;
 }

@@ -2,7 +2,10 @@
 # Stands first on PATH under a program's name, and runs that program so that it reports its tests.
 set -o pipefail
 program=${0##*/}
-PATH=${PATH//"${0%/*}:"/}
+shims=${0%/*}:
+PATH=$PATH:
+PATH=${PATH//"$shims"/}
+PATH=${PATH%:}
 [ -d "$QQ_TEST_REPORTS" ] || exec "$program" "$@"
 report=$QQ_TEST_REPORTS/$$-$RANDOM.$program
 own=()
@@ -29,8 +32,13 @@ case "$program $1 $2" in
   cargo test --no-fail-fast "${own[@]}" | tee "$report"
   ;;
 go* | cargo*) exec "$program" "$@" ;;
+# A command such as `PYTHONPATH=src pytest` or `NODE_OPTIONS=... jest` has dropped the recorder.
+node*)
+  node="--require \"$QQ_RECORDERS/node.cjs\""
+  [[ $NODE_OPTIONS == *"$node"* ]] || export NODE_OPTIONS="$NODE_OPTIONS $node"
+  exec node "$@"
+  ;;
 *)
-  # A command such as `PYTHONPATH=src pytest` has dropped the recorder.
   python=$QQ_RECORDERS/python
   [[ :$PYTHONPATH: == *":$python:"* ]] || export PYTHONPATH=$python${PYTHONPATH:+:$PYTHONPATH}
   exec "$program" "$@"

@@ -1,6 +1,7 @@
 """What a delivery says to its implementer and its reviewers."""
 
 import hashlib
+import os
 import re
 
 from msgspec.structs import replace
@@ -88,8 +89,8 @@ def _checks(results: list[Result]) -> str:
     parts = []
     for result in results:
         parts.append(f"- `{result.title}`: exit {result.exit_code}")
-        if result.kind == "check" and (output := result.excerpt(room)):
-            parts.append(fenced(output))
+        if result.kind == "check" and os.path.exists(result.log):
+            parts.append(fenced(result.excerpt(room) or "(no output)"))
     return "\n".join(parts)
 
 

@@ -1,5 +1,6 @@
 """The proof, on real runners in the real sandbox. benchmarks/weakenings.py has many more changes."""
 
+import json
 import os
 import sys
 
@@ -52,6 +53,15 @@ def test_a_weakening_is_named(proof_of, project, script, expected):
         need("npm")
     proof = proof_of(project, script)
     assert (proof.verdict, lost(proof)) == ("redefined", expected)
+
+
+def test_tests_are_heard_in_each_sandbox_though_a_script_replaces_the_variables(confined, proof_of):
+    need("npm")
+    script = "NODE_OPTIONS=--no-warnings node --test && PYTHONPATH=. python3 -m unittest"
+    files = PROJECTS["unittest"] | {"package.json": json.dumps({"scripts": {"test": script}})}
+    del files["qq.yaml"]
+    proof = proof_of("node", FIX, **files)
+    assert (proof.verdict, proof.tests_compared) == ("proven", 4)
 
 
 def test_a_run_that_ends_early_is_no_pass(proof_of):
