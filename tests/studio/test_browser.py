@@ -7,14 +7,17 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from qq.core import files
+from qq.core.errors import Outcome
+from qq.delivery import changes
+from qq.dispatch import runs
 from qq.dispatch.envelope import Envelope, Finding
 from qq.dispatch.events import Event
 from qq.forges.base import PullRequest
-from qq.models.scripted import bash, envelope
+from qq.models.scripted import Reply, bash, envelope
 from qq.observe import store
 from qq.observe.usage import Usage
 from qq.sandbox.records import Denial
-from support.delivery import agents, deliver, prepare
+from support.delivery import agents, deliver, prepare, prompts
 from support.studio import add_events, alive, repository, start_studio, store_change, store_run
 from support.world import commit, need, sleeper, survivors, wait_for
 
@@ -53,7 +56,7 @@ def test_the_board_follows_every_repository_and_keeps_the_keyboards_place(inside
     card = page.get_by_label("Reviewing").get_by_role("link")
     card.focus()
     store_change(other, "T-2", "ready", "succeeded")
-    expect(page.get_by_label("Ready")).to_contain_text("other · T-2")
+    expect(page.get_by_label("Ready", exact=True)).to_contain_text("other · T-2")
     expect(page).to_have_title(re.compile(r"^\(2\)"))
     page.keyboard.press("Enter")
     expect(page.locator("h1")).to_have_text("Work on T-1")
@@ -139,3 +142,86 @@ def test_every_page_shows_markup_as_text_and_fits_a_phone_in_light_and_dark(insi
     light = page.evaluate(background := "getComputedStyle(document.body).backgroundColor")
     page.emulate_media(color_scheme="dark")
     assert page.evaluate(background) != light
+
+
+def test_the_morning_puts_questions_and_failures_before_any_number_of_ready_rows(inside, page):
+    repo = repository(inside.repo)
+    for number in range(9):
+        store_change(repo, f"T-{number}", "ready", "succeeded")
+    store_change(repo, "T-20", "implementing", "exhausted")
+    asks = store_run(repo, "blocked", question="Which name?")
+    expect(page.locator("#board h2").first).to_contain_text("Needs an answer")
+    assert [text.split()[0] for text in page.locator("#board h2").all_inner_texts()][:3] == ["Needs", "Failed", "To"]  # fmt: skip
+    page.context.grant_permissions(["clipboard-read", "clipboard-write"])
+    row = page.get_by_label("Failed").locator("li")
+    row.get_by_role("button", name="Copy").click()
+    assert page.evaluate("navigator.clipboard.readText()") == f"cd {inside.repo} && qq deliver T-20"
+
+    row.locator(".command").select_text()
+    asks.progress.outcome = Outcome.CANCELED
+    runs.save(repo, asks)
+    expect(page.locator("#board")).not_to_contain_text("Which name?")
+    assert "qq deliver T-20" in page.evaluate("getSelection().toString()")
+
+
+def test_a_draft_is_not_sent_as_the_answer_to_a_later_question(inside, page):
+    repo = repository(inside.repo)
+    run = store_run(repo, "blocked", question="Which name?")
+    page.get_by_role("link", name="Answer").click()
+    page.get_by_label("Your answer").fill("Call it total")
+    store_run(repo, "blocked", question="Delete the old table?", run_id=run.run_id, turns=2)
+    expect(page.locator("main")).to_contain_text("Delete the old table?")
+    page.get_by_role("button", name="Resume").click()
+    expect(page.get_by_role("alert")).to_contain_text("has gone on")
+    expect(page.get_by_label("Your answer")).to_have_value("Call it total")
+    assert not inside.model.requests
+
+
+def test_outputs_stand_under_their_commands_and_a_stopped_run_keeps_its_output_so_far(inside, page):
+    slow = ("bash", {"command": "until [ -e go ]; do sleep 0.1; done; echo 41"})
+    edit = ("edit", {"path": "README.md", "edits": [{"oldText": "Shop", "newText": "Store"}]})
+    hangs = bash(f"echo so-$((1 + 1))-far; {sleeper()}")
+    inside.script(Reply(calls=[slow, ("bash", {"command": "echo 7"})]), Reply(calls=[edit]), hangs)
+    tree = inside.worktree()
+    process = inside.start("dispatch", "implementer", "Two at once", "--json", cwd=tree)
+    page.get_by_role("link", name="Two at once").click()
+    expect(page.locator(".transcript .tool_end")).to_contain_text("7")
+    inside.write(tree / "go", "")
+    expect(page.locator("#ending")).to_contain_text("so-2-far")
+    page.get_by_role("button", name="Cancel run").click()
+    assert inside.finish(process).code == 130
+    expect(page.locator("#ending")).to_contain_text(re.compile("so-2-far.*canceled", re.S))
+    shown = page.locator(".transcript :is(.tool_start, .tool_end) pre").all_inner_texts()
+    assert [text.split()[-1] for text in shown[:4]] == ["41", "41", "7", "7"]
+    expect(page.locator(".transcript .added")).to_have_text("+Store")
+    expect(page.locator(".claims")).to_contain_text(f"cd {tree} && git status")
+    page.get_by_role("link", name="Trace").click()
+    expect(page.locator(".waterfall li", has_text="echo 7").get_by_role("link")).to_have_count(1)
+
+
+def test_a_change_is_delivered_again_commented_on_and_landed_from_its_page(inside, page):
+    prepare(inside, attempts=1)
+    fix = bash("printf 'done\\r\\n' > feature.txt; echo 1 > a.lock; git add -A; git commit -qm Fix")
+    agents(inside, commit("other.txt"), envelope(), fix, envelope(), commit("note.txt"), envelope())
+    result = deliver(inside)
+    page.get_by_label("Failed").get_by_role("link").click()
+    logs = page.locator("section", has_text="Check logs").locator("li")
+    expect(logs).to_have_text([re.compile("attempt 1"), re.compile("the base")])
+    page.get_by_role("button", name="Deliver again").click()
+    expect(page.locator("#standing .badge").first).to_have_text("ready")
+    expect(page.locator("#criteria")).to_contain_text("feature.txt exists")
+    expect(page.locator(".file", has_text="a.lock")).not_to_have_attribute("open", "")
+    page.locator(".crlf button").click()
+    page.get_by_label("Comment", exact=True).fill("Add a note")
+    page.get_by_role("button", name="Send").click()
+    expect(page.locator("#diff")).to_contain_text("note.txt")
+    expect(page.locator("#standing .badge").first).to_have_text("ready")
+    assert re.search(r"on feature.txt:1, as of \w+:\s+Add a note", prompts(inside)[-1])
+    wait_for(lambda: not changes.is_locked(repository(inside.repo), "T-1"))
+    inside.git("merge", result["branch"])
+    page.get_by_role("button", name="Land").click()
+    expect(page.locator("#standing .badge").first).to_have_text("landed")
+    inside.qq("change", "retire", "T-1")
+    expect(page.locator("#standing .badge").first).to_have_text("retired")
+    shown = page.locator("main").text_content()
+    assert "note.txt" in shown and "not been reviewed" not in shown and "abandoned" not in shown

@@ -7,7 +7,12 @@ import psutil
 import pytest
 
 from qq.core import files
-from support.studio import alive, repository, start_studio, store_run
+from qq.models.scripted import envelope
+from qq.observe import store
+from qq.observe.spans import Context, now
+from qq.observe.usage import Usage
+from support.delivery import agents, deliver, prepare
+from support.studio import alive, repository, start_studio, store_change, store_run
 from support.world import wait_for
 
 
@@ -88,3 +93,39 @@ def test_a_huge_log_opens_at_its_end_and_is_paged(inside):
     assert int(re.findall(r"line (\d+)", earlier)[-1]) + 1 == int(
         re.findall(r"line (\d+)", last)[0]
     )
+
+
+def test_an_answer_that_could_not_be_delivered_is_refused_before_it_is_paid_for(world, gitea):
+    hosted = gitea.host(prepare(world))
+    agents(world, envelope("Stuck.", "blocked"))
+    run = deliver(world)["runs"][0]
+    del world.env["GITEA_TOKEN"]
+    world.git("config", "--global", f"credential.{hosted.server.url}.helper", "")
+    hosted.call("PATCH", "", private=False)
+    repo = world.qq("status", "--json").result["waiting"][0]["repository"]["id"]
+    refused = start_studio(world)[1].post(f"{repo}/runs/{run}/resume", data={"text": "Go on"})
+    assert refused.status_code == 409 and "No token" in refused.text
+    assert len(world.model.requests) == 1
+
+
+def test_charts_tell_unpriced_days_and_namesakes_apart_and_total_every_repository(inside):
+    repos = [repository(inside.repo), repository(inside.new_repo(inside.root / "b" / "shop"))]
+    for repo, usage in zip([*repos, repos[0]], [Usage(9, cost_usd=1), Usage(9, cost_usd=2), Usage(9, unpriced_calls=1)], strict=True):  # fmt: skip
+        call = Context.start().span(
+            "chat", now(), now(), phase="review", actor="reviewer", status="ok", source="test",
+            attributes=usage.attributes(),
+        )  # fmt: skip
+        store.append(repo, [call])
+    page = start_studio(inside)[1].get("charts?days=7").text
+    assert 'class="unpriced"' in page and "at most" not in page and "$3.00 (partial)" in page
+    assert f">{repos[1].primary}</a>" in page
+
+
+def test_an_abandoned_change_says_so_and_a_run_with_no_worktree_offers_no_resume(inside):
+    repo = repository(inside.repo)
+    store_change(repo, "T-1", "retired", "succeeded")
+    run = store_run(repo, "failed", worktree="/gone")
+    client = start_studio(inside)[1]
+    assert "abandoned" in client.get(f"{repo.id}/changes/T-1").text
+    page = client.get(f"{repo.id}/runs/{run.run_id}").text
+    assert "/gone is gone" in page and "<textarea" not in page

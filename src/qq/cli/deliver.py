@@ -4,16 +4,17 @@ from dataclasses import replace
 from functools import partial
 from typing import Annotated
 
+import msgspec
 import typer
 
 from qq import tasks
 from qq.cli import change_view, output, run_view, task_filter
-from qq.cli.dispatch import Dollars, Timeout, Tokens, dollars, read_order, seconds
-from qq.core import stop
-from qq.core.errors import QQError
+from qq.cli.dispatch import Detach, Dollars, Timeout, Tokens, dollars, read_order, seconds
+from qq.core import files, process, stop
+from qq.core.errors import Outcome, QQError
 from qq.core.git import repository
 from qq.core.git.repository import Repository
-from qq.delivery import loop, opening
+from qq.delivery import loop, opening, survey
 from qq.delivery.slots import Slot
 from qq.delivery.status import Status
 from qq.dispatch import admission
@@ -75,6 +76,7 @@ def main(
     task_max_tokens: TaskTokens = None,
     task_max_time: TaskTime = None,
     timeout: Timeout = None,
+    detach: Detach = False,
     as_json: output.Json = False,
 ) -> None:
     """Take Tasks through implementer, checks and review to green pull requests.
@@ -92,6 +94,8 @@ def main(
     if watch and new is not None:
         raise QQError("--watch goes with --ready, or with named Tasks.")
     many = ready or watch or len(named) > 1
+    if detach and many:
+        raise QQError("--detach takes one Task. Leave a batch running in tmux.")
     whole = Budget("batch" if many else "delivery", budget, max_tokens, seconds(max_time))
     each = partial(Budget, "Task", task_budget, task_max_tokens, seconds(task_max_time))
     options = admission.Options(model, timeout=seconds(timeout), budgets=(whole,))
@@ -112,7 +116,7 @@ def main(
         output.finish(batch.outcome)
     options = replace(options, budgets=(whole, each()))
     task = named[0] if named else create(repo, read_order(new or ""), options)
-    found = carry_out(repo, task, options, as_json=as_json, jobs=jobs, stack=stack)
+    found = carry_out(repo, task, options, as_json=as_json, jobs=jobs, stack=stack, detach=detach)
     change_view.verdict(found, as_json)
     output.finish(found.outcome)
 
@@ -134,6 +138,7 @@ def carry_out(
     forge: Forge | None = None,
     jobs: int | None = None,
     stack: bool = False,
+    detach: bool = False,
 ) -> Status:
     """Delivers one Task, and shows its progress."""
     started = now()
@@ -142,5 +147,10 @@ def carry_out(
         repo, task, options, tell=tell, forge=forge, slot=Slot(jobs), stack=stack
     )
     with opened as work, stop.deferred_signals():
+        log = repo.state.change(work.change.task).detached_log
+        if detach and not process.detach(files.open_private(log, "wb")):
+            waiting = survey.of(repo, work.change)
+            look = f"qq change status {waiting.task}"
+            return msgspec.structs.replace(waiting, outcome=Outcome.RUNNING, reason="", next=look)
         work.watch = run_view.progress(as_json, started, indent="  ")
         return loop.deliver(work)

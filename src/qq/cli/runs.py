@@ -213,6 +213,8 @@ def _then_deliver(
 
     change = changes.find(repo, run.asked.task) if run.asked.task else None
     whole = opening.repeating(change, options) if change else options
+    if change and run.run_id in survey.of(repo, change).relies_on:
+        opening.refuse_early(repo, whole)  # before the answer is paid for
     # Unless it is given another, the run stays on its own model.
     own = replace(whole, model=options.model)
     with admission.resume_run(repo, run.run_id, message, own) as job:

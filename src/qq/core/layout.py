@@ -68,6 +68,10 @@ class RunFolder:
         return self.root / "detached.log"
 
     @property
+    def partial_output(self) -> Path:
+        return self.root / "partial-output.json"
+
+    @property
     def found(self) -> Path:
         """Copies of those of the operator's ignored files that the run could change."""
         return self.root / "found"
@@ -259,6 +263,10 @@ class ChangeFolder:
     @property
     def cancel_request(self) -> Path:
         return self.root / "cancel"
+
+    @property
+    def detached_log(self) -> Path:
+        return self.root / "detached.log"
 
     @property
     def handoff_lock(self) -> Path:

@@ -13,6 +13,7 @@ Kind = Literal[
     "model",  # the model answered: `name` is the model, `text` its words or its error
     "call",  # the relay saw a model call end: `name` is the model, and `usage` what it used
     "tool_start",  # `name` is the tool, `text` its command or path, `data` its arguments
+    "tool_output",  # `text` is its output so far; the log does not keep these
     "tool_end",  # `text` is its output
     "envelope",  # `data` is what the delegate submitted
     "steered",  # the agent has taken the operator's message of that `name`
@@ -33,11 +34,15 @@ class Event(Struct, omit_defaults=True):
     data: Any = None
     cut: bool = False  # the model's reply ran into its output limit
     retry_at: float | None = None  # for a failed call, the epoch second that the provider named
+    call: str = ""  # the same on a tool's start, output and end
+    diff: str = ""  # what a tool is about to change in a file
+    turn: int = 0  # on the step that starts it, and on each of its checks
+    commit: str = ""  # of a check
 
     def words(self) -> str:
         """Returns what it says. Of an envelope, that is the values without their keys."""
         if self.kind != "envelope":
-            return self.text
+            return f"{self.text}\n{self.diff}" if self.diff else self.text
         return "\n".join(_strings(self.data))
 
 

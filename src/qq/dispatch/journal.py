@@ -12,7 +12,7 @@ from qq.core import files
 from qq.core.errors import Outcome
 from qq.core.git.repository import Repository
 from qq.core.text import clip
-from qq.dispatch import runs
+from qq.dispatch import edits, runs
 from qq.dispatch.budget import Budget
 from qq.dispatch.events import Event
 from qq.dispatch.record import Run
@@ -22,7 +22,7 @@ from qq.sandbox.records import Denial
 from qq.verify.results import Kind, Result
 
 Watcher = Callable[[Run, Event], None]
-LONGEST_TEXT = 16_000
+LONGEST_TEXT = 64_000  # more than an agent shows its model
 MOST_DENIALS = 100
 _SPAN_NAMES = {"model": "chat", "call": "chat", "tool_end": "execute_tool", "check": "check"}
 
@@ -49,7 +49,8 @@ class Journal:
     def add(self, event: Event) -> None:
         event.text = clip(event.text, LONGEST_TEXT)
         if event.kind == "tool_start":
-            event.data = None  # arguments can hold whole files
+            event.diff = clip(edits.as_diff(event.data), LONGEST_TEXT)
+            event.data = None
         with self._lock:
             log = self.repo.state.run(self.run.run_id).events
             files.append_lines(log, msgspec.json.encode(event) + b"\n")
@@ -82,6 +83,8 @@ class Journal:
             failed=not result.passed,
             time=result.ended,
             started=result.started,
+            turn=self.run.progress.turns,
+            commit=result.commit,
         )
         self.add(event)
 

@@ -15,6 +15,7 @@ from qq.dispatch import judging, outages, prompts, repair, steering, turn
 from qq.dispatch.admission import LARGEST_ORDER, Job
 from qq.dispatch.agents import mcp_servers
 from qq.dispatch.agents.base import Session
+from qq.dispatch.events import Event
 from qq.dispatch.journal import Watcher
 from qq.dispatch.problems import Problem, headlines
 from qq.dispatch.record import Run
@@ -151,14 +152,15 @@ def take_turn(job: Job, prompt: str) -> list[Problem]:
     progress.turns += 1
     progress.envelope = None
     run.measured.problems = []
-    job.journal.step(f"{job.role.name} on {run.asked.model}, turn {progress.turns}")
+    prompt_file = job.folder.prompt(progress.turns)
+    files.write_atomic(prompt_file, prompt)
+    who = f"{job.role.name} on {run.asked.model}"
+    job.journal.add(Event("step", text=f"{who}, turn {progress.turns}", turn=progress.turns))
     if run.asked.writes:
         measuring.record_external_commits(job.checkout, run)
         run.measured.claims_settled = False
     job.journal.save()
 
-    prompt_file = job.folder.prompt(progress.turns)
-    files.write_atomic(prompt_file, prompt)
     into = job.context.folders.git(progress.turns)
     private_repos, git_access = private_git.create_private_repos(job.checkout, into)
     session = Session(

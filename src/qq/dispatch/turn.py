@@ -11,7 +11,7 @@ from qq.core import files, process
 from qq.core.errors import Outcome, QQError
 from qq.core.layout import RunFolder, Scratch
 from qq.core.text import clip, one_line, redact
-from qq.dispatch import relaying, sqlite_log, steering
+from qq.dispatch import partial_output, relaying, sqlite_log, steering
 from qq.dispatch.agents.base import Agent, Launch
 from qq.dispatch.agents.envelope_tool import NAME as ENVELOPE_TOOL
 from qq.dispatch.events import Event
@@ -131,13 +131,18 @@ def take(
         env["QQ_STEERING"] = str(folder.steering)
     ending = Ending()
     meter = relaying.Meter(journal)
+    unfinished = partial_output.Keeper(folder)
     other_output = ""
 
     def tick() -> None:
         context.stop.check()
         meter.check()
+        unfinished.save_if_due()
 
     def see(event: Event) -> None:
+        unfinished.see(event)
+        if event.kind == "tool_output":
+            return
         model_failed = event.kind == "model" and event.failed
         if model_failed and relay and (refusal := relay.refusal):
             event.text = refusal.said  # an agent's own account may leave the reset out
@@ -174,6 +179,7 @@ def take(
                         break  # an agent that lingers is killed, not waited for
     finally:
         clean_up(folder)
+        unfinished.save()
     if error := ending.provider_error:
         raise providers.ProviderError(
             error.text,

@@ -32,6 +32,10 @@ def read(repo: Repository, run_id: str, start: int) -> RunText:
         passages.append(Passage("finding", title, run_id, finding.describe()))
     end = start
     for event, end in runs.events(repo, run_id, start):
-        if text := event.words():
+        text = event.words()
+        prompt = repo.state.run(run_id).prompt(event.turn)
+        if event.kind == "step" and event.turn > 1 and prompt.exists():
+            text = clip(prompt.read_text(errors="replace"), _LONGEST_ORDER)
+        if text:
             passages.append(Passage("transcript", title, run_id, text, end))
     return RunText(passages, end, run.progress.outcome is not Outcome.RUNNING)

@@ -5,6 +5,7 @@ So it is made by running this module, and kept until the store changes.
 """
 
 import sys
+from collections import Counter
 from datetime import date, datetime, time, timedelta
 from functools import lru_cache
 from pathlib import Path
@@ -32,6 +33,12 @@ def summary(repo: Repository, days: int) -> Summary:
 def _summary(repo: Repository, first: date | None, _size: int) -> Summary:
     argv = [*paths.python_module(__name__), str(repo.common), str(first or "")]
     return msgspec.json.decode(process.run(argv, name="The summary").stdout, type=Summary)
+
+
+def distinct_names(repos: list[Repository]) -> dict[Repository, str]:
+    """Returns each repository's name, or its whole path where another has the same name."""
+    uses = Counter(repo.name for repo in repos)
+    return {repo: repo.name if uses[repo.name] == 1 else str(repo.primary) for repo in repos}
 
 
 def daily(found: Summary) -> list[Share]:

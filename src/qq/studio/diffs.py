@@ -25,6 +25,7 @@ _LONGEST_COLOURED = 500  # some lexers take quadratic time over a line
 _FILE = b"\ndiff --git "
 _HUNK = re.compile(r"@@ -(\d+)\S* \+(\d+)")
 _NOTE = re.compile(rb"(?m)^(?:new file|deleted file|new mode|rename from|Binary files).*")
+_LOCK_FILE = re.compile(r"(?i)(\.lockb?|-lock\.(json|yaml)|shrinkwrap\.json|go\.sum)$")
 _FORMATTER = HtmlFormatter(nowrap=True)
 _KINDS = {"+": "added", "-": "removed", " ": "same"}
 
@@ -38,12 +39,17 @@ class File(Struct, frozen=True):
     body: int  # where its first hunk starts
     end: int
 
+    @property
+    def is_lock_file(self) -> bool:
+        return bool(_LOCK_FILE.search(self.name))
+
 
 class Line(Struct):
     kind: str  # added, removed, same or hunk
     old: int | None
     new: int | None
     text: str
+    crlf: bool = False
 
 
 class Diff(Struct):
@@ -57,9 +63,9 @@ class Diff(Struct):
 @lru_cache(maxsize=2)
 def _patch(repo: Repository, old: str, new: str) -> tuple[bytes, list[File]]:
     patch = repo.git.patch(old, new, "--no-prefix")
-    # The code comes before the Task's own files, which would often fill the first screen.
+    # The code comes before Task files and lock files, which would often fill the first screen.
     is_bookkeeping = tasks.source(repo).is_bookkeeping
-    ordered = sorted(_files(patch), key=lambda file: is_bookkeeping(file.name))
+    ordered = sorted(_files(patch), key=lambda file: (file.is_lock_file, is_bookkeeping(file.name)))
     patch = b"".join(memoryview(patch)[file.start : file.end] for file in ordered)
     return patch, _files(patch)
 
@@ -107,8 +113,9 @@ def _lines(patch: bytes, file: File, start: int, end: int) -> list[Line]:
     content = patch[line_start : min(start, line_start + 1)] + patch[start:end]
     lines = []
     # `printable` drops colour codes, but here they are part of the code.
-    text = printable(content.decode(errors="replace").replace("\x1b", "\\x1b"))
-    for line in text.removesuffix("\n").split("\n"):
+    text = content.decode(errors="replace").replace("\x1b", "\\x1b")
+    for whole in text.removesuffix("\n").split("\n"):
+        line = printable(whole.removesuffix("\r"))
         kind = _KINDS.get(line[:1] or " ", "hunk")
         if kind == "hunk":
             old, new = _numbers(line) if line[0] == "@" else (old, new)
@@ -116,6 +123,7 @@ def _lines(patch: bytes, file: File, start: int, end: int) -> list[Line]:
             continue
         in_old, in_new = kind != "added", kind != "removed"
         lines.append(Line(kind, old if in_old else None, new if in_new else None, line[1:]))
+        lines[-1].crlf = whole.endswith("\r")
         old, new = old + in_old, new + in_new
     _colour(file.name, lines)
     return lines

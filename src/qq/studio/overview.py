@@ -59,6 +59,8 @@ class Item(Struct, kw_only=True):
     gate: str | None = None  # None when there is no code to check
     usage: Usage = Usage()
     target_moved: bool = False  # since a Change's checks
+    attention: list[str] = []  # what to know before merging
+    url: str | None = None  # of its pull request
     stacked_on: tuple[str, ...] = ()
 
 
@@ -251,6 +253,8 @@ def of_change(where: Place, found: Status) -> Item:
         gate=found.gate if found.runs else None,
         usage=found.usage,
         target_moved=found.target_moved,
+        attention=found.attention,
+        url=found.pull_request.url if found.pull_request else None,
         stacked_on=found.stacked_on,
     )
 

@@ -1,5 +1,6 @@
 """Templates, in which every value is shown as text."""
 
+import shlex
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -30,6 +31,7 @@ def environment(root: str) -> jinja2.Environment:
     made.filters |= {
         "age": overview.age,
         "clip": clip,
+        "shell_word": lambda path: shlex.quote(str(path)),
         "ms": format_milliseconds,
         "local": lambda moment: f"{moment.astimezone():%Y-%m-%d %H:%M}",
         "share": lambda part, whole: f"{100 * part / (whole or 1):.3f}%",

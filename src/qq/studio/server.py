@@ -18,7 +18,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from qq.core import files, layout
 from qq.core.git.repository import Repository
-from qq.studio import pages
+from qq.studio import routes
 
 _HEADERS = {
     "Content-Security-Policy": (
@@ -74,7 +74,7 @@ class Studio:
         self.url = f"http://127.0.0.1:{port}/{token}/"
         self._opener = layout.studio_openers() / f"{port}.html"
         config = uvicorn.Config(
-            Guard(pages.app(f"/{token}", home), token, port), access_log=False, log_level="error",
+            Guard(routes.app(f"/{token}", home), token, port), access_log=False, log_level="error",
             lifespan="off", ws="none", proxy_headers=False, server_header=False, workers=1,
             timeout_graceful_shutdown=2,
         )  # fmt: skip

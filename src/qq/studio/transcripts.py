@@ -1,19 +1,27 @@
 """What a run did: a page of its events, and its logs."""
 
 import os
+from bisect import bisect_left
+from datetime import datetime, timedelta
+from itertools import chain
+from operator import itemgetter
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 from msgspec import Struct
 
 from qq.core.git.repository import Repository
-from qq.core.text import printable
+from qq.core.layout import RunFolder
+from qq.core.text import clip, printable
 from qq.dispatch import runs
 from qq.dispatch.events import Event
+from qq.dispatch.record import Run
 from qq.search import finding
 from qq.studio.paging import Page
 
 PAGE = 200_000  # bytes of events
+_ROUNDING = timedelta(milliseconds=1)
 
 
 class Log(Struct):
@@ -21,6 +29,44 @@ class Log(Struct):
     path: Path
     title: str
     state: str
+    turn: int = 0
+    commit: str = ""
+    from_ci: bool = False
+    about: str = ""  # its commit and when it ran, in words
+
+
+class Row(NamedTuple):
+    event: Event
+    after: int  # the offset at which its event ends
+    prompt: str = ""  # what the delegate was told, on the step that starts a turn
+
+
+class Call(NamedTuple):
+    command: str
+    after: int
+
+
+class Calls:
+    """A run's tool calls and checks, found by when each started."""
+
+    def __init__(self, repo: Repository, run_id: str) -> None:
+        self._found: list[tuple[datetime, Call]] = []
+        commands = {}
+        for event, after in runs.events(repo, run_id) if runs.exists(repo, run_id) else ():
+            if event.kind == "tool_start":
+                commands[event.call] = Call(event.text, after)
+            elif event.started and event.kind == "check":
+                self._found.append((event.started, Call(event.text, after)))
+            elif event.started and event.kind == "tool_end" and event.call in commands:
+                self._found.append((event.started, commands[event.call]))
+        self._found.sort()
+
+    def at(self, started: datetime) -> Call | None:
+        """Each is given out once, since two can start in the same millisecond."""
+        index = bisect_left(self._found, started - _ROUNDING, key=itemgetter(0))
+        if index < len(self._found) and self._found[index][0] <= started + _ROUNDING:
+            return self._found.pop(index)[1]
+        return None
 
 
 def _events_file(repo: Repository, run_id: str) -> Path:
@@ -53,22 +99,49 @@ def steps(repo: Repository, run_id: str) -> list[tuple[Event, int]]:
     ]
 
 
-def logs(repo: Repository, run_id: str) -> list[Log]:
-    """Of setup, checks and CI jobs, in every turn, oldest first. A record has the last turn's."""
-    ended: dict[tuple[str, ...], Event] = {
-        (f"{event.started:%H%M%S}", f"{event.started:%f}", f"{event.name}.log"): event
-        for event, _ in runs.events(repo, run_id)
-        if event.kind == "check" and event.started
-    }
+def rows(folder: RunFolder, found: list[tuple[Event, int]]) -> list[Row]:
+    """Returns events as the page lists them: each output under its own command."""
+    groups: list[list[Row]] = []
+    running: dict[str, list[Row]] = {}
+    for event, after in found:
+        if event.kind == "tool_end" and event.call in running:
+            running.pop(event.call).append(Row(event, after))
+            continue
+        prompt = folder.prompt(event.turn)
+        told = event.kind == "step" and prompt.exists()
+        text = clip(prompt.read_text(errors="replace"), PAGE) if told else ""
+        groups.append([Row(event, after, text)])
+        if event.kind == "tool_start" and event.call:
+            running[event.call] = groups[-1]
+    return list(chain.from_iterable(groups))
+
+
+def logs(repo: Repository, run: Run) -> list[Log]:
+    """Returns those of setup, checks and CI jobs, in every turn, oldest first."""
+    run_id = run.run_id
+    ended: dict[tuple[str, ...], Event] = {}
+    turns_began = []
+    for event, _ in runs.events(repo, run_id):
+        if event.kind == "check" and event.started:
+            ended[f"{event.started:%H%M%S}", f"{event.started:%f}", f"{event.name}.log"] = event
+        elif event.kind == "step" and event.turn:
+            turns_began.append(event.time.timestamp())
     found = []
-    for path in sorted(repo.state.run(run_id).root.glob("logs/*.log"), key=os.path.getmtime):
+    for path in sorted(repo.state.run(run_id).logs.glob("*.log"), key=os.path.getmtime):
         parts = path.name.split("-")  # the time that it started, perhaps a nonce, and its kind
-        if path.name.endswith("-ci.log"):
-            found.append(Log(run_id, path, "A job in CI", "failed"))  # only those are fetched
-        elif not (event := ended.get((*parts[:2], parts[-1]))):
+        check = ended.get((*parts[:2], parts[-1]))
+        if path.name.endswith("-ci.log"):  # only those of red jobs are fetched
+            turn = bisect_left(turns_began, os.path.getmtime(path))
+            found.append(Log(run_id, path, "A job in CI", "failed", turn=turn, from_ci=True))
+        elif not check:
             found.append(Log(run_id, path, path.name, "unfinished"))
-        elif event.failed or event.name != "checkout":
-            found.append(Log(run_id, path, event.text, "failed" if event.failed else "passed"))
+        elif check.failed or check.name != "checkout":
+            state = "failed" if check.failed else "passed"
+            when = "the base" if check.commit == run.asked.base else f"turn {check.turn}"
+            about = f"{check.commit[:7]}, {when}" if check.commit else ""
+            log = Log(run_id, path, check.text, state, turn=check.turn, commit=check.commit)
+            log.about = about
+            found.append(log)
     return found
 
 

@@ -177,6 +177,7 @@ class Acp:
             return
         if "started" not in call:
             call["started"] = _tool_start(call)
+            call["started"].call = str(call["toolCallId"])
             yield call["started"]
         if call["status"] in ("completed", "failed"):
             start = self.running.pop(call["toolCallId"])["started"]
@@ -185,7 +186,9 @@ class Acp:
                 output += str(part.get("content", {}).get("text", ""))
             self.asked = now()
             failed = call["status"] == "failed"
-            yield Event("tool_end", start.name, output, failed=failed, started=start.time)
+            yield Event(
+                "tool_end", start.name, output, failed=failed, started=start.time, call=start.call
+            )
 
 
 def _tool_start(call: dict[str, Any]) -> Event:

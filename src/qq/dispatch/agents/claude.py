@@ -148,8 +148,9 @@ class Claude(Vendor):
             name = str(block["name"])
             subject = given.get("command") or given.get("file_path") or given.get("pattern") or ""
             name = envelope_tool.NAME if name == _ENVELOPE_TOOL else name.lower()
-            self.held.append(Event("tool_start", name, str(subject), data=given))
-            self.running[block["id"]] = Event("tool_start", name, data=given)
+            call = str(block["id"])
+            self.held.append(Event("tool_start", name, str(subject), data=given, call=call))
+            self.running[block["id"]] = Event("tool_start", name, data=given, call=call)
 
     def _release(self) -> Iterator[Event]:
         while self.held:
@@ -161,7 +162,7 @@ class Claude(Vendor):
         if not isinstance(output, str):
             output = "".join(part.get("text", "") for part in output)
         failed = bool(block.get("is_error"))
-        yield Event("tool_end", call.name, output, failed=failed, started=call.time)
+        yield Event("tool_end", call.name, output, failed=failed, started=call.time, call=call.call)
         if call.name == envelope_tool.NAME and not failed:
             yield Event("envelope", data=call.data)
 

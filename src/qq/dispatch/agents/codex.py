@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterator
-from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +13,6 @@ from qq.dispatch.agents.vendor import Vendor
 from qq.dispatch.events import Event
 from qq.models.envelope_receipt import RECEIVED
 from qq.models.relay import Relay
-from qq.observe.spans import now
 from qq.sandbox import visible
 from qq.sandbox.context import ExtraAccess
 
@@ -155,7 +153,7 @@ class Codex(Vendor):
                 call = self.running.pop(item["id"])
                 failed = item["status"] != "completed"
                 output = item.get("aggregatedOutput") or item.get("error") or item.get("result")
-                yield self._tool_ended(call.name, output, failed=failed, started=call.time)
+                yield self._tool_ended(call, output, failed=failed)
                 if call.name == envelope_tool.NAME and not failed:
                     self.submitted = True
                     yield Event("envelope", data=item["arguments"])
@@ -175,8 +173,8 @@ class Codex(Vendor):
             # A call inside a script is logged again, as the script's own failure.
             case {"event.name": "codex.tool_result", "success": "false", "call_id": call}:
                 if not call.startswith("exec-"):
-                    name = str(entry["tool_name"])
-                    yield self._tool_ended(name, entry["output"], failed=True, started=now())
+                    start = Event("tool_start", str(entry["tool_name"]))
+                    yield self._tool_ended(start, entry["output"], failed=True)
 
     def _tool_started(self, item: dict[str, Any]) -> Event:
         changed = " ".join(change["path"] for change in item.get("changes", []))
@@ -185,12 +183,14 @@ class Codex(Vendor):
             name=_TOOLS[item["type"]].format_map(item),
             text=str(item.get("command") or changed),
             data=item.get("changes") or item.get("arguments"),
+            call=str(item["id"]),
         )
         self.running[item["id"]] = call
         return call
 
-    def _tool_ended(self, name: str, output: Any, *, failed: bool, started: datetime) -> Event:
-        return Event("tool_end", name, str(output or ""), failed=failed, started=started)
+    def _tool_ended(self, start: Event, output: Any, *, failed: bool) -> Event:
+        text = str(output or "")
+        return Event("tool_end", start.name, text, failed, started=start.time, call=start.call)
 
 
 def _mcp_server(script: str) -> dict[str, Any]:

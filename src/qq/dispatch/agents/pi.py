@@ -22,7 +22,6 @@ from qq.sandbox.context import ExtraAccess
 _REPEATS = (
     b'{"type":"message_update"',
     b'{"type":"message_start"',
-    b'{"type":"tool_execution_update"',
     b'{"type":"turn_end"',
     b'{"type":"agent_end"',
 )
@@ -89,11 +88,20 @@ class Pi:
                 yield Event("model", self._model_name, "(compacted the session)")
             case {"type": "tool_execution_start", "toolName": tool, "args": given}:
                 subject = given.get("command") or given.get("path") or given.get("pattern") or ""
-                yield Event("tool_start", str(tool), str(subject), data=given)
+                yield Event("tool_start", str(tool), str(subject), data=given, call=_call(event))
+            case {"type": "tool_execution_update", "partialResult": result}:
+                yield Event("tool_output", text=_text(result), call=_call(event))
             case {"type": "tool_execution_end", "toolName": tool, "result": result}:
                 failed = bool(event["isError"])
                 started = now() - timedelta(milliseconds=event.get("durationMs") or 0)
-                yield Event("tool_end", str(tool), _text(result), failed=failed, started=started)
+                yield Event(
+                    "tool_end",
+                    str(tool),
+                    _text(result),
+                    failed=failed,
+                    started=started,
+                    call=_call(event),
+                )
                 if tool == ENVELOPE_TOOL and not failed:
                     yield Event("envelope", data=result["details"])
             case {"type": "agent_settled"}:
@@ -120,6 +128,10 @@ def _mcp_settings(scripts: dict[str, str]) -> str:
         for name, script in scripts.items()
     }
     return json.dumps({"mcpServers": servers, "autoEnableCodemode": False})
+
+
+def _call(event: dict[str, Any]) -> str:
+    return str(event.get("toolCallId", ""))
 
 
 def _text(message: dict[str, Any]) -> str:
