@@ -128,4 +128,4 @@ def test_an_abandoned_change_says_so_and_a_run_with_no_worktree_offers_no_resume
     client = start_studio(inside)[1]
     assert "abandoned" in client.get(f"{repo.id}/changes/T-1").text
     page = client.get(f"{repo.id}/runs/{run.run_id}").text
-    assert "/gone is gone" in page and "<textarea" not in page
+    assert "/gone is no longer a worktree" in page and "<textarea" not in page

@@ -27,7 +27,7 @@ def obstacle(repo: Repository, run: Run) -> str | None:
     if stranded := survey.why_not_resume(repo, run):
         return stranded
     if not os.path.isdir(run.asked.worktree):
-        return f"It cannot be resumed, since its worktree {run.asked.worktree} is gone."
+        return f"It cannot be resumed, since {run.asked.worktree} is no longer a worktree."
     return None
 
 

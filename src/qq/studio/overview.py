@@ -60,6 +60,7 @@ class Item(Struct, kw_only=True):
     usage: Usage = Usage()
     target_moved: bool = False  # since a Change's checks
     attention: list[str] = []  # what to know before merging
+    proof: str | None = None  # its verdict
     url: str | None = None  # of its pull request
     stacked_on: tuple[str, ...] = ()
 
@@ -254,6 +255,7 @@ def of_change(where: Place, found: Status) -> Item:
         usage=found.usage,
         target_moved=found.target_moved,
         attention=found.attention,
+        proof=found.proof.verdict if found.proof else None,
         url=found.pull_request.url if found.pull_request else None,
         stacked_on=found.stacked_on,
     )
