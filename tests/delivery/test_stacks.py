@@ -142,3 +142,23 @@ def test_what_is_taken_out_of_a_parent_leaves_its_child_too(world):
     assert set(outcomes(again).values()) == {"succeeded"}, again
     assert world.git("log", "--format=%H", CHILD, "--", "leak.txt") == ""
     assert files(world, CHILD).keys() == {"T-1.txt", "T-2.txt"}
+
+
+def test_a_child_waits_for_its_parent_to_be_pushed_and_then_for_the_ci_it_never_had(world, github):
+    world.commit({".github/workflows/ci.yml": "name: CI\non: {pull_request: {branches: [main]}}\n"})
+    prepare(world, 2, t2=ON_T1)
+    world.gate(checks=["true"], conventions={"sign_off": True})
+    hosted = hosting(github, world)
+    hosted.set_status(deliver(world, "T-1")["commit"], "success", "CI / test")
+    parent, child = deliver(world, "--ready", "--stack")["tasks"]
+    assert (parent["ci"], child["ci"], child["stage"]) == ("green", "none", "stacked"), child
+    assert "no CI runs for its base" in child["reason"]
+
+    world.git("merge", "-q", "--squash", PARENT)
+    world.commit({})
+    assert world.qq("change", "finish", "--json").result["retired"].keys() == {"T-1"}
+    assert without_a_model(world, "T-2")["stacked_on"] == ["T-1"]
+    world.git("push", "-q")
+    assert "no check started" in without_a_model(world, "T-2")["reason"]
+    assert files(world, CHILD).keys() == {"T-1.txt", "T-2.txt"}
+    assert "Signed-off-by: Operator" in world.git("log", "-1", "--merges", CHILD)

@@ -55,7 +55,7 @@ def test_a_watch_takes_up_whatever_happens_and_retries_no_failure(world, github,
     until(watch, "watch", "idle")
     asked = len(world.model.requests)
     hosted.merge(1, "squash")
-    until(watch, "T-1", "landed and retired")
+    until(watch, "watch", "T-1 is landed and retired")
     until(watch, "T-3", "succeeded")
     until(watch, "watch", "idle")
     watch.send_signal(signal.SIGINT)

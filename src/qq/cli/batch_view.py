@@ -15,6 +15,8 @@ from qq.dispatch.events import Event
 from qq.dispatch.journal import Watcher
 from qq.dispatch.record import Run
 
+OF_THE_BATCH = ("batch", "together", "watch")  # what progress says in place of a Task
+
 
 class Progress:
     """Shows a batch at work: a live table on a terminal, and elsewhere a line for each step."""
@@ -24,10 +26,13 @@ class Progress:
         self._live = sys.stderr.isatty() and os.environ.get("TERM") != "dumb" and not as_json
         self._print = change_view.teller(as_json, batch.lineup.started)
         self._doing: dict[str, str] = {}
+        self._news = ""
         self._lock = threading.Lock()
 
     def tell(self, task: str, text: str) -> None:
         self._doing[task] = text
+        if task in OF_THE_BATCH:
+            self._news = one_line(f"{task}: {text}", 200)
         if not self._live:
             with self._lock, suppress(OSError):  # a reader that has gone must not end the work
                 self._print(task, text)
@@ -67,7 +72,8 @@ class Progress:
         return output.fit(entry.task.id, 20), entry.state, took, cost, doing or entry.task.title
 
     def _totals(self) -> str:
-        return f"{self.batch.tally} {elapsed(self.batch.lineup.started)}, {self.batch.spent}"
+        batch = self.batch
+        return f"{batch.tally} {elapsed(batch.lineup.started)}, {batch.spent}  {self._news}"
 
 
 def summary(batch: Batch, as_json: bool) -> None:

@@ -72,6 +72,7 @@ async def deliver(
     tasks: Annotated[tuple[str, ...], Field(description="Task ids.")] = (),
     new: Annotated[str | None, Field(description="Create a Task from this text first.")] = None,
     ready: Annotated[bool, Field(description="Every Task that is ready.")] = False,
+    stack: Annotated[bool, Field(description="Build on unmerged dependencies.")] = False,
     jobs: Annotated[int | None, Field(ge=1, description="How many Tasks at a time.")] = None,
     model: Model = None,
     budget: Dollars = None,
@@ -81,7 +82,13 @@ async def deliver(
     `tasks`, `new` and `ready`. After any stop, call it again with the Tasks' ids to continue."""
     source = None if new is None else "-"
     flags = _flags(
-        new=source, ready=ready, jobs=jobs, model=model, budget=budget, max_tokens=max_tokens
+        new=source,
+        ready=ready,
+        stack=stack,
+        jobs=jobs,
+        model=model,
+        budget=budget,
+        max_tokens=max_tokens,
     )
     return await _work(context, ["deliver", *flags, *tasks], stdin=new or "")
 

@@ -45,6 +45,9 @@ class Change(files.Record, kw_only=True):
         kept = [fact for fact in self.facts if (type(fact), fact.key()) not in replaced]
         return replace(self, facts=(*kept, *facts))
 
+    def without(self, kind: type[Fact]) -> "Change":
+        return replace(self, facts=tuple(fact for fact in self.facts if not isinstance(fact, kind)))
+
     def every(self, kind: type[F]) -> list[F]:
         return [fact for fact in self.facts if isinstance(fact, kind)]
 

@@ -52,7 +52,7 @@ def apply(job: Job) -> list[Problem]:
 def _rewritable(job: Job) -> dict[str, list[str]]:
     """Returns the parents of each commit that nobody else has seen or built on, oldest first."""
     run = job.run
-    shared = [run.asked.base, job.context.repo.fork_point(run.measured.head)]
+    shared = [run.asked.base, job.context.repo.fork_point(run.measured.head, run.asked.branch)]
     shared += filter(None, [run.progress.protected_commit])
     walk = ("rev-list", "--reverse", "--topo-order", "--parents", run.measured.head)
     found = {}

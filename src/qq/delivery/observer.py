@@ -11,7 +11,7 @@ from qq.core.git.repository import Repository
 from qq.core.text import digest_of
 from qq.delivery import changes, merge_state, target
 from qq.delivery.change import Change
-from qq.delivery.facts import Began, Parent, Pushed, Retired, Rewritten, Stacked
+from qq.delivery.facts import Began, Landed, Parent, Pushed, Retired, Rewritten, Stacked
 from qq.delivery.observed import Merge, Move, Observed, Remote, Stack, Target
 from qq.dispatch import recovery, runs
 from qq.dispatch.record import Run
@@ -146,13 +146,17 @@ class Observer:
         change = changes.find(self.repo, task_id)
         if not change:
             return None
+        is_given_up = self.is_retired(change) and not change.latest(Landed)
+        if has_forge and not change.went_into_parent:  # what was landed here may not be pushed
+            change = change.without(Landed)
         if merge := self.merge(change, pushed=has_forge):
             return Parent(task_id, change.branch, merge.commit, merged=True)
         commit = change.accepted_commit if change.has_succeeded else taken
         tip = self._remote_tip(change.branch) if has_forge else self.head(change)
         pull = change.pull_request
-        is_given_up = self.is_retired(change) or (has_forge and pull and pull.state == "closed")
-        if is_given_up or not (commit and tip and self.repo.git.is_ancestor(commit, tip)):
+        if is_given_up or (has_forge and pull and pull.state == "closed"):
+            return None
+        if not (commit and tip and self.repo.git.is_ancestor(commit, tip)):
             return None
         return Parent(task_id, change.branch, commit)
 

@@ -5,6 +5,7 @@ A base only ever grows, so the Change takes each new one in by a merge, and no p
 
 from contextlib import suppress
 
+from qq.core import conventions
 from qq.core.errors import Outcome, QQError
 from qq.core.git import Git
 from qq.core.git.repository import Repository, base_ref
@@ -30,10 +31,16 @@ def ask_about(repo: Repository, task_ids: list[str], forge: Forge | None) -> Non
 
 
 def build(
-    git: Git, branch: str, parents: tuple[Parent, ...], *, default_tip: str, earlier: Stacked | None
+    repo: Repository,
+    branch: str,
+    parents: tuple[Parent, ...],
+    *,
+    default_tip: str,
+    earlier: Stacked | None,
 ) -> Stacked:
     """Returns what `branch` should stand on, now that its parents are as given."""
-    onto, name = _meeting_point(git, branch, parents, default_tip)
+    git = repo.git
+    onto, name = _meeting_point(repo, branch, parents, default_tip)
     if not earlier or git.is_ancestor(earlier.base, onto):
         return Stacked(parents, base=onto, target=name)
     if any(_was_rewritten(git, *pair) for pair in zip(earlier.parents, parents, strict=True)):
@@ -41,15 +48,13 @@ def build(
         return Stacked(parents, base=onto, target=name, dropped=tuple(dropped))
     # After a squash or rebase, git cannot tell that `onto` has superseded the earlier base. A
     # plain merge would find false conflicts, and bring back files that the Change deletes.
-    message = f"Record that {onto[:12]} supersedes {earlier.base[:12]}"
-    base = target.commit_tree(
-        git, f"{onto}^{{tree}}", parents=(onto, earlier.base), message=message
-    )
+    subject = f"Record that {onto[:12]} supersedes {earlier.base[:12]}"
+    base = commit(repo, f"{onto}^{{tree}}", onto, earlier.base, subject=subject)
     return Stacked(parents, base=base, target=name)
 
 
 def _meeting_point(
-    git: Git, branch: str, parents: tuple[Parent, ...], default_tip: str
+    repo: Repository, branch: str, parents: tuple[Parent, ...], default_tip: str
 ) -> tuple[str, str | None]:
     """Returns a commit with every parent's work, and its branch, unless that is the default."""
     branches = {parent.commit: parent.branch for parent in parents if not parent.merged}
@@ -58,9 +63,9 @@ def _meeting_point(
     wanted = list(branches)
     if any(parent.merged for parent in parents):
         wanted.append(default_tip)
-    joined, *others = git.text("merge-base", "--independent", *wanted).split()
+    joined, *others = repo.git.text("merge-base", "--independent", *wanted).split()
     for other in others:
-        merged = target.merged_commit(git, joined, other, f"Join what {branch} builds on")
+        merged = merge(repo, joined, other, subject=f"Join what {branch} builds on")
         if not merged:
             names = listing(parent.task for parent in parents)
             why = f"It builds on {names}, which conflict. Merge one, and deliver the others again."
@@ -73,6 +78,19 @@ def _was_rewritten(git: Git, before: Parent, now: Parent) -> bool:
     if before.merged or git.is_ancestor(before.commit, now.commit):
         return False
     return not (now.merged and git.is_ancestor(now.commit, before.commit))
+
+
+def merge(repo: Repository, one: str, other: str, *, subject: str) -> str | None:
+    """Returns the commit that merges two others. None for a conflict."""
+    tree = target.merged_tree(repo.git, one, other)
+    return tree and commit(repo, tree, one, other, subject=subject)
+
+
+def commit(repo: Repository, tree: str, *parents: str, subject: str) -> str:
+    """Returns a commit that is to be pushed, and so keeps to the repository's conventions."""
+    flags = [f"-p{parent}" for parent in parents]
+    message = conventions.own_message(repo, repo.git, subject)
+    return conventions.commit_tree(repo, repo.git, tree, *flags, message=message)
 
 
 def mark(git: Git, branch: str, stack: Stacked | None) -> None:

@@ -77,6 +77,6 @@ def _stacked(repo: Repository, change: Change, parents: tuple[Parent, ...]) -> C
     if repo.is_fork:
         why = "a pull request from a fork cannot be stacked on another"
         raise QQError(f"{change.task} waits for its dependencies: {why}.", Outcome.BLOCKED)
-    stack = stacks.build(repo.git, change.branch, parents, default_tip=change.base, earlier=None)
+    stack = stacks.build(repo, change.branch, parents, default_tip=change.base, earlier=None)
     seen = TargetSeen(repo.git.merge_base(stack.base, change.base) or change.base)
     return replace(change, base=stack.base, facts=(stack, seen))

@@ -118,15 +118,13 @@ def merged_tree(git: Git, one: str, other: str) -> str | None:
     return try_merge(git, one, other).tree
 
 
-def merged_commit(git: Git, one: str, other: str, message: str = "Try the merge") -> str | None:
+def merged_commit(git: Git, one: str, other: str) -> str | None:
+    """Returns a merge that is only for trying things on. None for a conflict."""
     tree = merged_tree(git, one, other)
-    return tree and commit_tree(git, tree, parents=(one, other), message=message)
-
-
-def commit_tree(git: Git, tree: str, *, parents: Iterable[str], message: str) -> str:
-    flags = [f"-p{parent}" for parent in parents]
-    command = ("commit-tree", "--no-gpg-sign", *flags, "-m", message, tree)
-    return git.run(*command, settings=git.identity).stdout.decode().strip()
+    if not tree:
+        return None
+    commit = ("commit-tree", "--no-gpg-sign", "-p", one, "-p", other, "-m", "Try the merge", tree)
+    return git.run(*commit, settings=git.identity).stdout.decode().strip()
 
 
 def as_merged(repo: Repository, head: str, tip: str, gate_digest: str) -> str | None:

@@ -41,10 +41,10 @@ class WatchedLineup(Lineup):
         entries = []
         for entry in self.entries:
             task = chosen.pop(entry.task.id, None)
-            if not task and entry.state in ("queued", "waiting"):
-                entry.settle(Outcome.SUCCEEDED, "It is no longer meant for qq.")
-                if not entry.started:
+            if not task and entry.state in ("queued", "waiting"):  # it is no longer meant for qq
+                if not entry.status:
                     continue
+                entry.settle(entry.status.outcome, entry.status.reason)
             elif task and self._has_news(entry, task, standing):
                 entry.since = now()
                 entry.settle("waiting")
@@ -56,7 +56,7 @@ class WatchedLineup(Lineup):
         done = landing.finish_merged(self.repo, self.forge)
         self.complain(done.problems)
         for task in done.retired:
-            self.tell(task, "landed and retired")
+            self.tell("watch", f"{task} is landed and retired")
         for entry in self.entries:
             if entry.task.id in done.retired and entry.state is not Outcome.RUNNING:
                 entry.settle(Outcome.SUCCEEDED, "It has been merged.")

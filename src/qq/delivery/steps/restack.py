@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from qq.core import conventions
 from qq.core.errors import QQError
-from qq.delivery import stacks, target
+from qq.delivery import stacks
 from qq.delivery.context import Delivery
 from qq.delivery.facts import AnyFact, Landed, PullSeen, Restacked, Stacked, TargetSeen, Undrafted
 from qq.delivery.observed import Observed
@@ -22,7 +22,7 @@ def follow_parents(work: Delivery, observed: Observed) -> None:
     repo.fetch()  # a default branch from before a parent's merge would take its work away
     default = Observer(repo).default_target(work.forge is not None)
     stack = stacks.build(
-        repo.git,
+        repo,
         work.change.branch,
         observed.stack.parents,
         default_tip=default.tip,
@@ -36,11 +36,10 @@ def follow_parents(work: Delivery, observed: Observed) -> None:
 
 def _with_a_commit_for_ci(work: Delivery, stack: Stacked, head: str) -> Stacked:
     """After a fast-forward there is nothing to merge, and only a push starts the new base's CI."""
-    git = work.repo.git
-    if not git.is_ancestor(stack.base, head):
+    if not work.repo.git.is_ancestor(stack.base, head):
         return stack
-    message = f"Move onto {work.repo.default_branch}"
-    base = target.commit_tree(git, f"{stack.base}^{{tree}}", parents=[stack.base], message=message)
+    subject = f"Move onto {work.repo.default_branch}"
+    base = stacks.commit(work.repo, f"{stack.base}^{{tree}}", stack.base, subject=subject)
     return replace(stack, base=base)
 
 
@@ -51,7 +50,7 @@ def take_base(work: Delivery, observed: Observed) -> None:
     head = observed.head
     assert stack and head
     work.tell(f"restacking on {observed.target.name}")
-    merged = target.merged_commit(git, head, stack.base, f"Merge {observed.target.name}")
+    merged = stacks.merge(work.repo, head, stack.base, subject=f"Merge {observed.target.name}")
     assert merged
     facts: list[AnyFact] = [Restacked(head, merged)]
     if work.change.went_into_parent and not git.changed_files(stack.base, merged):
