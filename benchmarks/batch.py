@@ -1,7 +1,8 @@
 """A batch against the same agent processes run bare, and qq's memory for each running delegate.
 
 Each Task is two Pi processes: an implementer that takes two replies and a reviewer that takes one.
-qq also makes the worktree, closes the Task and runs a check. `--large` runs 32 Tasks.
+qq also makes the worktree, closes the Task and runs a check. `--large` runs 32 Tasks, and
+`--stacks` runs 30 in chains of five, against the same chains run bare.
 """
 
 import os
@@ -11,33 +12,38 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
+from itertools import product
 
 import psutil
 
 from harness import add_files, scratch_world
 from qq.models import pi_install, scripted
 from support.backlog import write_task
+from support.batch import task_of
 from support.delivery import APPROVE, is_review
 from support.supplies import PINS
 from support.world import commit, wait_for
 
 REPLY_SECONDS, JOBS = 5, 8
 TASKS = 32 if "--large" in sys.argv else 16
+DEPTH = 1
+if "--stacks" in sys.argv:
+    TASKS, DEPTH = 30, 5
 
 
 def prepare(world, tasks, reply_seconds=REPLY_SECONDS):
-    implement = scripted.conversation(commit(), scripted.envelope())
-
     def script(request):
+        implement = scripted.conversation(commit(f"{task_of(request)}.txt"), scripted.envelope())
         reply = APPROVE if is_review(request) else implement(request)
         return replace(reply, delay=reply_seconds)
 
     world.model.script = script
     world.env["TMPDIR"] = str(world.root)
     for number in range(1, tasks + 1):
-        write_task(world, f"T-{number}", f"Feature {number}")
+        before = [f"T-{number - 1}"] if (number - 1) % DEPTH else []
+        write_task(world, f"T-{number}", f"Feature {number}", dependencies=before)
     add_files(world, 100)
-    world.gate(checks=["test -f feature.txt"])
+    world.gate(checks=["ls T-*.txt"])
 
 
 def bare(tasks, jobs):
@@ -49,13 +55,14 @@ def bare(tasks, jobs):
         argv = [*pi_install.command()[0], *pi_install.FLAGS, "--extension", warmed / "envelope.mjs"]
         env = world.env | pi_install.environment(world.pi, warmed)
 
-        def agents(tree, orders=(b"Add a feature", b"# Work order\n\nReview it")):
-            for order in orders:
+        def agents(tree):
+            for number, start in product(range(DEPTH), ("", "# Work order\n\nReview ")):
+                order = f"{start}T-{number}: Add a feature".encode()
                 subprocess.run(
                     argv, cwd=tree, env=env, input=order, capture_output=True, check=True
                 )
 
-        trees = [world.worktree(f"bare-{number}") for number in range(tasks)]
+        trees = [world.worktree(f"bare-{number}") for number in range(tasks // DEPTH)]
         started = time.perf_counter()
         with ThreadPoolExecutor(jobs) as pool:
             list(pool.map(agents, trees))
@@ -90,16 +97,18 @@ def batch(tasks, jobs):
     with scratch_world() as world:
         prepare(world, tasks)
         started = time.perf_counter()
-        done = world.qq("deliver", "--ready", "--jobs", jobs, "--json")
+        done = world.qq("deliver", "--ready", "--stack", "--jobs", jobs, "--json")
         assert done.result["reason"] == f"{tasks} succeeded.", done
         assert len(world.model.requests) == 3 * tasks
         return time.perf_counter() - started
 
 
 plain, seconds = bare(TASKS, JOBS), batch(TASKS, JOBS)
-print(f"{TASKS} Tasks, {JOBS} at a time, {REPLY_SECONDS} s a reply")
+print(f"{TASKS} Tasks in chains of {DEPTH}, {JOBS} at a time, {REPLY_SECONDS} s a reply")
 print(f"  bare Pi            {plain:6.1f} s")
 print(f"  qq deliver --ready {seconds:6.1f} s {seconds / plain:6.2f}x", flush=True)
+if DEPTH > 1:
+    sys.exit()
 alone, together = memory(1), memory(JOBS)
 print(f"qq's memory: {alone:.0f} MB with one delegate, {together:.0f} MB with {JOBS}")
 print(f"  {(together - alone) / (JOBS - 1):.1f} MB for each further one")

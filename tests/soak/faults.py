@@ -108,7 +108,7 @@ def dropped_model(job, chance):
 def forge_500(job, chance):
     failing, when = _spell(chance, 9), chance.choice(["before", "after"])
     job.forge.outage = lambda: next(failing) and when
-    done = job.world.qq(*job.command, "--json")
+    done = job.again()
     job.forge.outage = lambda: None
     return done
 

@@ -7,18 +7,21 @@ A job has a `command`, and roughly how many `moments` of each kind the tripwire 
 import json
 import re
 import shlex
+import signal
 import sys
+import threading
 from pathlib import Path
 
 from fakes import github
 from qq.core import pins
 from qq.models.scripted import bash, envelope
 from soak import registry
+from support.backlog import write_task
 from support.delivery import APPROVE, is_review, prepare
 from support.install import snapshot
 from support.reap import branches, finished_branch, finished_tree
 from support.supplies import PINS
-from support.world import QQ, sleeper
+from support.world import QQ, sleeper, wait_for
 
 TRIPWIRE = Path(__file__).with_name("tripwire.py")
 LOCK = re.compile(r"is locked out by (/\S+)\. If no git is running there")
@@ -139,6 +142,55 @@ class Deliver(Delegated):
         assert self.world.git("grep", "status: Done", result["commit"], "--", "backlog/tasks")
         assert any(map(is_review, self.world.model.requests))
         assert branches(self.world) == {"main", result["branch"]}
+
+
+class Stack(Deliver):
+    """A child follows its squashed parent to the default branch, while a third Task starts on it."""
+
+    command, moments = ("deliver", "--ready", "--stack"), counted(600, 500, 20, 14)
+
+    def __init__(self, world, chance, stack):
+        super().__init__(world, chance, stack)
+        write_task(world, "T-2", "Add more", dependencies=["T-1"])
+        assert world.qq(*Stack.command).code == 0
+        write_task(world, "T-3", "Add the rest", dependencies=["T-2"])
+        self.hosted.merge(1, "squash")
+
+    def assert_done(self, result):
+        assert {task["outcome"] for task in result["tasks"]} == {"succeeded"}, result
+        _, child, third = sorted(self.hosted.pulls(), key=lambda pull: pull["number"])
+        assert (child["base"]["ref"], child["draft"]) == ("main", False)
+        assert (third["base"]["ref"], third["draft"]) == (child["head"]["ref"], True)
+        self.world.git("merge-base", "--is-ancestor", "origin/main", child["head"]["sha"])
+        self.world.git("merge-base", "--is-ancestor", child["head"]["sha"], third["head"]["sha"])
+
+
+class Watch(Stack):
+    """The same under `--watch`, which also lands the parent. It is stopped once it is idle."""
+
+    command = (*Stack.command, "--watch", "--max-time", "10m")
+
+    def start(self, **plan):
+        process = super().start(**plan)
+        threading.Thread(target=self._stop_when_idle, args=(process,), daemon=True).start()
+        return process
+
+    def _stop_when_idle(self, process):
+        """A watch stores what it has checked together when it falls idle."""
+        records = lambda: [path.stat().st_mtime_ns for path in self.world.state.glob("repos/*/together.json")]  # noqa: E731  # fmt: skip
+        before = records()
+        wait_for(lambda: process.poll() is not None or records() != before, 600)
+        process.send_signal(signal.SIGINT)
+
+    def again(self):
+        return self.world.finish(self.start())
+
+    def assert_kept(self):
+        assert self.draft.read_text() == DRAFT
+        assert self.world.git("rev-parse", "main") in (
+            self.base,
+            self.world.git("rev-parse", "origin/main"),
+        )
 
 
 class Reap(Job):

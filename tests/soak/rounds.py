@@ -15,7 +15,7 @@ import psutil
 from qq.core import files
 from qq.models import scripted
 from soak import faults
-from soak.jobs import Deliver, Dispatch, Download, Install, Reap
+from soak.jobs import Deliver, Dispatch, Download, Install, Reap, Stack, Watch
 from support.world import World, wait_for
 
 # All that CI runs.
@@ -34,6 +34,7 @@ SCHEDULE = [
     *product(ANYWHERE, [Reap, Install]),
     *product([faults.kill_git, faults.kill_writing_git, faults.kill_everything], [Reap]),
     *product([faults.dropped_download, faults.kill_program, faults.kill_everything], [Download]),
+    *product([*ANYWHERE, *CHILDREN, faults.forge_500], [Stack, Watch]),
 ]
 
 

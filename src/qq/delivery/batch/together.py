@@ -6,7 +6,6 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from graphlib import TopologicalSorter
 
-from qq import tasks
 from qq.core import config, files
 from qq.core.errors import Outcome, QQError
 from qq.core.git import Git
@@ -20,7 +19,7 @@ from qq.delivery.change import Change
 from qq.delivery.observed import Observed
 from qq.delivery.observer import Observer
 from qq.dispatch import gate_sandbox, runs
-from qq.verify import checks, packages
+from qq.verify import checks, plan
 
 RedChecks = Callable[[str], list[str]]  # those that fail on a commit
 
@@ -44,12 +43,12 @@ def check(repo: Repository, stop: Stop, tell: Callable[[str], None]) -> Together
     heads = {member.task: member.head for member in found.ready + found.unready}
     result = Together(gate_digest=look.gate_digest, has_forge=found.has_forge, heads=heads)
     try:
-        gate = _Gate(repo, tip, stop, tell)
+        gate = _Gate(repo, stop, tell)
         gate.take_as_green(found.checked(pile), look.gate_digest)
         leave_out_red(pile, gate.red_checks)
         result.order = list(pile.members)
         result.trees = _trees(repo.git, pile.commits)
-        result.checked = bool(gate.wanted(pile.commits[-1]))
+        result.checked = gate.has_checks(pile.commits[-1])
     except QQError as error:
         result.problems.append(f"The Changes were not checked together. {error}")
     for member in found.unready:
@@ -131,9 +130,8 @@ def _trees(git: Git, commits: list[str]) -> list[str]:
 class _Gate:
     """Runs the checks on merged results, once for each tree."""
 
-    def __init__(self, repo: Repository, tip: str, stop: Stop, tell: Callable[[str], None]) -> None:
+    def __init__(self, repo: Repository, stop: Stop, tell: Callable[[str], None]) -> None:
         self.repo = repo
-        self.tip = tip
         self.stop = stop
         self.tell = tell
         self.gate = config.gate(repo)
@@ -147,9 +145,9 @@ class _Gate:
             trees.append(earlier.trees[-1])
         self._red = {tree: [] for tree in trees}
 
-    def wanted(self, commit: str) -> list[packages.Check]:
-        changed = self.repo.git.changed_files(self.tip, commit)
-        return packages.checks(self.gate, tasks.source(self.repo).without_bookkeeping(changed))
+    def has_checks(self, commit: str) -> bool:
+        wanted = plan.for_commit(self.repo, self.gate, commit)
+        return bool(wanted.checks or wanted.added)
 
     def red_checks(self, commit: str) -> list[str]:
         [tree] = _trees(self.repo.git, [commit])
@@ -162,9 +160,12 @@ class _Gate:
         self.stop.check()
         folder = repo.state.check_logs / runs.new_id()
         context = gate_sandbox.create(repo, folder, also=[self.stop.check])
-        runner = checks.Runner(context, self.gate, folder)
+        wanted = plan.for_commit(repo, self.gate, commit)
+        source = Git(repo.common, repo.primary)
+        results = []
         try:
-            results = runner.check(Git(repo.common, repo.primary), commit, self.wanted(commit))
+            for gate, its_checks in ((wanted.gate, wanted.checks), (wanted.own_gate, wanted.added)):
+                results += checks.Runner(context, gate, folder).check(source, commit, its_checks)
         finally:
             files.remove_tree(context.scratch)
         red = [result for result in results if not result.passed]
