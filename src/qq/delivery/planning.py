@@ -92,7 +92,7 @@ class _Proposal:
 
     def send_back(self, problems: list[Problem]) -> None:
         self.attempts += 1
-        self.prompt = prompts.repair(problems)
+        self.prompt = prompts.repair(problems, self.job.folder.logs)
 
 
 def _proposed(run: Run) -> Plan:
