@@ -63,7 +63,7 @@ def test_a_dispatch_can_be_summarized_and_shown(world):
     result = world.dispatch(scripted.bash("false"), scripted.envelope(), role="researcher")
     found = world.qq("observe", "summarize", "--since", "7d", "--json", cwd=world.worktree()).result
     assert list(found) == [
-        "window", "spans", "traces", "skipped", "phases", "recurrence", "statuses", "usage", "span_statuses",
+        "window", "spans", "traces", "skipped", "phases", "recurrence", "statuses", "usage", "span_statuses", "setups",
     ]  # fmt: skip
     assert [(row["phase"], row["spans"]) for row in found["phases"]] == [("research", 1)]
     assert found["usage"]["total"] == result["usage"]

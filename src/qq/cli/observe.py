@@ -1,7 +1,7 @@
 """`qq observe`. Hooks run `record`, so each subcommand imports its own modules when it runs."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import msgspec
 import typer
@@ -11,6 +11,9 @@ from qq.core.errors import Outcome, QQError, suggestion
 from qq.core.git import repository
 from qq.core.text import count
 from qq.observe import spans, store, times
+
+if TYPE_CHECKING:
+    from qq.delivery.setups import Setup
 
 app = output.new_app(
     "See where the time and money went.\n\nExample: qq observe summarize --since 7d"
@@ -172,22 +175,40 @@ def merge(
 
 @app.command()
 def summarize(since: Since = None, until: Until = None, as_json: output.Json = False) -> None:
-    """Add up time by phase, what recurs, failures, and cost by role, model, Task and day.
+    """Add up time by phase, what recurs, failures, cost, and how each model does in each role.
 
     Example: qq observe summarize --since 7d
     """
     from qq.observe.summary import summarize
 
-    summary = summarize(repository.locate()[0], times.parse_window(since, until))
+    repo, _ = repository.locate()
+    window = times.parse_window(since, until)
+    summary = summarize(repo, window)
+    setups = _setups(repo, window)
+    result = msgspec.structs.asdict(summary) | {"setups": setups}
     # A large store has many statuses, and `json_line` would copy them all to escape none.
-    if as_json and (encoded := msgspec.json.encode(summary)).isascii():
+    if as_json and (encoded := msgspec.json.encode(result)).isascii():
         print(encoded.decode(), flush=True)
     elif as_json:
-        output.json_line(summary)
+        output.json_line(result)
     else:
         from qq.cli import observe_view
 
         observe_view.summary(summary)
+        observe_view.setups(setups)
+
+
+def _setups(repo: repository.Repository, window: times.Window) -> list["Setup"]:
+    """Loads delivery only for a repository that has Changes."""
+    if not repo.state.changes.exists():
+        return []
+    from qq.delivery import setups
+
+    problems: list[str] = []
+    found = setups.compare(repo, window, problems)
+    for problem in problems:
+        output.note(f"qq: {problem}")
+    return found
 
 
 @app.command()

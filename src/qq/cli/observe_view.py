@@ -8,8 +8,10 @@ from typing import TYPE_CHECKING
 
 from qq.cli import output
 from qq.core.text import count, format_milliseconds, listing, one_line
+from qq.observe.usage import Usage
 
-if TYPE_CHECKING:  # each subcommand needs only one of the two
+if TYPE_CHECKING:  # each subcommand needs only some
+    from qq.delivery.setups import Setup
     from qq.observe.summary import Share, Summary
     from qq.observe.waterfall import Row, Waterfall
 
@@ -101,6 +103,37 @@ def _shares(heading: str, shares: list["Share"]) -> None:
             (share.name or "(none)", f"{used.input:,}", f"{cached:,}", f"{used.output:,}", cost)
         )
     _table((heading, "INPUT", "CACHED", "OUTPUT", "COST"), rows, len(shares))
+
+
+def setups(found: list["Setup"]) -> None:
+    """Prints each rate with the counts behind it."""
+    rows = []
+    for setup in found:
+        changes = setup.merged + setup.abandoned + setup.open
+        rows.append(
+            (
+                setup.role,
+                setup.model,
+                _rate(setup.merged, setup.merged + setup.abandoned),
+                f"{setup.abandoned:,}",
+                _rate(setup.proven, setup.with_proof),
+                f"{setup.attempts / changes:.1f} ({setup.attempts:,}/{changes:,})",
+                _rate(setup.false_claims, setup.attempts),
+                _cost_per_merged(setup),
+            )
+        )
+    counted = ("MERGED", "ABANDONED", "PROVEN", "ATTEMPTS", "FALSE CLAIMS", "PER MERGE")
+    _table(("ROLE", "MODEL", *counted), rows)
+
+
+def _rate(part: int, whole: int) -> str:
+    return f"{part / whole:.0%} ({part:,}/{whole:,})" if whole else "-"
+
+
+def _cost_per_merged(setup: "Setup") -> str:
+    if setup.cost_per_merged_usd is not None:
+        return Usage(cost_usd=setup.cost_per_merged_usd).cost
+    return "unknown" if setup.merged else "-"
 
 
 def waterfall(found: "Waterfall", everything: bool) -> None:

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 
 from qq.core import paths
@@ -367,6 +368,15 @@ class RepositoryState:
     @property
     def changes(self) -> Path:
         return self.root / "changes"
+
+    @property
+    def replaced_changes(self) -> Path:
+        """The Changes of Tasks that have since been started afresh."""
+        return self.root / "replaced-changes"
+
+    def replaced_change(self, task_id: str, started: datetime) -> Path:
+        name = f"{self.change(task_id).root.name}-{started:%Y%m%d-%H%M%S-%f}"
+        return self.replaced_changes / name / CHANGE_RECORD
 
     def change(self, task_id: str) -> ChangeFolder:
         return ChangeFolder(self.changes / re.sub(r"[^\w.-]|^\.", "_", task_id.lower()))

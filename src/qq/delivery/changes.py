@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from qq.core import files, layout
@@ -60,8 +61,21 @@ def get(repo: Repository, task_id: str) -> Change:
 
 def every(repo: Repository, problems: list[str]) -> list[Change]:
     """Returns all of a repository's Changes, and adds to `problems` those it cannot read."""
+    return _load_each(repo, repo.state.changes, problems)
+
+
+def keep_replaced(repo: Repository, change: Change) -> None:
+    """Keeps the record of a Change whose Task is about to be started afresh."""
+    files.save(repo.state.replaced_change(change.task, change.started), change)
+
+
+def every_replaced(repo: Repository, problems: list[str]) -> list[Change]:
+    return _load_each(repo, repo.state.replaced_changes, problems)
+
+
+def _load_each(repo: Repository, folder: Path, problems: list[str]) -> list[Change]:
     return files.load_each(
-        repo.state.changes,
+        folder,
         layout.CHANGE_RECORD,
         Change,
         problems=problems,

@@ -10,6 +10,7 @@ from qq.dispatch.problems import Problem
 from qq.forges.base import Check, PullRequest
 from qq.observe.spans import Context
 from qq.observe.usage import Usage
+from qq.verify.proof.record import Verdict as ProofVerdict
 from qq.verify.results import Verdict
 
 CiVerdict = Literal["green", "red", "none"]
@@ -39,6 +40,16 @@ class Began(Fact, frozen=True):
     forge: bool
 
 
+class RunSummary(Struct, frozen=True):
+    """What setups are compared by, for when the run's own record has been reaped."""
+
+    run_id: str
+    role: str
+    model: str
+    usage: Usage
+    proof: ProofVerdict | None
+
+
 class Ended(Fact, frozen=True):
     """The latest delivery ended."""
 
@@ -48,6 +59,7 @@ class Ended(Fact, frozen=True):
     inputs: str | None  # a digest of how things stood; None where that is not known
     usage: Usage  # of all the Change's runs, for when their records have been reaped
     out_of_attempts: bool = False
+    runs: tuple[RunSummary, ...] = ()
 
 
 class NewRound(Fact, frozen=True):

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 
 from qq.core.errors import Outcome, QQError, outcome_of
 from qq.core.text import count
-from qq.delivery import next_step, notices, observer, opening, status
+from qq.delivery import next_step, notices, observer, opening, setups, status
 from qq.delivery.context import Delivery
 from qq.delivery.facts import AnyFact, Began, Ended, NewRound, SentBack
 from qq.delivery.observed import Observed
@@ -54,6 +54,7 @@ def deliver(work: Delivery) -> Status:
         inputs=status.inputs(work.change, loop.observed),
         usage=status.usage(work.change, loop.observed),
         out_of_attempts=bool(left),
+        runs=setups.summarize_runs(work.change, loop.observed.runs),
     )
     work.record(ended)
     found = status.status(work.change, observer.at_rest(loop.observed))

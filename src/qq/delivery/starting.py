@@ -24,8 +24,11 @@ def start(
     """Returns the Task's Change, made if need be. The caller has fetched, and holds its lock."""
     change = changes.find(repo, task.id)
     if not change or _has_lost_its_branch(repo, change):
+        replaced = change
         change = _plan(repo, task, listed=listed, forge=forge, stack=stack)
         stacks.mark(repo.git, change.branch, change.stack)
+        if replaced:
+            changes.keep_replaced(repo, replaced)
         changes.save(repo, change)
     if not change.latest(TaskCarried):
         copy = config.operator_config().repository(repo).copy
