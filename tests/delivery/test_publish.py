@@ -166,6 +166,20 @@ def test_a_workflow_edit_is_pushed_only_by_the_operator(world, hosted):
     assert "It edits CI:" in hosted.pulls()[0]["body"]
 
 
+def test_a_copied_secret_is_not_pushed_whoever_committed_it(world, hosted):
+    world.write(".git/info/exclude", ".env\n")
+    world.write(".env", "API_KEY=dummy-0123456789\n")
+    world.configure(repositories={str(world.repo): {"copy": [".env"]}})
+    first = deliver(world, on=ci(hosted, "success"))
+    tree = world.root / first["worktree"]
+    world.commit({"debug.py": "key = 'dummy-0123456789'"}, cwd=tree)
+    world.commit({"debug.py": ""}, cwd=tree)
+    blocked = deliver(world)
+    assert blocked["exit"] == 2
+    assert "`debug.py` holds a credential" in blocked["reason"]
+    assert remote_head(world) == first["commit"]
+
+
 def test_a_closed_pull_request_is_not_opened_again(world, hosted):
     deliver(world, on=ci(hosted, "success"))
     hosted.close(1)

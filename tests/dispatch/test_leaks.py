@@ -6,6 +6,7 @@ from qq.core import config
 from qq.core.git import repository
 from qq.dispatch.workspace import leaks
 from qq.sandbox import granted
+from support.world import need
 
 TOKEN = "dummy-token-0123"
 NPM_TOKEN = "npm-dummy-0123456"
@@ -56,3 +57,19 @@ def test_plain_settings_and_what_the_base_holds_are_no_leak(shop):
     }
     shop.commit(files, cwd=shop.side)
     assert leak(shop) is None
+
+
+def test_a_symlink_in_the_place_of_a_copied_file_is_no_leak(shop):
+    (shop.side / ".env").symlink_to(".env.example")
+    shop.git("add", "-f", ".env", cwd=shop.side)
+    shop.commit({}, cwd=shop.side)
+    assert leak(shop) is None
+
+
+def test_a_secret_is_found_in_git_lfs(shop):
+    need("git-lfs")
+    shop.git("lfs", "install", "--skip-repo")
+    files = {".gitattributes": "*.bin filter=lfs -text\n", "dump.bin": f"rows and {TOKEN}"}
+    shop.commit(files, cwd=shop.side)
+    assert TOKEN not in shop.git("show", "side:dump.bin")
+    assert "`dump.bin` holds a credential" in leak(shop)

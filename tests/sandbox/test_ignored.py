@@ -25,7 +25,7 @@ def write(world, tree, files):
         world.write(tree / name, content)
 
 
-def run(world, tree, script, *, writes=True, cache="none"):
+def run(world, tree, script, *, writes=True, cache="use"):
     """Returns what `script` prints in the sandbox, with no agent around it."""
     repo, checkout = repository.locate(tree)
     scratch = world.state / "scratch" / os.urandom(4).hex()

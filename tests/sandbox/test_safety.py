@@ -96,9 +96,10 @@ def test_the_worktrees_git_pointer_cannot_be_changed(confined):
 
 
 def test_other_runs_the_runs_own_record_and_the_pins_cannot_be_changed(confined):
-    confined.shell("echo theirs > $TMPDIR/note; echo theirs > file", role="implementer")
+    confined.shell("echo theirs > file", role="implementer")
     other = next(confined.state.glob("repos/*/runs/*"))
-    elsewhere = [other / "run.json", other / "work/tmp/note", f"{confined.last['worktree']}/file"]
+    note = confined.write(other / "work/tmp/note", "theirs")
+    elsewhere = [other / "run.json", note, f"{confined.last['worktree']}/file"]
     own = '"$PI_CODING_AGENT_DIR/../../order.md"'
     before = fingerprint(other)
     seen = confined.shell(

@@ -37,7 +37,7 @@ def find(
     real = [secret for secret in credentials if len(secret) >= _SHORTEST_CREDENTIAL]
     if not (real or granted.files or granted.secrets):
         return None
-    search = _Search(git, base, granted, credentials=real)
+    search = _Search(git, revisions, base=base, granted=granted, credentials=real)
     for found, content in _contents(git, _objects(git, revisions)):
         if what := search.leak_in(found, content):
             return f"{_place(found)} {what}."
@@ -97,6 +97,7 @@ def _batches(objects: list[_Object]) -> Iterator[list[_Object]]:
 @dataclass
 class _Search:
     git: Git
+    revisions: list[str]
     base: str
     granted: Granted
     credentials: list[str]
@@ -120,12 +121,17 @@ class _Search:
 
     def _is_granted_file(self, found: _Object, content: bytes) -> bool:
         if found.name in self.granted.names and not self.git.resolve(f"{self.base}:{found.name}"):
-            return True
+            return not self._is_symlink(found)
         alike = self._files_by_size.get(len(content), [])
         if len(content) < _SMALLEST_FILE or not alike:
             return False
         is_copy = hashlib.sha256(content).digest() in map(_digest, alike)
         return is_copy and found.id not in self._base_objects
+
+    def _is_symlink(self, found: _Object) -> bool:
+        changes = ("log", "--format=", "--raw", "--no-abbrev", f"--find-object={found.id}")
+        listed = self.git.text(*changes, *self.revisions, "--")
+        return set(re.findall(rf"^:\d+ (\d+) \w+ {found.id}", listed, re.M)) == {"120000"}
 
     @cached_property
     def _files_by_size(self) -> dict[int, list[Path]]:
