@@ -32,6 +32,8 @@ def found(repo, query):
     [
         ("\x1b[31mFAIL\x1b[0mED tests/a.py", "failed", "FAILED"),
         ('he said "no such\n   table" twice', '"no such table"', "no such\n   table"),
+        ("a.c: \x1b[01;31m\x1b[Kerror\x1b[m\x1b[K: no", "error", "error"),
+        ("10%\rdone", "done", "done"),
         ("in İstanbul, then", "istanbul", "İstanbul"),
         ("in istanbul, then", "İSTANBUL", "istanbul"),
         ("die Größe zählt", "GRÖSSE", "Größe"),
@@ -84,6 +86,8 @@ def test_it_follows_every_change_and_outlives_its_own_file(inside, repo):
     runs.save(repo, run)
     page = inside.write("backlog/docs/doc-1 - x.md", "fourth")
     assert found(repo, "third") and found(repo, "fourth")
+    page.with_name("link.md").symlink_to(inside.write(inside.home / "notes", "private"))
+    assert not found(repo, "private")
     page.write_text("the fifth")
     assert found(repo, "fifth") and not found(repo, "fourth")
     assert cache.path_for(repo).stat().st_mode & 0o077 == 0

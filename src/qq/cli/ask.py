@@ -96,6 +96,8 @@ def _hold_council(
     for member in sitting.members:
         who = {"model": member.run.asked.model, "run_id": member.run.run_id}
         output.note(f"{member.letter} is {member.run.asked.model}, run {member.run.run_id}")
+        if not sitting.verdict.progress.envelope:  # what has been paid for is still shown
+            output.note(member.answer)
         said = {"answer": member.answer, "criticism": member.criticism}
         members.append({"letter": member.letter, **who, **said})
     return sitting.verdict, members

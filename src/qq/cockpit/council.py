@@ -91,7 +91,8 @@ def sit(
         members = [Member(letter, run, _said(run)) for letter, run in pairs]
         tell("each criticises the others' answers")
         list(pool.map(criticise, members))
-    chair = answered[0].asked.model
+    heard = {member.run.run_id for member in members if member.criticism}
+    chair = next((run for run in answered if run.run_id in heard), answered[0]).asked.model
     tell(f"{chair} writes the verdict")
     parts = [order, _VERDICT, *map(_answer, members)]
     for member in members:

@@ -9,7 +9,8 @@ from functools import cache
 
 from qq.core.errors import QQError
 
-_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+# With the codes that grep, gcc and tput put around a colour.
+_COLOUR = re.compile(r"\x1b\[[0-9;]*m(?:\x1b\[K)?|\x1b\(B(?=\x1b\[m)")
 # Control characters but tab and newline, text-direction overrides, and undecodable bytes.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _PADDING = re.compile(r"(?<!\d)0+(?=\d)")

@@ -59,7 +59,7 @@ class Index:
             passage = found._replace(
                 title=printable(found.title),
                 place=printable(found.place),
-                text=printable(found.text),
+                text=words.shown(found.text),
             )
             insert = f"INSERT INTO passages (source, {_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?)"
             id = self.db.execute(insert, (source, *passage)).lastrowid

@@ -8,6 +8,7 @@ from bisect import bisect_left, bisect_right
 from contextlib import closing
 
 from qq.core.errors import QQError
+from qq.core.text import printable
 
 # The text is split into words before SQLite sees it, which then only stems the English ones.
 TOKENIZER = "porter ascii"
@@ -45,6 +46,11 @@ def _spelled(character: str) -> str:
 _FOLDING = _Folding()
 
 
+def shown(text: str) -> str:
+    """Returns `text` as a hit shows it. A progress bar's carriage return ends a line."""
+    return printable(re.sub("\r\n?", "\n", text))
+
+
 def fold(text: str) -> str:
     """Returns the words of `text`, with spaces between them. Each character is folded alone."""
     return text.translate(_FOLDING)
@@ -57,7 +63,7 @@ def _phrases(text: str) -> list[str]:
 
 
 def every_word(query: str) -> str:
-    """Returns the FTS5 query for text that has all of `query`. Its last word may be cut short."""
+    """Returns the FTS5 query for text that has all of `query`."""
     if len(query) > LONGEST_QUERY:
         raise QQError(f"The search is longer than the limit of {LONGEST_QUERY:,} characters.")
     phrases = [f'"{phrase}"' for phrase in _phrases(query)]

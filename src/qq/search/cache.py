@@ -106,7 +106,8 @@ def _documents(repo: Repository, index: Index) -> Iterator[Source]:
     for parent, _, names in os.walk(repo.primary / layout.folder):
         for file in (f"{parent}/{name}" for name in names):
             path = file.removeprefix(root)
-            if documents.is_document(layout, path) and os.path.isfile(file):
+            is_plain = os.path.isfile(file) and not os.path.islink(file)  # a link can lead anywhere
+            if is_plain and documents.is_document(layout, path):
                 elsewhere.pop(path, None)
                 yield source(path, _signature(os.stat(file)), partial(_start_of, file))
     for path, id in elsewhere.items():

@@ -31,10 +31,6 @@ def obstacle(repo: Repository, run: Run) -> str | None:
     return None
 
 
-def takes_a_message(repo: Repository, run: Run) -> bool:
-    return run.progress.outcome is Outcome.RUNNING or not obstacle(repo, run)
-
-
 def resume(repo: Repository, run: Run, text: str) -> None:
     if run.progress.outcome is Outcome.BLOCKED and not text.strip():
         raise QQError("The run is waiting for an answer. Write one first.")

@@ -10,13 +10,13 @@ COLUMNS = {
     "Implementing": ("starting", "started", "implementing"),
     "Reviewing": ("reviewing",),
     "Waiting for CI": ("publishing", "waiting for CI"),
-    "Ready": ("ready",),
+    "Ready": ("ready", "stacked"),
     "Merged": ("merged", "landed"),
 }
 GROUPS = {
     "Needs an answer": ("blocked",),
     "Failed": ("exhausted", "failed", "refused", "unknown"),
-    "To merge, in this order": ("ready",),
+    "To merge, in this order": ("ready", "stacked"),
     "To land": ("merged",),
 }
 _THE_REST = "Paused"

@@ -12,7 +12,7 @@ from qq.delivery import attention, next_step, observer, orders, status
 from qq.delivery.change import Change
 from qq.delivery.facts import Checked, CiSeen, Reviewed, SentBack, TargetSeen
 from qq.delivery.observed import Observed
-from qq.studio import actions, overview, transcripts, web
+from qq.studio import overview, records, transcripts, web
 from qq.studio.transcripts import Log
 
 
@@ -39,7 +39,7 @@ def page(request: Request, refusal: str = "", draft: str = "") -> Response:
         refusal=refusal,
         draft=draft,
         writer=writer,
-        takes_comments=writer and actions.takes_a_message(repo, writer),
+        takes_comments=writer and found.stage not in status.FINISHED and not records.is_demo(repo),
         criteria=observed.task.criteria if observed.task else [],
         judged=attention.judgements(reviews),
         reviews=reviews,

@@ -13,10 +13,11 @@ from msgspec import Struct
 
 from qq.core.git.repository import Repository
 from qq.core.layout import RunFolder
-from qq.core.text import clip, printable
+from qq.core.text import clip
 from qq.dispatch import runs
 from qq.dispatch.events import Event
 from qq.dispatch.record import Run
+from qq.knowledge import words
 from qq.search import finding
 from qq.studio.paging import Page
 
@@ -158,7 +159,7 @@ def words_of(event: Event) -> str:
 
 def marked(text: str, query: str) -> list[tuple[str, bool]]:
     """Returns `text` in pieces, each with whether it is one that a search for `query` found."""
-    text = printable(text)
+    text = words.shown(text)
     pieces = []
     position = 0
     for start, end in finding.matches(text, query):

@@ -16,7 +16,7 @@ from qq.tasks.backlog.layout import nearest_layout
 
 MOST_CHANGES = 200
 _MOST_POINTS = 20
-_LONGEST_POINT = 2000
+_ROOM = 40_000  # characters of points in one Task; the rest wait for the next
 _TASK = """\
 Record what reviews have taught
 
@@ -44,7 +44,14 @@ def new_points(repo: Repository) -> list[Point]:
     recent = sorted(changes.every(repo, []), key=lambda change: change.started)[-MOST_CHANGES:]
     known = set(_proposed(repo).keys)
     found = [*_repeated_findings(repo, recent), *_comments(recent)]
-    return [point for point in found if point.key not in known][:_MOST_POINTS]
+    chosen: list[Point] = []
+    room = _ROOM
+    for point in found:
+        fits = len(point.text) <= room or not chosen
+        if fits and point.key not in known and len(chosen) < _MOST_POINTS:
+            chosen.append(point)
+            room -= len(point.text)
+    return chosen
 
 
 def _comments(recent: list[Change]) -> list[Point]:
@@ -79,7 +86,7 @@ def task_text(repo: Repository, points: list[Point]) -> str:
     parts = [_TASK.format(folder=nearest_layout(repo).folder)]
     for point in points:
         # A comment in the text could pass for one of Backlog.md's section markers.
-        text = clip(point.text, _LONGEST_POINT).replace("<!--", "&lt;!--")
+        text = clip(point.text, 10 * _ROOM).replace("<!--", "&lt;!--")
         parts.append(f"### {point.heading}\n\n{fenced(text)}")
     return "\n\n".join(parts)
 

@@ -147,7 +147,8 @@ def _refuse_if_objected_to(review: Run) -> None:
 def _offer(repo: Repository, forge: Forge | None, *, head: str, review: Run) -> str:
     """Opens or updates the pull request, and returns a sentence that says where it is."""
     if not (forge and repo.remote):
-        return f"{WIKI_BRANCH} is reviewed. There is no forge, so run `git merge {WIKI_BRANCH}`."
+        # By its id, since the next round moves the branch before its review.
+        return f"The wiki's update is reviewed. There is no forge, so run `git merge {head[:12]}`."
     refspec = f"{head}:refs/heads/{WIKI_BRANCH}"
     access.run_git(repo, forge, "push", "--quiet", "--no-follow-tags", "--", repo.remote, refspec)
     said = review.progress.envelope
