@@ -20,13 +20,13 @@ def age(days, *paths):
 
 def test_dependencies_and_a_sandboxs_builds_stay_out_of_the_trash(inside):
     tree = finished_tree(inside)
-    inside.write(".git/info/exclude", ".env\nnode_modules\nvenv\ndist\nbuild\nnotes\n")
+    inside.write(".git/info/exclude", ".env\nnode_modules\nvenv\ndist\nbuild\nnotes\nvendor\n")
     with visits.visit(repository.locate(tree)[1], []):
         time.sleep(0.05)  # file times are coarser than the clock
         inside.write(tree / "dist/app.js", "made")
     time.sleep(0.05)
     rebuilt = ["web/node_modules/a/a.js", "venv/pyvenv.cfg"]
-    kept = ["build/by-hand.txt", "notes/plan.md"]
+    kept = ["build/by-hand.txt", "notes/plan.md", "vendor/bought.so"]
     for name in rebuilt + kept:
         inside.write(tree / name, "x")
     shared = inside.write(inside.root / "shared/node_modules/a.js", "x")

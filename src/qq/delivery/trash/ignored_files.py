@@ -24,7 +24,7 @@ def _rebuildable_in(path: Path, past: visits.Visits) -> Iterator[Path]:
         return
     # A folder called `vendor` or `build` may as well be filled by hand.
     is_usual = kinds.is_installed(path) or kinds.is_build_folder(path)
-    if kinds.is_cache(path) or (is_usual and all(map(past.wrote, kinds.files_in(path)))):
+    if kinds.is_cache(path) or (is_usual and all(map(past.wrote, path.rglob("*")))):
         # pip clones an editable install to `src`, to be worked on.
         if not any(path.glob("src/*/.git")):
             yield path
