@@ -8,8 +8,8 @@ const MOST_AT_ONCE = 16;
 const LONGEST_REPORT = 20_000;
 // What qq measured comes before what the delegate said, so that a cut never hides it.
 const SHOWN = [
-  "run_id", "gate", "proof", "branch", "worktree", "head", "usage", "checks", "denials",
-  "files_changed", "uncommitted", "attention", "envelope",
+  "run_id", "attention", "gate", "proof", "branch", "worktree", "head", "usage", "checks", "denials",
+  "files_changed", "uncommitted", "artifacts", "envelope",
 ];
 
 interface Check {
@@ -38,6 +38,7 @@ export default function (pi: ExtensionAPI) {
     description:
       "Runs one or several confined delegates at once, and returns qq's verdict on each. " +
       "`outcome`, `gate`, `proof` and the files are measured by qq; `envelope` is only what the delegate said. " +
+      "Pass `attention` on to the operator. " +
       "A writer started in the primary checkout gets a new branch and worktree at HEAD; " +
       "a linked worktree takes one writer at a time. Answer a blocked run with `qq runs resume RUN TEXT`.",
     promptSnippet: "Hand work orders to confined delegates, and get checked results",

@@ -15,6 +15,7 @@ from mcp.server.mcpserver import Context, MCPServer
 from mcp.types import CallToolResult, TextContent, ToolAnnotations
 from pydantic import Field
 
+from qq.cli import change as change_command
 from qq.cli import output
 from qq.cli import runs as runs_command
 from qq.cli import search as search_command
@@ -69,9 +70,10 @@ async def dispatch(
 @server.tool()
 async def deliver(
     context: Context,
-    tasks: Annotated[tuple[str, ...], Field(description="Task ids.")] = (),
+    tasks: Annotated[tuple[str, ...], Field(description="Task ids, or issues as #12.")] = (),
     new: Annotated[str | None, Field(description="Create a Task from this text first.")] = None,
     ready: Annotated[bool, Field(description="Every Task that is ready.")] = False,
+    labels: Annotated[tuple[str, ...], Field(description="Narrows `ready`.")] = (),
     stack: Annotated[bool, Field(description="Build on unmerged dependencies.")] = False,
     jobs: Annotated[int | None, Field(ge=1, description="How many Tasks at a time.")] = None,
     model: Model = None,
@@ -84,6 +86,7 @@ async def deliver(
     flags = _flags(
         new=source,
         ready=ready,
+        label=labels,
         stack=stack,
         jobs=jobs,
         model=model,
@@ -91,6 +94,45 @@ async def deliver(
         max_tokens=max_tokens,
     )
     return await _work(context, ["deliver", *flags, *tasks], stdin=new or "")
+
+
+@server.tool()
+async def plan(
+    context: Context,
+    text: Annotated[str, Field(description="A goal or a Task; with `run`, a reply.")] = "",
+    run: Annotated[str | None, Field(description="The run of a plan to go on with.")] = None,
+    accept: Annotated[bool, Field(description="Create the Tasks of `run`'s plan.")] = False,
+    model: Model = None,
+    budget: Dollars = None,
+    max_tokens: Tokens = None,
+) -> CallToolResult:
+    """Have a read-only planner split a goal into Tasks. Show the operator the `plan`, and once
+    they agree, call this again with `run` and `accept`."""
+    if accept and (text or not run):
+        return _refusal(QQError("Only a plan that was shown can be accepted. Give `run` alone."))
+    flags = _flags(run=run, yes=accept, model=model, budget=budget, max_tokens=max_tokens)
+    arguments = ["plan", *flags]
+    if text:
+        arguments.append("-")
+    return await _work(context, arguments, stdin=text, failed=lambda result: "plan" not in result)
+
+
+@server.tool()
+async def cancel_change(task: str, context: Context) -> CallToolResult:
+    """Stop a Task's delivery at any step. Its work is kept, and `deliver` continues it."""
+    return await _work(context, ["change", "cancel", *_flags(), task])
+
+
+@server.tool()
+async def finish_changes(context: Context) -> CallToolResult:
+    """Land and retire every Change that the operator has merged."""
+    return await _work(context, ["change", "finish", "--json"])
+
+
+@server.tool()
+async def steer_run(run: RunId, text: str, context: Context) -> CallToolResult:
+    """Give a running delegate a message. Returns once it has it."""
+    return await _work(context, ["runs", "steer", *_flags(), run, "-"], stdin=text)
 
 
 @server.tool()
@@ -144,18 +186,26 @@ async def run_status(run: RunId = "") -> CallToolResult:
 
 
 @server.tool(annotations=_READ_ONLY)
+async def change_status(task: str = "") -> CallToolResult:
+    """Show where a Task's delivery stands, and what comes `next`; by default, every open one."""
+    return await _read(change_command.status, task=task)
+
+
+@server.tool(annotations=_READ_ONLY)
 async def search(words: str, limit: Annotated[int, Field(ge=1, le=500)] = 10) -> CallToolResult:
     """Search the repository's runs, Tasks, decisions, solutions and review findings."""
     return await _read(search_command.main, words=[words], limit=limit)
 
 
-def _flags(**values: str | float | None) -> list[str]:
+def _flags(**values: str | float | tuple[str, ...] | None) -> list[str]:
     """Returns the options that are set, then `--`, so that no client's text is read as one."""
     flags = []
     for key, value in values.items():
         name = key.replace("_", "-")
         if value is True:
             flags.append(f"--{name}")
+        elif isinstance(value, tuple):
+            flags += [f"--{name}={each}" for each in value]
         elif value is not False and value not in (None, ""):
             flags.append(f"--{name}={value}")
     return [*flags, "--json", "--"]

@@ -44,7 +44,7 @@ def test_tasks_are_read_afresh_and_match_the_command_line(world):
         reading = {
             tool.name for tool in tools if tool.annotations and tool.annotations.read_only_hint
         }
-        assert reading == {"tasks", "task", "runs", "run_status", "search"}
+        assert reading == {"tasks", "task", "runs", "run_status", "change_status", "search"}
         listed, ready, shown = await asyncio.gather(
             call(client, "tasks"), call(client, "tasks", ready=True), call(client, "task", id="1")
         )
@@ -69,6 +69,11 @@ def test_bad_input_is_an_error_that_names_its_cause_and_the_server_goes_on(world
             ("dispatch", {"role": "researcher", "order": "Work", "checkout": "gone"}, "gone"),
             ("deliver", {}, "Task"),
             ("task", {"id": "T-9"}, "T-9"),
+            ("deliver", {"tasks": ["T-1"], "labels": ["--json"], "stack": True}, "--ready"),
+            ("plan", {"text": "Unseen", "accept": True}, "shown"),
+            ("change_status", {"task": "T-9"}, "T-9"),
+            ("cancel_change", {"task": "T-9"}, "T-9"),
+            ("steer_run", {"run": "nope", "text": "Stop"}, "No run is named"),
             ("run_status", {}, "no runs yet"),
             ("cancel_run", {"run": "../x"}, "No run is named"),
         ]:
@@ -94,6 +99,24 @@ def test_a_dispatch_reports_progress_and_a_blocked_run_can_be_answered(world):
         assert (done["gate"], done["files_changed"]) == ("green", ["feature.txt"])
         assert await call(client, "run_status") == done == world.qq("runs", "show", "--json").result
         assert [run["run_id"] for run in (await call(client, "runs"))["runs"]] == [done["run_id"]]
+
+    talk(world, conversation)
+
+
+def test_a_plan_makes_tasks_only_once_it_is_accepted(world):
+    write_task(world, "T-1", "Earlier")
+    part = {"key": "a", "title": "Store cards", "description": "Now.", "criteria": ["Stored"]}
+    plan = json.dumps({"title": "Gift cards", "approach": "A ledger.", "tasks": [part]})
+    world.script(scripted.envelope(f"```json\n{plan}\n```"))
+
+    async def conversation(client):
+        proposed = await call(client, "plan", text="--yes, gift cards")
+        assert proposed["outcome"] == "blocked" and proposed["plan"]["title"] == "Gift cards"
+        assert len((await call(client, "tasks"))["tasks"]) == 1
+        [made] = (await call(client, "plan", run=proposed["run_id"], accept=True))["tasks"]
+        assert (await call(client, "task", id=made))["title"] == "Store cards"
+        assert await call(client, "change_status") == {"changes": []}
+        assert (await call(client, "finish_changes"))["retired"] == {}
 
     talk(world, conversation)
 
@@ -159,3 +182,20 @@ def test_a_server_that_ends_cancels_its_runs_and_wrote_only_the_protocol(world, 
     assert messages and all(message["jsonrpc"] == "2.0" for message in messages)
     wait_for(lambda: world.qq("runs", "show", "--json").result["outcome"] == "canceled")
     assert not survivors(sleep)
+
+
+def test_a_detached_run_can_be_steered(world):
+    def script(request):
+        steered = any("--use v2" in text for text in request.texts("user"))
+        return scripted.envelope("Used v2.") if steered else scripted.bash("sleep 6")
+
+    world.model.script = script
+
+    async def conversation(client):
+        started = await call(client, "dispatch", role="researcher", order="Look", detach=True)
+        await call(client, "steer_run", run=started["run_id"], text="--use v2")
+        while (run := await call(client, "run_status"))["outcome"] == "running":
+            await asyncio.sleep(0.2)
+        assert run["envelope"]["summary"] == "Used v2."
+
+    talk(world, conversation)
