@@ -146,7 +146,7 @@ class _Work:
 
     def send_back(self, problems: list[Problem]) -> None:
         self.attempts += 1
-        self.prompt = prompts.repair(problems)
+        self.prompt = prompts.repair(problems, self.job.folder.logs)
 
     def _judge(self) -> list[Problem]:
         job = self.job
