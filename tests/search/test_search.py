@@ -33,7 +33,7 @@ def found(repo, query):
         ("\x1b[31mFAIL\x1b[0mED tests/a.py", "failed", "FAILED"),
         ('he said "no such\n   table" twice', '"no such table"', "no such\n   table"),
         ("a.c: \x1b[01;31m\x1b[Kerror\x1b[m\x1b[K: no", "error", "error"),
-        ("10%\rdone", "done", "done"),
+        ("10%\rcopied", "copied", "copied"),
         ("in İstanbul, then", "istanbul", "İstanbul"),
         ("in istanbul, then", "İSTANBUL", "istanbul"),
         ("die Größe zählt", "GRÖSSE", "Größe"),
