@@ -174,6 +174,14 @@ def test_a_command_for_the_whole_workspace_becomes_each_packages_own(inside, fan
     assert gate == Gate(install=["yarn install --immutable"], packages=packages)
 
 
+@pytest.mark.parametrize(("in_ci", "install"), [
+    ("npm ci", "npm ci"), ("npm i --legacy-peer-deps", "npm install --no-save --legacy-peer-deps"),
+])  # fmt: skip
+def test_npm_is_held_to_its_lock_file_only_if_ci_holds_it(inside, in_ci, install):
+    files = {"package.json": package("a", scripts={"test": "ava"}), "package-lock.json": "{}"}
+    assert proposed(inside, files | {CI: workflow(a=job(in_ci, "npm test"))}).install == [install]
+
+
 def test_tox_gives_way_to_the_commands_inside_it(inside):
     gate = proposed(inside, {
         "setup.py": 'setup(extras_require={"fast": []})', "requirements/ci.txt": "pytest==8\n", "src/a.py": "",

@@ -67,15 +67,17 @@ def builds(tree: Tree, project: Project, projects: list[Project]) -> list[Comman
 def install(tree: Tree, wanted: Environment, projects: list[Project]) -> list[str]:
     home = wanted.home
     lock = tree.first_file(home.folder, *(n for n, by in _LOCK_FILES.items() if by == home.manager))
+    hints = [hint for hint in wanted.hints if hint.args[0] == home.manager]
     if not lock:
         line = _INSTALL_UNLOCKED[home.manager]
+    elif home.manager == "npm" and hints and not any("ci" in hint.args for hint in hints):
+        line = "npm install --no-save"  # nothing has kept the lock file in step
     elif home.manager == "npm":
         line = "npm ci"
     elif home.manager == "yarn" and "\n__metadata:" in f"\n{tree.text(lock)}":  # Yarn 2 or later
         line = "yarn install --immutable"
     else:
         line = f"{home.manager} install --frozen-lockfile"
-    hints = [hint for hint in wanted.hints if hint.args[0] == home.manager]
     flags = [flag for flag in _FLAGS_TO_KEEP if hints and all(flag in hint.args for hint in hints)]
     return [" ".join([line, *flags])]
 
