@@ -1,9 +1,17 @@
 """The relay as a confined delegate, and the checks after it, meet it."""
 
 import json
+from types import SimpleNamespace
+
+import pytest
 
 from fakes.provider import Provider, events, reply
+from qq.core.errors import QQError
+from qq.dispatch.budget import Budget
+from qq.dispatch.events import Event
+from qq.dispatch.relaying import SIGN_OFF_CALLS, Meter
 from qq.models.scripted import Reply, bash, envelope
+from qq.observe.usage import Usage
 from support.agents import offer
 from support.world import KEY, commit
 
@@ -88,3 +96,17 @@ def test_a_relay_that_cannot_start_says_why(world):
     junk = world.write(world.root / "junk.pem", "no certificate")
     result = world.dispatch(role="researcher", env={"NODE_EXTRA_CA_CERTS": str(junk)})
     assert result["outcome"] == "failed" and "NODE_EXTRA_CA_CERTS" in result["reason"]
+
+
+def test_envelopes_do_not_lift_a_budget_for_good():
+    budget = Budget("run", tokens=1, spent=Usage(input=1))
+    meter = Meter(SimpleNamespace(budgets=(budget,)))
+    assert not meter.may_call()
+    for _ in range(SIGN_OFF_CALLS):
+        meter.see(Event("envelope"))
+        assert meter.may_call()
+        meter.check()
+    meter.see(Event("envelope"))
+    assert not meter.may_call()
+    with pytest.raises(QQError, match="budget"):
+        meter.check()

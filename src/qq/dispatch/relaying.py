@@ -13,6 +13,8 @@ from qq.dispatch.events import Event
 from qq.dispatch.journal import Journal
 from qq.models.relay import Relay, Spent
 
+SIGN_OFF_CALLS = 4  # one, and its retries
+
 
 class Meter:
     """Ends a turn that is over budget, but lets an envelope that has been paid for arrive."""
@@ -20,6 +22,7 @@ class Meter:
     def __init__(self, journal: Journal) -> None:
         self.journal = journal
         self.spare_until = 0.0
+        self.spare_calls = SIGN_OFF_CALLS
         self.broken: Exception | None = None  # what stopped the relay
 
     def record(self, call: Spent) -> None:
@@ -48,7 +51,16 @@ class Meter:
         try:
             self._check_budgets()
         except QQError:
-            return self.spare_until == math.inf
+            return self._may_sign_off()
+        return True
+
+    def _may_sign_off(self) -> bool:
+        if self.spare_until != math.inf:
+            return False
+        self.spare_calls -= 1
+        if self.spare_calls < 0:
+            self.spare_until = 0
+            return False
         return True
 
     def _check_budgets(self) -> None:
