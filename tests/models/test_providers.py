@@ -2,10 +2,13 @@
 
 import json
 import time
+from types import SimpleNamespace
 
 import pytest
 
 from fakes.provider import Provider, reply
+from qq.core.errors import Outcome, QQError
+from qq.dispatch import outages
 from qq.models import pauses, providers
 from qq.models.scripted import Reply, bash, envelope
 from support.agents import offer
@@ -207,3 +210,12 @@ def test_chatgpts_usage_limit_is_waited_out(world):
 def test_an_error_is_judged_and_shown_as_a_cause_and_a_remedy(inside, said, passing, shown):
     error = providers.ProviderError(said)
     assert error.passing == passing and shown in str(error)
+
+
+def test_a_limit_of_days_does_not_lock_the_account_out(inside):
+    job = SimpleNamespace(agent=SimpleNamespace(provider="mine", account="one"))
+    error = providers.ProviderError("429 Weekly limit", retry_at=time.time() + 3 * 86400)
+    with pytest.raises(QQError, match=r"lasts until .*Weekly limit") as raised:
+        outages.get_past(job, error, failures=1)
+    assert raised.value.outcome is Outcome.PAUSED
+    assert pauses.paused_until("one") == 0

@@ -26,11 +26,9 @@ def wait_for_provider(job: Job) -> None:
     while True:
         until = pauses.paused_until(agent.account)
         left = until - time.time()
-        if left <= 0:
+        if not 0 < left <= pauses.LONGEST:
             return
         reset = f"{datetime.fromtimestamp(until):%a %H:%M:%S}"
-        if left > pauses.LONGEST:
-            raise QQError(f"{agent.provider}'s limit lasts until {reset}.", Outcome.PAUSED)
         job.journal.step(f"paused until {reset}, when {agent.provider} is tried again")
         Stop(cancel_file=stop.cancel_file, also=stop.also).sleep(left)
         stop.started += left
@@ -46,6 +44,10 @@ def get_past(job: Job, error: ProviderError, failures: int) -> None:
     until = _end_of_pause(error, failures)
     if until is None:
         raise error
+    if until - time.time() > pauses.LONGEST:
+        # Not shared: by the next run there may be more credit, or another model or login.
+        reset = f"{datetime.fromtimestamp(until):%a %d %b %H:%M}"
+        raise QQError(f"{job.agent.provider}'s limit lasts until {reset}. {error}", Outcome.PAUSED)
     pauses.extend(job.agent.account, until)
 
 

@@ -75,9 +75,8 @@ def test_a_subscription_stays_outside_and_its_limit_keeps_the_reset(
     assert "oauth" in first.headers[header]
     assert "QQ_RUN_ID" in shown.last
     assert "dummy-access" not in shown.last and "dummy-refresh" not in shown.last
-    assert result["outcome"] == "paused" and "lasts until" in result["reason"]
-    [pause] = world.state.glob("pauses/*.json")
-    assert reset <= json.loads(pause.read_text())["until"] <= reset + 2
+    until = time.strftime("%a %d %b %H:%M", time.localtime(reset + 1))
+    assert result["outcome"] == "paused" and f"lasts until {until}" in result["reason"]
 
 
 @pytest.mark.parametrize("agent", ["codex", "claude"])
