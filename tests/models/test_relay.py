@@ -207,3 +207,14 @@ def test_neither_the_models_words_nor_the_chunks_change_the_count(seed):
         excerpt.add(rest[:size])
         rest = rest[size:]
     assert usage_of(excerpt.text()) == Usage(700, 50, 300, cost_usd=980 / 1e6)
+
+
+def test_a_partly_overridden_price_and_a_gateways_cookie(inside):
+    overrides = {"m": {"cost": {"input": 2}}}
+    more = {"modelOverrides": overrides, "headers": {"Cookie": "session=dummy-session"}}
+    offer(inside, "mine", "openai-completions", inside.model.url, "m", **more)
+    with connected(lambda _: CHAT, "mine/m") as (client, relay, asked):
+        client.post("/chat/completions")
+    assert relay.credential.choice.price == PRICE | {"input": 2}
+    assert asked[0].headers["cookie"] == "session=dummy-session"
+    assert "dummy-session" not in repr(relay.credential)

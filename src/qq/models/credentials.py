@@ -19,7 +19,7 @@ from qq.models.pi_models import Choice, agent_folder, only, operator_file
 from qq.models.protocols import PROTOCOLS
 
 _REFERENCE = re.compile(r"\$(?:([$!])|\{(\w+)\}|([A-Za-z_]\w*))")
-_SECRET_HEADER = re.compile(r"(?i)auth|key|token|secret")
+_SECRET_HEADER = re.compile(r"(?i)auth|key|token|secret|cookie|passw|credential")
 _CHATGPT_CLAIM = "https://api.openai.com/auth"
 _NEVER_USED = {
     "amazon-bedrock": "AWS profiles, roles and access keys sign each request, so no relay can "

@@ -89,7 +89,8 @@ def _models(provider: str) -> dict[str, dict[str, Any]]:
         found[model.get("id", "")] = defaults | model
     for name, override in custom.get("modelOverrides", {}).items():
         if name in found:
-            found[name] |= only(override, "cost")
+            listed = found[name].get("cost") or {}
+            found[name]["cost"] = listed | override.get("cost", {})
     return found
 
 
