@@ -66,16 +66,19 @@ class Reader:
             remarks = self.issues.remarks(issue)
             digest = digest_of(issue.title, issue.body)
             unchanged = bool(kept and kept.text_digest == digest)
-            self._demand_approval(issue, remarks, labels=labels, unchanged=unchanged)
+            approving = labels or None
+            if kept and not unchanged:  # a label such as `spam` approves no edit
+                approving = labels or kept.task.labels
+            self._demand_approval(issue, remarks, labels=approving, unchanged=unchanged)
             copy = copies.Copy(task=self._as_task(issue, remarks), text_digest=digest)
         if copy != kept:
             copies.save(self.repo, issue.number, copy)
         return copy.task
 
     def _demand_approval(
-        self, issue: Issue, remarks: list[Remark], *, labels: list[str], unchanged: bool
+        self, issue: Issue, remarks: list[Remark], *, labels: list[str] | None, unchanged: bool
     ) -> None:
-        """A writer approves by commenting `/qq`, or by setting one of `labels`, or any if none."""
+        """A writer approves by commenting `/qq`, or by setting one of `labels`, or any if None."""
         trusts = self.issues.forge.trusts
         if issue.user and trusts(issue.user.login):
             return
@@ -83,9 +86,9 @@ class Reader:
         for remark in remarks:
             if conversation.command(remark.body) is not None:
                 times.append(datetime.fromisoformat(remark.created_at))
-        wanted = set(map(str.casefold, labels))
+        wanted = set(map(str.casefold, labels or []))
         for labelling in self.issues.labellings(issue.number):
-            if (not wanted or labelling.label.casefold() in wanted) and trusts(labelling.by):
+            if (labels is None or labelling.label.casefold() in wanted) and trusts(labelling.by):
                 times.append(labelling.at)
         if not times:
             why = "is by someone without write access"

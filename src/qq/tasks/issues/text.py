@@ -7,8 +7,10 @@ from msgspec import Struct
 from qq.tasks.base import Criterion
 
 # What a page hides, the writer who approved it has not read.
-_HIDDEN = re.compile(r"<!--.*?(?:-->|\Z)", re.DOTALL)
+_HIDDEN = r"<!--.*?(?:-->|\Z)"
 _CODE = re.compile(r"(^ {0,3}```.*?(?:^ {0,3}```[ \t]*$|\Z))", re.MULTILINE | re.DOTALL)
+# Whichever starts first holds the other: a comment hides a fence, and a fence shows a comment.
+_CODE_OR_HIDDEN = re.compile(f"{_CODE.pattern}|{_HIDDEN}", _CODE.flags)
 _BOX = re.compile(r"^[ \t]*+(?:[-*+]|\d+[.)]) ++\[([ xX])\] ++(\S.*)\n?", re.MULTILINE)
 _REFERENCE = r"(?:(?:[\w.-]++/[\w.-]++)?#\d{1,9}\b|https?://[^\s,]+/(?:issues|pulls?)/\d{1,9}\b)"
 _DEPENDS = re.compile(
@@ -25,9 +27,7 @@ class Stated(Struct):
 
 def visible(text: str) -> str:
     """Returns `text` with plain line ends, and without HTML comments outside code."""
-    pieces = _CODE.split(text.replace("\r\n", "\n"))
-    pieces[::2] = [_HIDDEN.sub("", prose) for prose in pieces[::2]]
-    return "".join(pieces).strip()
+    return _CODE_OR_HIDDEN.sub(r"\1", text.replace("\r\n", "\n")).strip()
 
 
 def parse(body: str) -> Stated:
