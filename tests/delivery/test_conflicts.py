@@ -72,3 +72,8 @@ def test_a_change_that_is_red_alone_and_a_red_target_blame_no_other_change():
     assert ([member.task for member in pile.misfits], pile.conflicts) == ([3], [])
     with pytest.raises(QQError, match="fails without any of them"):
         search(5, [{"main"}])
+
+
+def test_a_stack_is_merged_from_its_root_and_before_a_lone_change():
+    members = [Member("lone", "", ""), Member("child", "", "", ("root",)), Member("root", "", "")]
+    assert [member.task for member in together._parents_first(members)] == ["root", "lone", "child"]

@@ -5,7 +5,7 @@ from qq.delivery.batch.conflicts import Conflict
 
 
 def order(tasks: list[str], checked: bool) -> str:
-    how = "the checks pass on them together" if checked else "git merges them; no check is declared"
+    how = "the checks pass on the result" if checked else "git merges them; no check is declared"
     return f"{one_line(', '.join(tasks), 4000)} ({how})"
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from graphlib import TopologicalSorter
+from itertools import chain
 
 from qq.core import config, files
 from qq.core.errors import Outcome, QQError
@@ -118,6 +119,9 @@ class _Offered:
 
 
 def _parents_first(members: list[Member]) -> list[Member]:
+    """Roots of stacks come before lone Changes too, so that a clash costs the order the least."""
+    parents = set(chain.from_iterable(member.stacked_on for member in members))
+    members = sorted(members, key=lambda member: member.task not in parents)
     by_task = {member.task: member for member in members}
     order = TopologicalSorter({member.task: member.stacked_on for member in members})
     return [by_task[task] for task in order.static_order() if task in by_task]
