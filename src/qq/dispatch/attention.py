@@ -31,13 +31,14 @@ def warnings(run: Run) -> list[str]:
 
 
 def _redefinitions(proof: Proof) -> list[str]:
-    by_reason: dict[str, list[str]] = {}
+    by_reason: dict[str | None, list[str]] = {}
     for each in proof.redefined:
-        by_reason.setdefault(each.reason or "None is given.", []).append(one_line(str(each), 200))
+        by_reason.setdefault(each.reason, []).append(one_line(str(each), 200))
     found = []
     for reason, tests in by_reason.items():
-        lead = f"It changes what the tests demand: {listing(tests, 5)}. The reason"
-        found.append(quoting(lead, reason))
+        what = f"It changes what the tests demand: {listing(tests, 5)}."
+        why = quoting("The reason", reason) if reason else "It gives no reason."
+        found.append(f"{what} {why}")
     return found
 
 

@@ -83,7 +83,8 @@ class Proof(Struct, frozen=True, kw_only=True):
         if self.tests_compared:
             compared.append(f"test by test ({self.tests_compared:,})")
         if self.whole_checks:
-            compared.append(f"by exit code alone for {listing(self.whole_checks, 3)}")
+            commands = listing((f"`{title}`" for title in self.whole_checks), 3)
+            compared.append(f"by exit code alone for {commands}")
         how = f" Compared with the base {', and '.join(compared)}." if compared else ""
         return f"{self.verdict}: {grounds}.{how}"
 
