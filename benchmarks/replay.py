@@ -1,7 +1,7 @@
 """Real commits of public projects: the proof's verdict beside that of a plain run by hand.
 
 Usage: benchmarks/run replay PROJECT CLONE [COMMITS]. CLONE is a clone of the project, whose test
-runner must be on PATH. The plain runs are not sandboxed.
+runner must be on PATH; itsdangerous also needs freezegun. The plain runs are not sandboxed.
 """
 
 import os
