@@ -113,7 +113,7 @@ class Hosted(Issues):
         """GitHub makes a label when it is first used."""
 
     def set_body(self, number, body):
-        self.pulls_update(number, body)
+        self.pulls_update(number, body=body)
 
     def require(self, *checks):
         self.required += checks

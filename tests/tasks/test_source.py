@@ -1,4 +1,5 @@
 import random
+from contextlib import suppress
 
 import pytest
 
@@ -120,8 +121,9 @@ def test_find_gives_what_load_would_and_parses_only_the_named_tasks(inside, monk
     everything = source().load()
     expected = {}
     for id in [*ids, "T-62", "T-63", "t-064", "64"]:
-        if everything.knows(id):
+        with suppress(QQError):
             expected[id] = everything.get(id)
+    assert len(expected) > 40
     asked = [*expected, "T-61", "T-404"]
     assert source().find(asked) == expected
     assert source().find(list(expected)[::2]) == dict(list(expected.items())[::2])
