@@ -57,7 +57,8 @@ def test_a_terminal_gets_one_screen_and_a_pipe_gets_everything(inside):
         while chunk := os.read(reader, 4096):
             shown += chunk
     lines = shown.decode().splitlines()
-    assert len(lines) < 24 and max(map(len, lines)) <= 80 and "25 more" in shown.decode()
+    assert len(lines) < 24 and max(map(len, lines)) <= 80
+    assert shown.count(b"next: qq deliver") == 6 and b"and 24 more" in shown
     assert inside.qq("status").out.count("next: qq deliver") == 30
 
 
