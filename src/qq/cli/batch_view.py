@@ -6,7 +6,7 @@ import threading
 from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Any
 
-from qq.cli import change_view, merge_view, output, run_view
+from qq.cli import change_view, output, run_view
 from qq.core.errors import Outcome
 from qq.core.text import elapsed, listing, one_line
 from qq.delivery.batch.lineup import Entry
@@ -14,6 +14,7 @@ from qq.delivery.batch.runner import Batch
 from qq.dispatch.events import Event
 from qq.dispatch.journal import Watcher
 from qq.dispatch.record import Run
+from qq.studio import merge_view
 
 OF_THE_BATCH = ("batch", "together", "watch")  # what progress says in place of a Task
 

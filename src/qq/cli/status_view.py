@@ -5,9 +5,9 @@ import shutil
 import sys
 from dataclasses import dataclass
 
-from qq.cli import merge_view, output
+from qq.cli import output
 from qq.core.text import one_line
-from qq.studio import overview
+from qq.studio import merge_view, overview
 from qq.studio.overview import Item, Merging, Overview
 
 _INDENT = " " * 13
@@ -80,9 +80,7 @@ class _Layout:
         blocks = []
         for found in each:
             name = f"{one_line(found.repository.name)}: " if self.named else ""
-            order = "out of date; `qq deliver --ready` finds it again"
-            if found.order:
-                order = merge_view.order(found.order, found.checked)
+            order = merge_view.order(found.order, found.checked)
             blocks.append([f"  order      {name}{order}"])
             for what, where in map(merge_view.conflict, found.conflicts):
                 blocks.append([f"  conflict   {name}{what}", _INDENT + where.strip()])

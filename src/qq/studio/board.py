@@ -13,10 +13,15 @@ COLUMNS = {
     "Ready": ("ready", "stacked"),
     "Merged": ("merged", "landed"),
 }
+_IN_ORDER = "To merge, in this order"
+_LEFT_OUT = "Ready, but not in that order"
+_UNORDERED = "To merge"
 GROUPS = {
     "Needs an answer": ("blocked",),
     "Failed": ("exhausted", "failed", "refused", "unknown"),
-    "To merge, in this order": ("ready", "stacked"),
+    _IN_ORDER: (),
+    _LEFT_OUT: (),
+    _UNORDERED: ("ready", "stacked"),
     "To land": ("merged",),
 }
 _THE_REST = "Paused"
@@ -43,13 +48,17 @@ def grouped(found: Overview) -> dict[str, list[Item]]:
     """Returns what needs the operator under headings, with what is ready in its merge order."""
     heading_of = {state: heading for heading, states in GROUPS.items() for state in states}
     groups: dict[str, list[Item]] = {heading: [] for heading in (*GROUPS, _THE_REST)}
-    for item in found.waiting:
-        groups[heading_of.get(item.state, _THE_REST)].append(item)
     places: dict[tuple[str, str], int] = {}
     for merging in found.merging:
         for task in merging.order:
             places[merging.repository.id, task] = len(places)
-    ready = groups[heading_of["ready"]]
-    ready.sort(key=lambda item: places.get((item.repository.id, item.name), len(places)))
+    for item in found.waiting:
+        # One that waits only for a check on a moved target keeps its place.
+        has_place = (item.repository.id, item.name) in places
+        groups[_IN_ORDER if has_place else heading_of.get(item.state, _THE_REST)].append(item)
+    groups[_IN_ORDER].sort(key=lambda item: places[item.repository.id, item.name])
+    groups[_UNORDERED].sort(key=lambda item: (bool(item.stacked_on), item.since))
+    if groups[_IN_ORDER]:
+        groups[_LEFT_OUT] = groups.pop(_UNORDERED)
     groups["Queued, waiting or never started"] = found.unstarted
     return {heading: items for heading, items in groups.items() if items}

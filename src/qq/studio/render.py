@@ -9,7 +9,7 @@ import jinja2
 from markupsafe import Markup
 
 from qq.core.text import clip, count, elapsed, format_milliseconds, printable
-from qq.studio import overview, transcripts
+from qq.studio import merge_view, overview, transcripts
 
 FOLDER = Path(__file__).parent
 
@@ -28,6 +28,7 @@ def environment(root: str) -> jinja2.Environment:
         undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True, auto_reload=False,
     )  # fmt: skip
     made.globals |= {"url": url, "took": elapsed, "counted": count, "place": overview.place}
+    made.globals |= {"merge_order": merge_view.order, "conflict": merge_view.conflict}
     made.filters |= {
         "age": overview.age,
         "clip": clip,
