@@ -2,7 +2,7 @@
 
 import pytest
 
-from support.backlog import write_task
+from support.backlog import backlog, write_task
 
 FRONT = {
     "T-1": "",
@@ -61,3 +61,21 @@ def test_a_batch_says_what_it_left_out_and_starts_nothing(world, ready):
     done = world.qq("deliver", "--ready", "--label", "on hold")
     assert done.code == 0 and "T-7: It is labelled on hold." in done.out, done
     assert "narrow --ready" in world.qq("deliver", "T-1", "--label", "api").err
+
+
+def test_a_retired_change_is_no_claim_on_a_task_that_someone_has_taken(world, ready):
+    assert world.qq("change", "start", "T-4").code == 0
+    assert "T-4" in ready()[0]
+    retired = world.qq("change", "retire", "T-4", "--unmerged")
+    assert retired.code == 0, retired
+    assert "@Sam" in ready()[1]["T-4"]
+
+
+def test_a_milestone_goes_by_its_title_and_by_the_id_that_backlog_md_stores(world, ready):
+    backlog(world, "milestone", "add", "Spring release")
+    backlog(world, "task", "edit", "T-1", "--milestone", "Spring release")
+    assert "milestone: m-0" in next(world.repo.glob("backlog/tasks/t-1 *")).read_text()
+    world.write("backlog/tasks/t-8 - Item.md", "---\nid: T-8\nmilestone: Spring release\n---\n")
+    world.write("backlog/milestones/readme.md", "No front matter.\n")
+    for name in ("spring RELEASE", "M-0"):
+        assert ready("--milestone", name) == (["T-1", "T-8"], {})

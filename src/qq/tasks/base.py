@@ -74,6 +74,10 @@ class TaskSource(Protocol):
         """Returns those of the named Tasks that can be read, each by the id given."""
         ...
 
+    def milestone_names(self, names: list[str]) -> list[str]:
+        """Returns every name by which a Task may refer to one of these milestones."""
+        ...
+
     def create(self, text: str) -> Task:
         """Adds a Task. The first line is its title."""
         ...

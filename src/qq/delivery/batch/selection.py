@@ -1,13 +1,17 @@
 """Which open Tasks are meant for qq, when none is named."""
 
-import os
 from collections import defaultdict
 from collections.abc import Iterable
 
 from msgspec import Struct
+from msgspec.structs import replace
 
+from qq import tasks
+from qq.core.errors import QQError
 from qq.core.git.repository import Repository
 from qq.core.text import id_key, listing
+from qq.delivery import changes
+from qq.delivery.observer import Observer
 from qq.tasks.base import Task, TaskList
 
 _HELD = {"blocked", "on hold", "waiting"}  # as a status or a label
@@ -43,6 +47,9 @@ class Selection(Struct):
 
 
 def select(repo: Repository, listed: TaskList, wanted: Filter) -> Selection:
+    if wanted.milestones:
+        wanted = replace(wanted, milestones=tasks.source(repo).milestone_names(wanted.milestones))
+    look = Observer(repo)
     subtasks = defaultdict(list)
     for task in listed.tasks:
         if task.parent:
@@ -51,8 +58,9 @@ def select(repo: Repository, listed: TaskList, wanted: Filter) -> Selection:
     found = Selection()
     for task in filter(wanted.admits, listed.open()):
         reason = _why_held(task) or _why_only_a_heading(subtasks[id_key(task.id)])
-        if not (reason or _was_begun_here(repo, task)):
-            reason = _why_someone_elses(task, own_names)
+        claimed = _why_someone_elses(task, own_names)
+        if claimed and not (reason or _has_change_here(repo, look, task)):
+            reason = claimed
         if reason:
             found.left_out.append(LeftOut(task.id, task.title, reason))
         else:
@@ -71,8 +79,13 @@ def _operators_names(repo: Repository) -> set[str]:
     return _names([*known, mailbox, "qq"])
 
 
-def _was_begun_here(repo: Repository, task: Task) -> bool:
-    return os.path.exists(repo.state.change(task.id).record)
+def _has_change_here(repo: Repository, look: Observer, task: Task) -> bool:
+    """A retired Change is no claim on its Task, which someone else may have taken since."""
+    try:
+        change = changes.find(repo, task.id)
+    except (QQError, OSError):  # a damaged record is its delivery's to report
+        return True
+    return change is not None and not look.is_retired(change)
 
 
 def _why_held(task: Task) -> str | None:

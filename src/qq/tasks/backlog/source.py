@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from qq.core.errors import QQError
 from qq.core.git import Git
 from qq.core.git.repository import Repository
-from qq.tasks.backlog import copies, tasks
+from qq.tasks.backlog import copies, milestones, tasks
 from qq.tasks.backlog.layout import Layout, nearest_layout
 from qq.tasks.base import Task, TaskList
 from qq.tasks.plan import Goal, Plan
@@ -35,6 +35,9 @@ class BacklogSource:
             with suppress(QQError, OSError):  # with a broken config, no Task can be read
                 return tasks.find(self.repo, wanted)
         return {}
+
+    def milestone_names(self, names: list[str]) -> list[str]:
+        return milestones.with_other_names(names, self.repo.primary, self._layout)
 
     def create(self, text: str) -> Task:
         from qq.tasks.backlog import writing
