@@ -1,8 +1,10 @@
 """How a batch ends, what `qq status` then shows, and the commands that stop or finish its work."""
 
+from qq.core import files
 from qq.models.scripted import bash
 from support.batch import outcomes, prepare, started
 from support.delivery import deliver
+from support.studio import repository
 from support.world import sleeper, survivors, wait_for
 
 
@@ -62,3 +64,10 @@ def test_a_wait_for_ci_can_be_canceled_and_taken_up_again(world, github):
     hosted.set_status(stopped["commit"], "success")
     world.configure(delivery={"ci_grace": "0.6s"})
     assert deliver(world)["outcome"] == "succeeded"
+
+
+def test_a_request_left_by_a_killed_cancel_stops_no_later_batch(inside):
+    prepare(inside, 2, t2={"dependencies": ["T-1"]})
+    files.write_atomic(repository(inside.repo).state.change("T-2").cancel_request, "")
+    result = deliver(inside, "T-2", "T-1", "--max-tokens", 0)
+    assert outcomes(result)["T-2"] == "waiting", result

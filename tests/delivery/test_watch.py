@@ -85,3 +85,13 @@ def test_a_notice_is_sent_once_quotes_nothing_and_cannot_change_an_outcome(world
     assert notice["title"] == "shop: T-1 has a question"
     assert "everyone" in notice["message"]
     assert "s3cret" not in notice["message"] and "@everyone" not in notice["message"]
+
+
+def test_a_change_that_is_ready_again_after_a_stop_says_so(world, notices):
+    prepare(world, 1)
+    assert deliver(world)["outcome"] == "succeeded"
+    world.gate(checks=["true", "test -f T-1.txt"])
+    assert world.qq("deliver", "T-1", "--max-time", "0.001s").code != 0
+    assert deliver(world)["outcome"] == "succeeded"
+    titles = [notice["title"].removeprefix("shop: T-1 ") for notice in notices]
+    assert titles == ["is ready", "stopped: exhausted", "is ready"]

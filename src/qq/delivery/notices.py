@@ -14,14 +14,15 @@ from qq.delivery.status import FINISHED, Status
 
 
 def of_ending(work: Delivery, found: Status) -> None:
-    """Sends word of how a delivery ended, unless that very thing has been said."""
+    """Sends word of how a delivery ended, unless that is the last thing that was said."""
     is_news = found.outcome is not Outcome.CANCELED and found.stage not in FINISHED
     if not (is_news and config.operator_config().notify):
         return
     asks = found.active_run
     first_commit = work.change.same_work_as(found.commit)[-1:]
-    notified = Notified(digest_of(found.state, first_commit, asks and asks.progress.turns))
-    if notified in work.change.facts:
+    question = asks and (asks.run_id, asks.progress.turns)
+    notified = Notified(digest_of(found.state, first_commit, question))
+    if notified == work.change.latest(Notified):
         return
     work.record(notified)
     what = f"is {found.state}" if found.outcome is Outcome.SUCCEEDED else f"stopped: {found.state}"

@@ -2,6 +2,7 @@
 
 import time
 from collections import deque
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal
@@ -93,8 +94,11 @@ class Lineup:
 
     def obey_cancel_requests(self) -> None:
         for entry in self.having("queued", "waiting"):
-            if self.repo.state.change(entry.task.id).cancel_request.exists():
-                entry.settle(Outcome.CANCELED, "Canceled by the operator.")
+            request = self.repo.state.change(entry.task.id).cancel_request
+            with suppress(OSError):  # there is none
+                # A live command keeps renewing its request. An older one was left by a killed one.
+                if request.stat().st_mtime >= entry.since.timestamp():
+                    entry.settle(Outcome.CANCELED, "Canceled by the operator.")
 
     def unstarted(self) -> list[Unstarted]:
         found = []

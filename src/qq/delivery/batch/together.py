@@ -47,9 +47,9 @@ def check(repo: Repository, stop: Stop, tell: Callable[[str], None]) -> Together
         gate = _Gate(repo, stop, tell)
         gate.take_as_green(found.checked(pile), look.gate_digest)
         leave_out_red(pile, gate.red_checks)
-        result.order = list(pile.members)
         result.trees = _trees(repo.git, pile.commits)
         result.checked = gate.has_checks(pile.commits[-1])
+        result.order = list(pile.members)  # last: an order is never stored without its trees
     except QQError as error:
         result.problems.append(f"The Changes were not checked together. {error}")
     for member in found.unready:
