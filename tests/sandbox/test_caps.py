@@ -1,6 +1,10 @@
 """A command that passes a cap is ended, and says which. The caps here are small, as is the load."""
 
+import shutil
 import sys
+import tempfile
+from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -11,7 +15,7 @@ from qq.core.stop import Stop
 from qq.models.scripted import bash, envelope
 from qq.sandbox import choice
 from qq.sandbox.base import Command
-from qq.sandbox.caps.watch import CapExceeded
+from qq.sandbox.caps.watch import CapExceeded, capped
 from qq.sandbox.context import ExtraAccess, SandboxContext
 from qq.sandbox.records import OverCap
 from support.world import commit, sleeper, survivors
@@ -82,6 +86,25 @@ os.fork(); os.fork(); time.sleep(1.2)"
     """
     *_, ceiling = run(confined, f"{forks}\nulimit -u").split()
     assert int(ceiling) >= 200
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/shm as a second drive")
+def test_room_on_one_drive_does_not_let_a_command_fill_another(inside, monkeypatch):
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as name:
+        small = Path(name)
+
+        def usage(folder):
+            used = sum(path.stat().st_size for path in small.iterdir())
+            return SimpleNamespace(free=10 * MB - used if folder == small else 2**40, used=0)
+
+        monkeypatch.setattr(shutil, "disk_usage", usage)
+        with (
+            pytest.raises(CapExceeded) as raised,
+            process.spawn(["/bin/sleep", "600"], env={}) as child,
+            capped(child, config.Limits(), [inside.repo, small]),
+        ):
+            (small / "log").write_bytes(b"x" * 10 * MB)
+    assert raised.value.over == OverCap("disk", 9 * MB)
 
 
 def test_the_implementer_is_told_of_a_cap_that_its_turn_or_a_check_passed(world):

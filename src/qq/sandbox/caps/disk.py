@@ -53,6 +53,14 @@ class DiskUse:
                         yield os.lstat(f"{parent}/{name}")
 
 
+def on_each_drive(written: list[Path]) -> list[DiskUse]:
+    """Returns a measure for each drive, since room on one is no help to another."""
+    drives: dict[int, list[Path]] = {}
+    for folder in filter(os.path.isdir, written):
+        drives.setdefault(folder.stat().st_dev, []).append(folder)
+    return list(map(DiskUse, drives.values()))
+
+
 def _deleted_but_open(pids: list[int]) -> Iterator[os.stat_result]:
     for pid in pids:
         with suppress(OSError):  # it has ended, or the system has no /proc

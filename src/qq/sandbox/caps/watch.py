@@ -14,7 +14,7 @@ from qq.core import process
 from qq.core.config import Limits
 from qq.core.errors import Outcome, QQError
 from qq.core.text import parse_size
-from qq.sandbox.caps import memory
+from qq.sandbox.caps import disk, memory
 from qq.sandbox.caps.disk import DiskUse
 from qq.sandbox.records import OverCap
 from qq.sandbox.ticker import every
@@ -53,8 +53,7 @@ class _Watch:
         self.over: OverCap | None = None
         self.most_processes = limits.processes
         self.most_memory = _size(limits.memory, auto=memory.default_cap())
-        self.disk = DiskUse(written)
-        self.most_disk = _size(limits.disk, auto=self.disk.default_cap())
+        self.disk_caps = _disk_caps(limits.disk, written)
 
     def look(self) -> None:
         if self.over or self.child.returncode is not None:
@@ -70,9 +69,16 @@ class _Watch:
             _end(self.child, tree)
 
     def over_disk(self, tree: list["Process"]) -> OverCap | None:
-        if self.disk.exceeds(self.most_disk, [member.pid for member in tree]):
-            return OverCap("disk", self.most_disk)
+        for use, cap in self.disk_caps.items():
+            if use.exceeds(cap, [member.pid for member in tree]):
+                return OverCap("disk", cap)
         return None
+
+
+def _disk_caps(setting: str, written: list[Path]) -> dict[DiskUse, int]:
+    if setting == "auto":
+        return {use: use.default_cap() for use in disk.on_each_drive(written)}
+    return {DiskUse(written): parse_size(setting)}
 
 
 def _size(setting: str, *, auto: int) -> int:
