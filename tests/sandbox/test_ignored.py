@@ -144,6 +144,25 @@ def test_a_writer_may_rebuild_but_sees_no_secret_that_a_build_copied(inside):
     assert sorted_out(inside.repo, writes=False)["hidden"] == [".env", "dist"]
 
 
+def test_what_tools_scatter_is_not_hidden_and_so_counts_towards_no_limit(inside):
+    inside.commit({".gitignore": "*\n!.gitignore\n!src/\n!src/a.c\n", "src/a.c": "code"})
+    names = ("a.pyc", "a.d", "a.lo", "a.mo", "liba.so.1", ".deps/a.Po", ".DS_Store", "Thumbs.db")
+    write(inside, inside.repo / "src", dict.fromkeys(names, "x"))
+    left_behind = ("old/sub/__pycache__/a.pyc", "web/node_modules/a.js", ".direnv/py/pyvenv.cfg")
+    write(inside, inside.repo, dict.fromkeys(left_behind, "x"))
+    assert sorted_out(inside.repo)["hidden"] == []
+
+
+def test_files_that_only_lie_among_installed_ones_are_hidden(inside):
+    inside.commit({".gitignore": "lab\nnotes\nlibs\n*.d\n*.so\n"})
+    environment = ("lab/pyvenv.cfg", "lab/bin/python", "lab/.env", "lab/data/a.csv")
+    others = ("notes/__pycache__/a.pyc", "notes/a.py", "libs/bought.so", "conf.d/a", "notion.so/a")
+    write(inside, inside.repo, dict.fromkeys(environment + others, "x"))
+    write(inside, inside.repo, {"lab/.installed": ""})
+    hidden = ["conf.d", "lab/.env", "lab/data", "libs", "notes", "notion.so"]
+    assert sorted_out(inside.repo)["hidden"] == hidden
+
+
 def test_too_many_scattered_files_are_refused_with_the_remedy(inside, monkeypatch):
     monkeypatch.setattr(survey, "MOST_HIDDEN", 2)
     inside.commit({".gitignore": IGNORES})

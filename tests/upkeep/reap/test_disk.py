@@ -27,6 +27,7 @@ def test_dependencies_and_a_sandboxs_builds_stay_out_of_the_trash(inside):
     time.sleep(0.05)
     rebuilt = ["web/node_modules/a/a.js", "venv/pyvenv.cfg"]
     kept = ["build/by-hand.txt", "notes/plan.md", "vendor/bought.so"]
+    kept += ["notes/lab/pyvenv.cfg", "notes/lab/results.csv"]
     for name in rebuilt + kept:
         inside.write(tree / name, "x")
     shared = inside.write(inside.root / "shared/node_modules/a.js", "x")

@@ -26,7 +26,8 @@ def _rebuildable_in(path: Path, past: visits.Visits) -> Iterator[Path]:
     is_usual = kinds.is_installed(path) or kinds.is_build_folder(path)
     if kinds.is_cache(path) or (is_usual and all(map(past.wrote, path.rglob("*")))):
         # pip clones an editable install to `src`, to be worked on.
-        if not any(path.glob("src/*/.git")):
+        has_clone = any(path.glob("src/*/.git"))
+        if not has_clone and all(map(past.wrote, kinds.strays_in(path))):
             yield path
         return
     for child in kinds.children(path):

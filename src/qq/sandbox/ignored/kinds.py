@@ -1,12 +1,13 @@
 """Telling ignored files apart by what made them: an installer, a compiler or a person."""
 
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
 from qq.core.git import Git
 
-_CACHES = ("__pycache__", "node_modules", ".egg-info", ".coverage", ".DS_Store")
+_CACHES = ("__pycache__", "node_modules", ".egg-info", ".coverage", ".DS_Store", "Thumbs.db")
 _CACHE_MARKS = ("CACHEDIR.TAG", "pyvenv.cfg", "conda-meta")
 _DEPENDENCIES = (
     "vendor",
@@ -25,8 +26,26 @@ _DEPENDENCIES = (
     ".dart_tool",
     ".eslintcache",
     ".hypothesis",
+    ".deps",
+    ".libs",
 )
-_COMPILED = (".pyc", ".o", ".a", ".so", ".dylib", ".class", ".tsbuildinfo")
+_COMPILED = re.compile(
+    r".\.(py[cod]|l?[oa]|d|so(\.\d+)*|dylib|ko|gcda|gcno|class|beam|elc|mo|tsbuildinfo)$"
+)
+_OF_AN_ENVIRONMENT = (
+    "pyvenv.cfg",
+    "bin",
+    "etc",
+    "include",
+    "lib",
+    "lib64",
+    "man",
+    "share",
+    "src",
+    ".gitignore",
+    ".lock",
+    "CACHEDIR.TAG",
+)
 _BUILD_FOLDERS = (
     "dist",
     "build",
@@ -58,7 +77,30 @@ def is_cache(path: Path) -> bool:
 
 def is_installed(path: Path) -> bool:
     """Whether `path` is a dependency, a cache or compiled code."""
-    return path.name in _DEPENDENCIES or path.suffix in _COMPILED or is_cache(path)
+    if _COMPILED.search(path.name) and not os.path.isdir(path):  # `conf.d` is no compiler's
+        return True
+    return path.name in _DEPENDENCIES or is_cache(path)
+
+
+def strays_in(path: Path) -> list[Path]:
+    """Returns what else a virtual environment holds, as after `python -m venv .` among notes."""
+    if not os.path.exists(path / "pyvenv.cfg"):
+        return []
+    others = [child for child in children(path) if child.name not in _OF_AN_ENVIRONMENT]
+    return [child for child in others if not (is_cache(child) or _is_stamp(child))]
+
+
+def _is_stamp(path: Path) -> bool:
+    """Whether `path` is an empty file, such as a Makefile leaves to say that it has installed."""
+    return os.path.isfile(path) and not os.path.getsize(path)
+
+
+def holds_only_caches(path: Path) -> bool:
+    """Whether all at or below `path` is a cache, like what a removed package leaves behind."""
+    if is_cache(path) or path.suffix == ".pyc":
+        return not strays_in(path)
+    inside = [] if os.path.islink(path) else children(path)
+    return bool(inside) and all(map(holds_only_caches, inside))
 
 
 def is_build_folder(path: Path) -> bool:

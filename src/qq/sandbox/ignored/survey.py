@@ -110,25 +110,31 @@ class _Sorter:
     def operators_parts(self, path: Path) -> list[Path]:
         """Returns the largest paths at or below `path` that are all the operator's."""
         # A link gives away nothing: what it leads to is judged by itself.
-        if path.is_symlink() or kinds.is_installed(path) or self._is_hook(path):
+        if path.is_symlink() or self._is_hook(path):
             return []
+        if kinds.is_installed(path):
+            return self._parts_of_each(kinds.strays_in(path))
         if not path.is_dir():
             with suppress(FileNotFoundError):
                 if self.visits.was_owned(path) or not self.visits.wrote(path):
                     return [path]
             return []
         inside = kinds.children(path)
-        if not inside:
+        if not inside or kinds.holds_only_caches(path):
             return []
         has_exception = any(path in other.parents for other in (*self.listed, *self.hook_folders))
         is_all_theirs = not self.visits.times or self.visits.was_owned(path)
         if is_all_theirs and not has_exception:
             return [path]
-        parts = []
-        for child in inside:
-            parts += self.operators_parts(child)
+        parts = self._parts_of_each(inside)
         if parts and not has_exception and not self._has_visitors_files(path):
             return [path]
+        return parts
+
+    def _parts_of_each(self, paths: list[Path]) -> list[Path]:
+        parts = []
+        for path in paths:
+            parts += self.operators_parts(path)
         return parts
 
     def _is_hook(self, path: Path) -> bool:
