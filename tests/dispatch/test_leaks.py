@@ -50,6 +50,22 @@ def test_a_leak_is_found_even_if_a_later_commit_takes_it_out(shop, files, messag
     assert TOKEN not in leak(shop)
 
 
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        (".config/pip/pip.conf", f"index-url = https://me:{TOKEN}@example.com/simple"),
+        (".gradle/gradle.properties", f"repoPassword={TOKEN}"),
+        (".m2/settings.xml", f"<password>{TOKEN}</password>"),
+    ],
+)
+def test_a_secret_is_found_in_a_granted_folders_settings(inside, name, content):
+    folder = inside.write(inside.home / name, content).parent
+    inside.configure(repositories={str(inside.repo): {"read": [str(folder)]}})
+    inside.side = inside.worktree()
+    inside.commit({"ci.sh": f"login {TOKEN}"}, cwd=inside.side)
+    assert "`ci.sh` holds a credential" in leak(inside)
+
+
 def test_plain_settings_and_what_the_base_holds_are_no_leak(shop):
     files = {
         ".env.example": "TEST_KEY=public-0123456\nHOST=db.shop.internal\n",

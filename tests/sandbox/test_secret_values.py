@@ -21,6 +21,15 @@ LINE = "MIIEvQIBADANBgkqhkiG9w0BAQEFAASCBKcwggSjAgEAAoIBAQDUMMYDUMMYDUM"
         ("HOOK=https://example.com/in/Dummy0Dummy1Dummy2Dummy3", {"Dummy0Dummy1Dummy2Dummy3"}),
         ("Dummy0Dummy1Dummy2Dummy3\n", {"Dummy0Dummy1Dummy2Dummy3"}),
         (f"-----BEGIN PRIVATE KEY-----\n{LINE}1\n{LINE}2\n-----END PRIVATE KEY-----", {f"{LINE}2"}),
+        ('DB="Server=db;User Id=sa;Password=dummy-1234;"', {"dummy-1234"}),
+        ("DB=jdbc:postgresql://db/shop?user=shop&password=dummy-1234&ssl=1", {"dummy-1234"}),
+        ("BLOBS=AccountName=shop;AccountKey=dummy+1234==;Suffix=example.net", {"dummy+1234=="}),
+        ('JAVA_OPTS="-Xmx1g -Ddb.password=dummy-1234"', {"dummy-1234"}),
+        ("""APP='{"id": "shop", "client_secret": "dummy-1234"}'""", {"dummy-1234"}),
+        ("Authorization: Bearer Dummy0Dummy1Dummy2Dummy3", {"Dummy0Dummy1Dummy2Dummy3"}),
+        ("SMTP_PASSWORD=abcd efgh ijkl mnop # mail\r\n", {"abcd efgh ijkl mnop"}),
+        ("SECRET_HOOK=https://example.com/in/a1b2c3d4", {"https://example.com/in/a1b2c3d4"}),
+        ("API_KEY=/dummy/0123+456", {"/dummy/0123+456"}),
         ("DB_PASSWORD=postgres\nNODE_ENV=development\nKEY_FILE=certs/dev-1.pem", set()),
         ("URL=postgres://postgres:postgres@localhost/shop_test\nTOKEN=${OTHER_TOKEN}", set()),
         ("AUTH_URL=http://localhost:3000/login\nTOKEN_TTL=86400000", set()),
@@ -28,6 +37,35 @@ LINE = "MIIEvQIBADANBgkqhkiG9w0BAQEFAASCBKcwggSjAgEAAoIBAQDUMMYDUMMYDUM"
 )
 def test_secrets_are_told_from_plain_settings(text, secrets):
     assert in_text(text) == secrets
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "DB_HOST=localhost",
+        "AUTH_SERVER=localhost:8080",
+        "TOKEN_ENDPOINT=https://login.example.com/oauth2/v2/token",
+        "GOOGLE_APPLICATION_CREDENTIALS=config/service-account.json",
+        "DB_PASSWORD=/run/secrets/db",
+        "API_TOKEN=$OTHER_TOKEN",
+        "MODEL=meta-llama/Llama-3.1-8B-Instruct",
+        "EMBEDDINGS=sentence-transformers/all-MiniLM-L6-v2",
+        "TOKENIZER=cl100k_base",
+        "KEYCLOAK_CLIENT=shop-web1",
+        "AUTH_USER_MODEL=accounts.User",
+        "AUTH_METHOD=client_credentials",
+        "IMAGE=auth-service:v1.2.3-rc1",
+    ],
+)
+def test_an_ordinary_setting_is_no_secret(line):
+    assert in_text(line) == set()
+
+
+def test_a_random_token_is_not_taken_for_a_name():
+    pick = random.Random(0)
+    for _ in range(2000):
+        token = "aA1" + "".join(pick.choices(string.ascii_letters + string.digits + "-_", k=21))
+        assert in_text(f"SHOP=sk_live_{token}") == {f"sk_live_{token}"}
 
 
 @pytest.mark.parametrize("seed", range(20))

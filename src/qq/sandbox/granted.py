@@ -4,7 +4,7 @@ import os
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import filterfalse, islice
 from pathlib import Path
 
 from qq.core import config
@@ -50,8 +50,10 @@ def gather(repo: Repository, grants: Grants, checkout: Git | None) -> Granted:
     out_of_reach = {*visible.private(), *repo.checkout_roots(), repo.common}
     found = []
     names = set()
-    settings_files = []
+    settings_files: list[Path] = []
     for root in (*copies, *expanded(grants.read)):
+        at_the_top = filterfalse(os.path.islink, kinds.children(root))
+        settings_files += filter(secret_values.is_settings_file, at_the_top)
         for path in islice(_files_nearest_first(root, out_of_reach), MOST_FILES):
             found.append(path)
             if root in copies:

@@ -10,26 +10,54 @@ from qq.core.text import SHORTEST_SECRET
 LARGEST_FILE = 256 * 1024
 _SHORTEST_WORD = 16  # "postgres" and "development" are placeholders, and occur in honest code
 _SHORTEST_RANDOM = 20
-_SECRET_NAME = re.compile(r"(?i)token|key|secret|pass|pwd|credential|auth(?!or\b)|salt|private")
-_NOT_THE_SECRET = re.compile(r"(?i)(file|path|dir|url|uri|host|domain|name|user|email|type)$")
+_SECRET_NAME = re.compile(
+    r"(?i)token(?!iz)|key(?!board|cloak|space|word)|secret|pass(?!port)|pwd|credential"
+    r"|auth(?!or\b|ors|ority)|salt|private"
+)
+_NOT_THE_SECRET = re.compile(
+    r"(?i)(file|path|dir|url|uri|host|domain|name|user|email|type|algorithm|audience|backend"
+    r"|client_?id|driver|expiry|issuer|method|model?|prefix|realm|region|scopes?|timeout|ttl)$"
+)
+# Where a secret is kept or used, whatever the setting is called.
+_PLACE = re.compile(
+    r"https?://[\w.-]+(:\d+)?(/[a-z._-]{0,24}\d?)*"
+    r"|(localhost|[a-z\d-]+\.[a-z\d.-]+):\d{2,5}"
+    r"|/(app|etc|home|mnt|opt|run|srv|tmp|usr|var|Users)/\S+"
+    r"|[\w/.-]+\.(crt|jks|json|key|p12|pem|txt|ya?ml)"
+    r"|\$[A-Z_]+"
+)
 _KEY_FILE = re.compile(
     r"(?i)^\.env|\.env$|^\.\w*(npm|net|pypi|yarn)rc|^id_[a-z0-9]+$|^\.pgpass$"
     r"|\.(pem|key|tfvars)$|^\.?(secrets?|credentials?|token|auth)(\.(json|ya?ml|toml|ini|txt))?$"
 )
+_SETTINGS_FILE = re.compile(
+    r"(?i)\.(cfg|conf|ini|properties)$"
+    r"|^(\w*config|\w*settings|database|hosts|local)([.\w]*\.(json|toml|xml|ya?ml))?$"
+)
 _SETTING = re.compile(
     r"""(?<![\w.-])([\w.-]{1,100})["']?[ \t]*[=:>][ \t]*("[^"\n]*"|'[^'\n]*'|[^\s"'<]+)"""
 )
+# As in a connection string, a query, a program's options, or JSON in a variable.
+_INNER_SETTING = re.compile(r"""(?<![\w.-])([\w.-]{1,100})(?:=|": ?")([^\s;&,"']+)""")
+_UNQUOTED_WORDS = re.compile(r"""(?m)^([A-Z\d_]+)=([^\s"'#]+(?: [^\s#=]+)+)(?!\S)""")
+_BEARER = re.compile(r"\b(?:Bearer|Basic) ([\w+/=.-]+)")
 _NETRC_PASSWORD = re.compile(r"\bpassword[ \t]+([^\s=:]\S*)")
 _URL_USER = re.compile(r"://(?:([^/\s:@]*):)?([^/\s@]+)@")
 _PRIVATE_KEY = re.compile(r"PRIVATE KEY[ A-Z]*-----(.*?)-----END", re.S)
 _KEY_LINE = re.compile(r"[A-Za-z0-9+/=]{40,}")
 _RANDOM = re.compile(r"(?=.*\d)(?=.*[a-z])(?=.*[A-Z])[\w+/=.-]+|[0-9a-f]{32,}")
 _WORDS = re.compile(r"[a-z_. -]+|[A-Z_]+|[\d.]+")
+_PART_OF_NAME = re.compile(r"([A-Z]?[a-z]{2,12}){1,2}[A-Z]{0,2}\d{0,4}|\d{1,8}|\w{0,4}")
 
 
 def is_key_file(path: Path) -> bool:
     """Whether the file has a name that is usual for one that holds secrets."""
     return bool(_KEY_FILE.search(path.name))
+
+
+def is_settings_file(path: Path) -> bool:
+    """Whether the file has a name that is usual for a tool's settings, which may hold secrets."""
+    return bool(_SETTINGS_FILE.search(path.name))
 
 
 def in_files(sources: Iterable[Path]) -> list[str]:
@@ -47,14 +75,16 @@ def in_text(text: str) -> set[str]:
     """Returns the secrets in a settings file of any usual format, a PEM key or a bare token."""
     found = set(filter(_could_be_secret, _NETRC_PASSWORD.findall(text)))
     found.update(_in_addresses(text))
-    for name, value in _SETTING.findall(text):
+    found.update(filter(_looks_random, _BEARER.findall(text)))
+    for name, value in (*_SETTING.findall(text), *_UNQUOTED_WORDS.findall(text)):
         found.update(_in_value(name, value.strip("\"'").rstrip(",;")))
     for body in _PRIVATE_KEY.findall(text):
         # The first line is much the same in all keys of a kind.
         lines = _KEY_LINE.findall(body.replace("\\n", "\n"))
         found.update(lines[1:] or lines)
-    if _looks_random(text.strip()):
-        found.add(text.strip())
+    whole = text.strip()
+    if _looks_random(whole) and "=" not in whole.rstrip("="):  # else it is one setting
+        found.add(whole)
     return found
 
 
@@ -63,11 +93,18 @@ def in_variable(name: str, value: str) -> set[str]:
 
 
 def _in_value(name: str, value: str) -> Iterator[str]:
-    is_named_secret = _SECRET_NAME.search(name) and not _NOT_THE_SECRET.search(name)
-    if (is_named_secret and _could_be_secret(value)) or _looks_random(value):
+    for inner_name, inner_value in _INNER_SETTING.findall(value):
+        if _is_secret(inner_name, inner_value):
+            yield inner_value
+    if _is_secret(name, value):
         yield value
     elif "://" in value:  # a webhook's address, or one with a token in its query
         yield from filter(_looks_random, re.split(r"[/?&=#@:]", value))
+
+
+def _is_secret(name: str, value: str) -> bool:
+    is_named_secret = _SECRET_NAME.search(name) and not _NOT_THE_SECRET.search(name)
+    return bool(is_named_secret and _could_be_secret(value)) or _looks_random(value)
 
 
 def _in_addresses(text: str) -> Iterator[str]:
@@ -78,12 +115,20 @@ def _in_addresses(text: str) -> Iterator[str]:
 
 
 def _could_be_secret(value: str) -> bool:
-    if value.startswith(("${", "./", "../", "~/", "<")):
+    if value.startswith(("${", "./", "../", "~/", "<")) or _PLACE.fullmatch(value):
         return False
     shortest = _SHORTEST_WORD if _WORDS.fullmatch(value) else SHORTEST_SECRET
     return len(value) >= shortest
 
 
 def _looks_random(value: str) -> bool:
-    is_path = value.startswith(("/", "."))
-    return len(value) >= _SHORTEST_RANDOM and not is_path and bool(_RANDOM.fullmatch(value))
+    if len(value) < _SHORTEST_RANDOM or value.startswith(("/", ".")):
+        return False
+    return bool(_RANDOM.fullmatch(value)) and not _is_a_name(value)
+
+
+def _is_a_name(value: str) -> bool:
+    """Whether `value` is words and version numbers, such as `Llama-3.1-8B-Instruct`."""
+    parts = re.split(r"[-_./]", value)
+    has_word = any(len(part) > 4 and part.isalpha() for part in parts)
+    return has_word and all(map(_PART_OF_NAME.fullmatch, parts))
