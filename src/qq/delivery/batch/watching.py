@@ -1,6 +1,7 @@
 """`--watch`: a lineup that takes in whatever has happened, and so never runs out."""
 
 import math
+from collections import Counter
 
 from qq.core.errors import Outcome
 from qq.core.git.repository import Repository
@@ -12,6 +13,8 @@ from qq.observe.spans import now
 from qq.tasks.base import Task
 
 _ACTIVE = ("queued", "waiting", Outcome.RUNNING)
+_FIRST_REST = 5  # in looks
+_LONGEST_REST = 3600
 
 
 class WatchedLineup(Lineup):
@@ -20,6 +23,7 @@ class WatchedLineup(Lineup):
     def __init__(self, repo: Repository, wanted: Wanted, *, stack: bool) -> None:
         super().__init__(repo, wanted, stack=stack)
         self._tried: dict[str, str] = {}  # how each Task stood when it was last brought back
+        self._retries: Counter[str] = Counter()  # of each Task's pauses in a row
         self._looked = -math.inf  # what was merged before the start is finished first
 
     def complain(self, problems: list[str]) -> None:
@@ -65,6 +69,8 @@ class WatchedLineup(Lineup):
         """Whether a Task that has ended could now get further. A mere retry would only spend."""
         if entry.state in _ACTIVE:
             return False
+        if entry.state is not Outcome.PAUSED:
+            del self._retries[task.id]
         if orders.task_digest(task) != orders.task_digest(entry.task):
             return True
         if entry.state is Outcome.CANCELED:
@@ -78,7 +84,18 @@ class WatchedLineup(Lineup):
         is_unblocked = found.outcome is Outcome.SUCCEEDED and entry.state is not found.outcome
         if found.stage in FINISHED or not (is_unblocked or found.outcome is Outcome.PAUSED):
             return False
+        if entry.state is Outcome.PAUSED and found.reason == entry.reason:
+            return self._has_rested(found)
         return self._is_new(entry, (found.since, found.reason))
+
+    def _has_rested(self, paused: Status) -> bool:
+        """Whether a pause, such as for a spent quota, is due another try. Each wait is doubled."""
+        looks = _FIRST_REST * 2 ** min(self._retries[paused.task], 20)
+        rest = min(looks * self._interval, _LONGEST_REST)
+        if (now() - paused.since).total_seconds() < rest:
+            return False
+        self._retries[paused.task] += 1
+        return True
 
     def _is_new(self, entry: Entry, news: object) -> bool:
         """A failure that left no trace on the Change, such as a lost network, is tried again."""
