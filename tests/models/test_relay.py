@@ -136,7 +136,7 @@ def test_a_call_is_priced_as_the_model_that_it_names(inside):
     assert (spent.model, spent.usage.cost_usd) == ("mine/large", 0.7)
 
 
-@pytest.mark.parametrize(("trusted", "status"), [(True, 200), (False, 502)])
+@pytest.mark.parametrize(("trusted", "status"), [(True, 200), (False, 421)])
 def test_the_key_goes_only_to_a_provider_with_a_trusted_certificate(
     inside, monkeypatch, trusted, status
 ):
@@ -156,6 +156,7 @@ def test_the_key_goes_only_to_a_provider_with_a_trusted_certificate(
             f"{relay.url}/chat/completions", headers={"x-api-key": relay.placeholder}
         )
     assert (answer.status_code, len(provider.requests)) == (status, trusted), answer.text
+    assert trusted or "NODE_EXTRA_CA_CERTS" in relay.refusal.said
 
 
 def usage_of(text, api="anthropic-messages", price=PRICE, **more):

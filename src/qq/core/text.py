@@ -47,13 +47,13 @@ def clip(text: str, limit: int) -> str:
 
 def redact(data: bytes, secrets: Iterable[str]) -> bytes:
     """Masks each secret byte for byte, so that offsets in `data` stay true."""
-    for hidden in _spellings(tuple(secrets)):
+    for hidden in spellings_of(tuple(secrets)):
         data = data.replace(hidden, b"*" * len(hidden))
     return data
 
 
 @cache
-def _spellings(secrets: tuple[str, ...]) -> list[bytes]:
+def spellings_of(secrets: tuple[str, ...]) -> list[bytes]:
     """Returns each way in which a secret may be written, the longest first.
 
     Logs are masked a line at a time, and transcripts are JSON.

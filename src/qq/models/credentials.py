@@ -4,17 +4,15 @@ import base64
 import json
 import os
 import re
-import threading
-import time
+from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cache
-from pathlib import Path
 from typing import Any
 
-from qq.core import process, programs
 from qq.core.errors import QQError
 from qq.core.text import digest_of
-from qq.models import addresses, pi_install, pi_models
+from qq.models import addresses, logins, pi_models
+from qq.models.key_commands import KeyCommand
 from qq.models.pi_models import Choice, agent_folder, only, operator_file
 from qq.models.protocols import PROTOCOLS
 
@@ -26,7 +24,23 @@ _NEVER_USED = {
     "carry them.",
     "google-vertex": "Application Default Credentials open more than a model, and are never used.",
 }
-_refreshing = threading.Lock()
+
+Secret = str | KeyCommand
+
+
+@dataclass(frozen=True, repr=False)
+class Secrets:
+    """What one call is sent with."""
+
+    token: str
+    headers: dict[str, str]
+
+    @property
+    def values(self) -> list[str]:
+        values = [self.token]
+        for value in self.headers.values():
+            values += [value, value.rpartition(" ")[2]]  # the token of a "Bearer ..." header
+        return values
 
 
 @dataclass(frozen=True)
@@ -35,8 +49,8 @@ class Credential:
 
     choice: Choice
     url: str
-    key: str | None = field(repr=False)  # None for a login, whose token changes
-    secret_headers: dict[str, str] = field(repr=False)
+    key: Secret | None = field(repr=False)  # None for a login, whose token changes
+    secret_headers: dict[str, Secret] = field(repr=False)
     headers: dict[str, str]
     account_id: str | None  # a ChatGPT login's
     variable: str | None  # where the key was found, if in the environment
@@ -50,11 +64,29 @@ class Credential:
     @property
     def account(self) -> str:
         """A name for whoever pays. A limit belongs to an account, and holds up no other."""
-        return digest_of(self.choice.provider, self.key, self.account_id, self.secret_headers)
+        headers = {name: _source(secret) for name, secret in self.secret_headers.items()}
+        return digest_of(self.choice.provider, _source(self.key), self.account_id, headers)
 
-    def token(self) -> str:
-        """The key, or the login's token as it is now, whoever refreshed it."""
-        return self.key or str(_fresh_login(self.choice.provider)["access"])
+    @property
+    def has_own_address(self) -> bool:
+        """Whether the operator wrote its address, or a part of it."""
+        entries = [self.custom, *self.custom.get("models", [])]
+        return bool(self.env) or any("baseUrl" in entry for entry in entries)
+
+    def secrets(self, refused: Collection[str] = ()) -> Secrets:
+        """The token and secret headers as they are now. A command renews what was `refused`."""
+        if self.key is None:
+            token = str(logins.fresh(self.choice.provider)["access"])
+        else:
+            token = _text(self.key, refused)
+        headers = {name: _text(secret, refused) for name, secret in self.secret_headers.items()}
+        return Secrets(token, headers)
+
+    def _last_token(self) -> str:
+        """The token, perhaps expired. Its shape can be had with no network."""
+        if self.key is None:
+            return str(logins.stored(self.choice.provider).get("access", ""))
+        return _text(self.key)
 
     def new_placeholder(self) -> str:
         """Returns a random stand-in, shaped like the token as far as an agent looks at that."""
@@ -62,7 +94,7 @@ class Credential:
         if self.choice.api == "openai-codex-responses":
             claims = {_CHATGPT_CLAIM: {"chatgpt_account_id": self._chatgpt_account()}}
             return f"qq.{base64.b64encode(json.dumps(claims).encode()).decode()}.{placeholder}"
-        token = self.token()
+        token = self._last_token()
         for kind in ("sk-ant-oat", "sk"):
             if token.startswith(kind):
                 return f"{kind}-{placeholder}"
@@ -70,7 +102,7 @@ class Credential:
 
     def _chatgpt_account(self) -> str | None:
         try:
-            claims = json.loads(base64.urlsafe_b64decode(self.token().split(".")[1] + "=="))
+            claims = json.loads(base64.urlsafe_b64decode(self._last_token().split(".")[1] + "=="))
             return str(claims[_CHATGPT_CLAIM]["chatgpt_account_id"])
         except (ValueError, LookupError, TypeError):
             return self.account_id
@@ -89,12 +121,14 @@ def resolve(choice: Choice) -> Credential:
 
     custom_key = custom.pop("apiKey", None)
     login = {}
-    key = None
+    key: Secret | None = None
     variable = None
     if stored.get("type") == "oauth":
-        login = _fresh_login(provider)
+        login = stored
+        with suppress(logins.RefreshOutage):  # the first call meets it, and waits it out
+            login = logins.fresh(provider)
     elif template := stored.get("key") or custom_key:
-        key = _value(template, variables).strip()
+        key = _secret(template, variables)
     elif variable := pi_models.key_variable(provider):
         key = os.environ[variable].strip()
     if not (key or login):
@@ -133,7 +167,7 @@ def _narrowed(custom: dict[str, Any], model: str) -> dict[str, Any]:
 
 def _take_secret_headers(
     custom: dict[str, Any], variables: dict[str, str]
-) -> tuple[dict[str, str], dict[str, str]]:
+) -> tuple[dict[str, str], dict[str, Secret]]:
     """Returns a provider's plain headers, and its secret ones, which are removed from `custom`."""
     plain = {}
     secret = {}
@@ -141,14 +175,14 @@ def _take_secret_headers(
         headers = entry.get("headers", {})
         for name, template in list(headers.items()):
             if _SECRET_HEADER.search(name) or "$" in template or template.startswith("!"):
-                secret[name] = _value(headers.pop(name), variables).strip()
+                secret[name] = _secret(headers.pop(name), variables)
             else:
                 plain[name] = template
     return plain, secret
 
 
-def _value(template: str, variables: dict[str, str]) -> str:
-    """The value of Pi's `!command`, or of text with `$NAME` in it."""
+def _secret(template: str, variables: dict[str, str]) -> Secret:
+    """Pi's `!command`, or the value of text with `$NAME` in it."""
 
     def variable(match: re.Match[str]) -> str:
         escaped, braced, bare = match.groups()
@@ -157,39 +191,16 @@ def _value(template: str, variables: dict[str, str]) -> str:
         raise QQError(f"Pi's settings in {agent_folder()} use {match[0]}, which is not set.")
 
     if template.startswith("!"):
-        return _key_command(template[1:])
-    return _REFERENCE.sub(variable, template)
+        command = KeyCommand(template[1:])
+        command.value()  # one that fails is refused before any work
+        return command
+    return _REFERENCE.sub(variable, template).strip()
 
 
-@cache
-def _key_command(command: str) -> str:
-    env = programs.safe_search(os.environ)
-    argv = ["/bin/sh", "-c", command]
-    done = process.run(argv, cwd=Path.home(), env=env, timeout=60, check=False)
-    if done.returncode or not done.stdout.strip():
-        raise QQError(f"A key command in {agent_folder()} gave no key (exit {done.returncode}).")
-    return done.stdout.decode().strip()
+def _text(secret: Secret, refused: Collection[str] = ()) -> str:
+    return secret.value(refused) if isinstance(secret, KeyCommand) else secret
 
 
-def _fresh_login(provider: str) -> dict[str, Any]:
-    """The operator's login as Pi has stored it. Pi refreshes it first if it is about to end."""
-    with _refreshing:
-        if _expires_within(_stored_login(provider), minutes=5):
-            pi, _ = pi_install.command()
-            refresh = ["auth", "print-bearer-token", "--provider", provider, "--min-expiry=6m"]
-            env = programs.safe_search(os.environ)
-            process.run([*pi, *refresh], cwd=agent_folder(), env=env, timeout=90, check=False)
-    login = _stored_login(provider)
-    if _expires_within(login, minutes=0) or not login.get("access"):
-        raise QQError(
-            f"The {provider} login has expired and could not be refreshed. Use Pi's /login."
-        )
-    return login
-
-
-def _stored_login(provider: str) -> dict[str, Any]:
-    return dict(operator_file("auth.json").get(provider, {}))
-
-
-def _expires_within(login: dict[str, Any], minutes: int) -> bool:
-    return float(login.get("expires", 0)) / 1000 < time.time() + minutes * 60
+def _source(secret: Secret | None) -> str | None:
+    """What stays the same when a token is renewed."""
+    return secret.command if isinstance(secret, KeyCommand) else secret

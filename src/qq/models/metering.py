@@ -18,6 +18,12 @@ _USAGE = re.compile(r'"usage(?:Metadata)?"\s*:\s*(?=\{)')
 # Where usage comes early too: the mark of such a reply, and the mark of its final count.
 _RUNNING_COUNTS = {'"message_start"': '"message_delta"', '"usageMetadata"': '"finishReason"'}
 _BYTES_A_TOKEN = 4
+# The model's own words, among the framing. A reply with plain deltas repeats them as `text`.
+_STRING = r'"\s*:\s*"((?:[^"\\]|\\.)*+)'
+_DELTAS = re.compile(f'"delta{_STRING}')
+_WORDS = re.compile(
+    f'"(?:text|content|thinking|reasoning|reasoning_content|arguments|partial_json|input){_STRING}'
+)
 
 Counts = dict[str, float]
 
@@ -27,14 +33,23 @@ class Excerpt:
 
     def __init__(self) -> None:
         self._kept = bytearray()
+        self._size = 0
 
     def add(self, chunk: bytes) -> None:
+        self._size += len(chunk)
         self._kept += chunk
         if len(self._kept) > 3 * _KEPT:
             del self._kept[_KEPT:-_KEPT]
 
     def text(self) -> str:
         return self._kept.decode(errors="replace")
+
+    def likely_output(self) -> int:
+        """Estimates the tokens that the model wrote, taking the middle to be like the ends."""
+        text = self.text()
+        words = "".join(_DELTAS.findall(text) or _WORDS.findall(text))
+        share = len(words.encode()) / max(1, len(self._kept))
+        return round(share * self._size / _BYTES_A_TOKEN)
 
 
 def usage_of(reply: str, model: Choice, *, priority: bool = False) -> Usage:
@@ -49,14 +64,22 @@ def usage_of(reply: str, model: Choice, *, priority: bool = False) -> Usage:
         cost = _listed_cost(usage, model.price, kept_long)
         if priority:
             cost *= 2.5 if model.id == "gpt-5.5" else 2  # as Pi prices it
-    cut_short = any(early in reply and last not in reply for early, last in _RUNNING_COUNTS.items())
-    return replace(usage, cost_usd=cost, unpriced_calls=int(cost is None or cut_short))
+    return replace(usage, cost_usd=cost, unpriced_calls=int(cost is None or _is_cut_short(reply)))
 
 
-def guess_from(request: bytes, model: Choice) -> Usage:
-    """Returns what a request of this size is likely to have used, its reply aside."""
-    usage = Usage(input=len(request) // _BYTES_A_TOKEN)
+def uncounted(request: bytes, reply: Excerpt, counted: Usage, model: Choice) -> Usage:
+    """Returns what a call is likely to have used beyond what its reply `counted`."""
+    if counted.tokens and not _is_cut_short(reply.text()):
+        return Usage()
+    usage = Usage(
+        input=0 if counted.tokens else len(request) // _BYTES_A_TOKEN,
+        output=max(0, reply.likely_output() - counted.output),
+    )
     return replace(usage, cost_usd=_listed_cost(usage, model.price, kept_long=0))
+
+
+def _is_cut_short(reply: str) -> bool:
+    return any(early in reply and last not in reply for early, last in _RUNNING_COUNTS.items())
 
 
 def _counts(reply: str) -> Counts:

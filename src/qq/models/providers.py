@@ -12,7 +12,9 @@ from qq.core.errors import Outcome, QQError
 from qq.core.text import one_line
 from qq.models import pi_install
 
-_LIMIT = re.compile(r"(?i)\b429\b|rate.?limit|usage.?limit|too many requests|hit your .*limit")
+_LIMIT = re.compile(r"(?i)rate.?limit|usage.?limit|too many requests|hit your .*limit")
+# A place in the request, such as `messages.429.content`. Its numbers and names are no verdict.
+_FIELD = re.compile(r"(?i)\b[a-z_]+(?:\.\d+|\[\d+\])[\w.\[\]]*")
 _STATUS = re.compile(r"\W*([45]\d\d)\b")
 # Pi's judgement misses a stream that breaks inside an event, and other agents' words.
 _ALSO_PASSING = re.compile(r"(?i)error reading response|connection|unavailable")
@@ -84,6 +86,7 @@ def _is_passing(said: str, status: int) -> bool:
         return status >= 500 or status in (408, 429)
     if _REPLY_TOO_LONG in said:
         return False
+    said = _FIELD.sub("", said)
     return bool(_pi_patterns()["passing"].search(said) or _ALSO_PASSING.search(said))
 
 
@@ -124,7 +127,12 @@ def retry_time(headers: Mapping[str, str]) -> float | None:
 
 
 def is_limit(said: str) -> bool:
-    return bool(_LIMIT.search(said))
+    words = _FIELD.sub("", said)
+    if _LIMIT.search(words):
+        return True
+    if status := _status(said):
+        return status == 429
+    return bool(re.search(r"\b429\b", words))
 
 
 def says_to_wait(said: str, retry_at: float | None) -> bool:

@@ -14,9 +14,8 @@ from urllib.parse import unquote, urlsplit
 
 import msgspec
 
-from qq.core.text import redact
 from qq.models import metering, pi_models
-from qq.models.credentials import Credential
+from qq.models.credentials import Credential, Secrets
 from qq.models.protocols import PROTOCOLS
 from qq.observe.spans import now
 from qq.observe.usage import Usage
@@ -58,7 +57,7 @@ class Spent:
     model: str
     started: datetime
     usage: Usage | None
-    guess: Usage  # nothing, unless the reply gave no count
+    guess: Usage  # what the reply's counts leave out, if it has none or was cut short
 
 
 class _Named(msgspec.Struct):
@@ -94,25 +93,18 @@ class Relay:
         placeholder = self.placeholder.encode()
         return any(name in _CREDENTIAL_HEADERS and placeholder in value for name, value in headers)
 
-    def with_credential(self, headers: Headers, token: str) -> Headers:
+    def with_credential(self, headers: Headers, secrets: Secrets) -> Headers:
         """Returns an agent's headers as the provider is to get them."""
         secret = {}
-        for own_name, own_value in self.credential.secret_headers.items():
+        for own_name, own_value in secrets.headers.items():
             secret[own_name.lower().encode()] = own_value.encode()
         swapped = []
         for name, value in headers:
             if name in _CREDENTIAL_HEADERS:
-                value = value.replace(self.placeholder.encode(), token.encode())
+                value = value.replace(self.placeholder.encode(), secrets.token.encode())
             if name not in secret:
                 swapped.append((name, value))
         return swapped + list(secret.items())
-
-    def masked(self, said: bytes, token: str) -> bytes:
-        """Returns an error without the credentials that it may quote."""
-        secrets = [token]
-        for value in self.credential.secret_headers.values():
-            secrets += [value, value.rpartition(" ")[2]]  # the token of a "Bearer ..." header
-        return redact(said, secrets)
 
     def begin(self, path: re.Match[str], body: bytes) -> Call | None:
         """Waits until a call may be made, and returns it. None if the turn ends first."""
@@ -143,8 +135,7 @@ class Relay:
         guess = Usage()
         if not call.refusal:
             usage = metering.usage_of(call.reply.text(), model, priority=self._priority)
-            if not usage.tokens:
-                guess = metering.guess_from(call.body, model)
+            guess = metering.uncounted(call.body, call.reply, usage, model)
         name = f"{model.provider}/{model.id}"
         return Spent(model=name, started=call.started, usage=usage, guess=guess)
 

@@ -13,7 +13,11 @@ import truststore
 
 from qq.core.errors import QQError
 from qq.core.files import MB
+from qq.core.text import redact
 from qq.models import providers
+from qq.models.credentials import Secrets
+from qq.models.logins import RefreshOutage
+from qq.models.masking import StreamMask
 from qq.models.relay import Call, Headers, Refusal, Relay
 from qq.sandbox.proxy import upstream_proxy
 
@@ -22,6 +26,7 @@ _TIMEOUTS = httpx.Timeout(3600, connect=20).as_dict()  # the agent has its own, 
 _ONE_HOP = (b"connection", b"keep-alive", b"transfer-encoding", b"content-length", b"upgrade")
 _NOT_SENT = (*_ONE_HOP, b"host", b"accept-encoding", b"expect", b"te", b"proxy-connection")
 _NOT_RETURNED = (*_ONE_HOP, b"content-encoding", b"set-cookie")
+_answered: set[str] = set()  # the providers that this process has reached
 
 
 def serve(relay: Relay) -> None:
@@ -94,27 +99,50 @@ class _Connection:
 
     def _forward(self, request: h11.Request, call: Call) -> None:
         credential = self.relay.credential
-        token = ""
         try:
-            token = credential.token()
-            reply = self._ask_provider(request, call, token)
-            if reply.status_code == 401 and (renewed := credential.token()) != token:
-                reply.close()
-                token = renewed
-                reply = self._ask_provider(request, call, token)
+            secrets = credential.secrets()
+            reply = self._ask_provider(request, call, secrets)
+            if _refuses_credential(reply):
+                renewed = credential.secrets(refused=secrets.values)
+                if renewed != secrets:
+                    secrets = renewed
+                    reply = self._ask_provider(request, call, secrets)
+        except RefreshOutage as error:
+            self._fail(call, 503, str(error))
         except QQError as error:
             self._fail(call, 401, str(error))
         except (httpx.LocalProtocolError, httpx.InvalidURL):  # their words would quote the header
             self._fail(call, 400, "The key, a header or the address has a character it may not.")
         except httpx.TransportError as error:
             host = httpx.URL(self.relay.upstream).host
-            self._fail(call, 502, f"qq could not reach {host}: {error or type(error).__name__}")
+            cause = f"qq could not reach {host}: {str(error) or type(error).__name__}"
+            if remedy := self._remedy(error):
+                self._fail(call, 421, f"{cause}. {remedy}")
+            else:
+                self._fail(call, 502, cause)
         else:
+            _answered.add(self.relay.upstream)
             with closing(reply):
-                self._pass_on(reply, call, token)
+                self._pass_on(reply, call, secrets.values)
 
-    def _ask_provider(self, request: h11.Request, call: Call, token: str) -> httpx.Response:
-        headers = self.relay.with_credential(_without(list(request.headers), _NOT_SENT), token)
+    def _remedy(self, error: httpx.TransportError) -> str | None:
+        """What to correct, if waiting will not cure a failure to connect."""
+        if isinstance(error, httpx.ProxyError) and str(error).startswith("407"):
+            return "Check the user and password in HTTPS_PROXY."
+        match _first_cause(error):
+            case ssl.SSLCertVerificationError():
+                return "Check its address, or name its certificate's issuer in NODE_EXTRA_CA_CERTS."
+            case ssl.SSLError(reason="WRONG_VERSION_NUMBER" | "RECORD_LAYER_FAILURE"):
+                if self.relay.upstream not in _answered:
+                    return "It does not speak TLS. Check the scheme and port of its `baseUrl`."
+            case socket.gaierror(errno=socket.EAI_NONAME | socket.EAI_NODATA):
+                # A machine that is offline may say the same of a good name.
+                if self.relay.credential.has_own_address and self.relay.upstream not in _answered:
+                    return "Check the host's name in its `baseUrl` or variables, and HTTPS_PROXY."
+        return None
+
+    def _ask_provider(self, request: h11.Request, call: Call, secrets: Secrets) -> httpx.Response:
+        headers = self.relay.with_credential(_without(list(request.headers), _NOT_SENT), secrets)
         outgoing = httpx.Request(
             "POST",
             self.relay.upstream + request.target.decode(),
@@ -124,23 +152,25 @@ class _Connection:
         )
         return self.provider.handle_request(outgoing)
 
-    def _pass_on(self, reply: httpx.Response, call: Call, token: str) -> None:
+    def _pass_on(self, reply: httpx.Response, call: Call, secrets: list[str]) -> None:
         status = reply.status_code
         headers = []
         for name, value in _without(reply.headers.raw, _NOT_RETURNED):
-            headers.append((name, self.relay.masked(value, token)))
+            headers.append((name, redact(value, secrets)))
         if reply.is_success:
             self._send(h11.Response(status_code=status, headers=headers))
+            mask = StreamMask(secrets)
             for chunk in reply.iter_bytes():
                 call.reply.add(chunk)
-                self._send(h11.Data(chunk))
+                self._send(h11.Data(mask.feed(chunk)))
             self.relay.end(call)
+            self._send(h11.Data(mask.held))
             self._send(h11.EndOfMessage())
         elif status < 400:
             moved = "The provider redirects the call, and qq follows no redirect."
             self._fail(call, 421, f"{moved} Correct its `baseUrl` in Pi's models.json.")
         else:
-            said = self.relay.masked(reply.read(), token)
+            said = redact(reply.read(), secrets)
             words = said[:20_000].decode(errors="replace")
             call.refusal = Refusal(f"{status} {words}", providers.retry_time(reply.headers))
             self.relay.end(call)
@@ -163,6 +193,21 @@ class _Connection:
 
     def _send(self, event: h11.Event) -> None:
         self.peer.sendall(self.http.send(event) or b"")
+
+
+def _refuses_credential(reply: httpx.Response) -> bool:
+    """Whether a newer token might pass. If so, the reply has been read and closed."""
+    if reply.status_code not in (400, 401, 403):
+        return False
+    said = reply.read()
+    return reply.status_code != 400 or b"expired" in said.lower()  # as Google says it
+
+
+def _first_cause(error: BaseException) -> BaseException:
+    """The system's own error, from under those that httpx wraps it in."""
+    while not isinstance(error, OSError) and (earlier := error.__cause__ or error.__context__):
+        error = earlier
+    return error
 
 
 def _without(headers: Headers, names: tuple[bytes, ...]) -> Headers:

@@ -75,7 +75,7 @@ def test_a_login_near_its_end_is_refreshed_by_pi_outside_the_sandbox(inside, mon
     )
     monkeypatch.setenv("QQ_PI_BIN", str(pi))
     credential = credentials.resolve(pi_models.choose("xai/grok-4.7"))
-    assert (credential.token(), credential.url) == ("fresh-token", "https://api.x.ai/v1")
+    assert (credential.secrets().token, credential.url) == ("fresh-token", "https://api.x.ai/v1")
 
 
 def test_models_json_may_have_a_bom_comments_and_trailing_commas(world):
