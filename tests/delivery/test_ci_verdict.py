@@ -1,7 +1,11 @@
+from types import SimpleNamespace
+
 import pytest
 
 from qq.core.errors import Outcome, QQError
 from qq.delivery.ci_verdict import Expected, verdict
+from qq.delivery.facts import CiSeen
+from qq.delivery.next_step import why_no_ci
 from qq.forges.base import Check
 from qq.forges.workflows import Workflow
 
@@ -25,6 +29,11 @@ def judge(states, expected, quiet):
         ({"test (3.12)": "passed"}, Expected(required=("test *",)), 10, "green"),
         ({"test": "passed", "nightly": "ignored"}, Expected(), 10, "green"),
         ({"nightly": "ignored"}, Expected(), 60, "none"),
+        ({"test": "skipped"}, Expected(), 59, None),
+        ({"test": "skipped"}, Expected(), 60, "none"),
+        ({"bot": "passed", "CI / test": "skipped"}, DECLARED, 60, "none"),
+        ({"bot": "passed", "test": "skipped"}, Expected(required=("test",)), 60, "none"),
+        ({"CI / test": "passed", "CI / deploy": "skipped"}, DECLARED, 10, "green"),
         ({"3.11": "failed", "3.12": "stalled"}, Expected(), 0, "red"),
         ({"test": "stalled"}, Expected(), 59, None),
     ],
@@ -46,3 +55,16 @@ def test_what_needs_the_operator(states, expected, reason):
     with pytest.raises(QQError, match=reason) as raised:
         judge(states, expected, 300)
     assert raised.value.outcome is Outcome.BLOCKED
+
+
+@pytest.mark.parametrize(
+    ("states", "why"),
+    [
+        ([], "no CI ran for it"),
+        (["ignored"], "CI has only checks that are ignored"),
+        (["passed", "skipped"], "CI skipped job 1"),
+    ],
+)
+def test_no_verdict_is_explained_by_what_was_seen(states, why):
+    checks = tuple(Check(f"job {n}", state, str(n)) for n, state in enumerate(states))
+    assert why_no_ci(SimpleNamespace(stacked_on=[]), CiSeen("abc", checks, "none")) == why

@@ -45,7 +45,7 @@ def test_a_request_is_reviewed_answered_and_waited_on(world, gitea):
 def test_an_answer_in_words_is_reviewed_too(world, github):
     hosted = github.host(prepare(world))
     hosted.forbidden.add("checks/list-for-ref")
-    agents(world, commit(), envelope(), envelope("It is safe."))
+    agents(world, commit(), envelope(), envelope("It is safe."), envelope("There too."))
     deliver(world, on=ci(hosted, "success"))
     hosted.review_own(1, "Is this safe?")
     assert "1 new request" in world.qq("status", "--refresh", "--json").out
@@ -55,6 +55,11 @@ def test_an_answer_in_words_is_reviewed_too(world, github):
     assert "Is this safe?" in review_orders(world)[1]
     [(_, reply)] = hosted.posts(1)
     assert "It is safe." in reply and "changed nothing" in reply
+
+    hosted.reviews[1][0]["body"] = "Is this safe on Windows?"
+    assert "1 new request" in world.qq("status", "--refresh", "--json").out
+    assert deliver(world)["outcome"] == "succeeded"
+    assert "on Windows" in prompts(world)[2] and "There too." in hosted.posts(1)[1][1]
 
 
 @pytest.mark.parametrize(

@@ -16,10 +16,9 @@ class Issues:
         number = FIRST + len(self.issues)
         shown = {"number": number, "title": title, "body": body, "state": "open", "labels": []}
         shown |= {"html_url": f"{self.url}/issues/{number}"} | self._by(writer)
-        edit = {"lastEditedAt": None, "editor": None}
         self.issues[number] = {
             "shown": shown,
-            "edit": edit,
+            "edits": [],
             "events": [],
             "blockers": [],
             "parts": [],
@@ -33,7 +32,8 @@ class Issues:
         if "title" in changed:
             issue["events"].append({"event": "renamed", "actor": actor, "created_at": self.now()})
         if "body" in changed:
-            issue["edit"] = {"lastEditedAt": self.now(), "editor": actor | {"__typename": "User"}}
+            edit = {"editedAt": self.now(), "editor": actor | {"__typename": "User"}}
+            issue["edits"].insert(0, edit)
 
     def label(self, number, name, writer=True):
         """A stranger sets one through an issue template."""
@@ -67,4 +67,11 @@ class Issues:
         return self.issues[issue_number]["blockers"]
 
     def graphql_issue(self, _, number):
-        return self.issues[number]["edit"]
+        edits = self.issues[number]["edits"]
+
+        def page(_, first, after=None):
+            end = int(after or 0) + first
+            info = {"hasNextPage": end < len(edits), "endCursor": str(end)}
+            return {"nodes": edits[end - first : end], "pageInfo": info}
+
+        return {"userContentEdits": page}

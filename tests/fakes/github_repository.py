@@ -88,6 +88,7 @@ class Hosted(Issues):
             "id": next(self.ids),
             "body": body,
             "state": "APPROVED" if approve else "CHANGES_REQUESTED",
+            "author_association": "MEMBER" if writer else "NONE",
         }
         self.reviews.setdefault(number, []).append(review | self._by(writer))
 

@@ -23,7 +23,7 @@ def states(hosted):
 
 def test_check_runs_and_statuses_both_count(hosted):
     expected = {
-        None: "pending", "success": "passed", "neutral": "passed", "skipped": "passed",
+        None: "pending", "success": "passed", "neutral": "passed", "skipped": "skipped",
         "failure": "failed", "cancelled": "stalled", "timed_out": "failed", "action_required": "stalled",
     }  # fmt: skip
     for conclusion in expected:
@@ -161,3 +161,17 @@ def test_from_a_fork_a_pull_request_goes_to_its_parent(hosted, github, inside):
     hosted.forbidden.add("repos/get-collaborator-permission-level")
     hosted.review(2, "Nobody can tell whether I may write")
     assert forge.conversation(2).left_alone == 1
+    hosted.review(2, "Nor I", writer=False)
+    said = forge.conversation(2)
+    assert (said.waiting_for, said.requests) == (["maintainer"], [])
+    hosted.review(2, "", approve=True)
+    assert forge.conversation(2).waiting_for == []
+
+
+def test_a_workflow_whose_jobs_were_all_skipped_passed_nothing(hosted):
+    hosted.set_check(COMMIT, "skipped", suite=1)
+    for conclusion in ("skipped", "success"):
+        hosted.set_workflow(COMMIT, conclusion, suite=1)
+        assert states(hosted) == [("test", "skipped")]
+    hosted.set_status(COMMIT, "success", description="Has been skipped")
+    assert states(hosted)[-1] == ("ci", "skipped")

@@ -1,7 +1,9 @@
 import pytest
 
 from qq.core.documents import parse_yaml
-from qq.forges.workflows import Proposal, is_triggered
+from qq.core.git import repository
+from qq.forges.base import CiRules
+from qq.forges.workflows import Proposal, is_triggered, started_by
 
 PROPOSAL = Proposal("qq/t-1-cart", "main", frozenset({"README.md", "src/ui/cart.js"}))
 CASES = {
@@ -34,3 +36,12 @@ CASES = {
 @pytest.mark.parametrize(("on", "expected"), CASES.items())
 def test_a_workflow_is_expected_only_if_its_filters_match(on, expected):
     assert is_triggered(parse_yaml(f"on: {on}", "ci.yml")["on"], PROPOSAL) is expected
+
+
+def test_a_key_that_is_not_text_makes_a_workflow_unreadable_and_no_more(inside):
+    head = inside.commit(
+        {"ci/odd.yml": "on: {push: {[a]: x}}", "ci/plain.yml": "on: {push: {1: x}}"}
+    )
+    rules = CiRules(workflow_folders=["ci"])
+    started = started_by(PROPOSAL, repository.locate()[0].git, head, rules)
+    assert [workflow.name for workflow in started] == ["plain.yml"]

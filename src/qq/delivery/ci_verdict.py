@@ -27,6 +27,15 @@ class Expected:
                 missing.append(workflow.name)
         return missing
 
+    def was_skipped(self, checks: list[Check]) -> bool:
+        """Whether expected checks were skipped and none passed. A bot's pass is no substitute."""
+        states = {check.state for check in checks if self._includes(check)}
+        return "skipped" in states and "passed" not in states
+
+    def _includes(self, check: Check) -> bool:
+        made = any(workflow.made(check) for workflow in self.workflows)
+        return made or is_named(check.name, self.required)
+
 
 def verdict(
     checks: list[Check], expected: Expected, *, quiet: float, grace: float
@@ -49,7 +58,7 @@ def verdict(
         if quiet >= 5 * grace:
             raise QQError(_why_missing(missing, expected, quiet), Outcome.BLOCKED)
         return None
-    if "passed" not in states:
+    if "passed" not in states or expected.was_skipped(checks):
         return "none" if quiet >= grace else None
     # Jobs appear one by one, so the first green may not be the last word.
     complete = expected.earlier <= {check.name for check in checks}

@@ -85,9 +85,9 @@ def _ci(change: Change, observed: Observed) -> str:
     if ci and ci.verdict == "green":
         names = listing((check.name for check in ci.checks if check.state == "passed"), 30)
         return f"CI is green on this commit: {inert(names)}."
-    if ci and ci.verdict == "none" and change.stacked_on:
-        return "No CI runs for this base."
-    return "This repository has no CI." if ci and ci.verdict == "none" else "CI is not green yet."
+    if ci and ci.verdict == "none":
+        return f"This commit is neither green nor red: {inert(next_step.why_no_ci(change, ci))}."
+    return "CI is not green yet."
 
 
 def _review(reviews: list[Run]) -> str:

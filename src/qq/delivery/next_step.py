@@ -390,7 +390,18 @@ def _ci_so_far(ci: CiSeen | None) -> str:
     for state, word in (("failed", "red"), ("pending", "running"), ("stalled", "stalled")):
         if names := [check.name for check in ci.checks if check.state == state]:
             return f"CI is {word}: {listing(names)}."
-    return "CI is green so far."
+    if any(check.state == "passed" for check in ci.checks):
+        return "CI is green so far."
+    return "No CI check has passed so far."
+
+
+def why_no_ci(change: Change, ci: CiSeen) -> str:
+    """Returns a clause that says what the verdict `none` rests on."""
+    if skipped := [check.name for check in ci.checks if check.state == "skipped"]:
+        return f"CI skipped {listing(skipped)}"
+    if ci.checks:
+        return "CI has only checks that are ignored"
+    return "no CI runs for its base" if change.stacked_on else "no CI ran for it"
 
 
 def evidence_digest(change: Change) -> str:
@@ -433,8 +444,7 @@ def _ready(change: Change, observed: Observed) -> Step:
     green = checked and checked.verdict == "green"
     gate = "checked" if green else "unchecked (qq.yaml declares no check for it)"
     if ci := ci_on_head(change, observed):
-        no_ci = "no CI runs for its base" if change.stacked_on else "the repository has no CI"
-        state = "CI is green" if ci.verdict == "green" else no_ci
+        state = "CI is green" if ci.verdict == "green" else why_no_ci(change, ci)
         why = f"The pull request is reviewed and {gate}, and {state}."
     else:
         why = f"{change.branch} is reviewed and {gate}. There is no forge for a pull request."

@@ -56,7 +56,7 @@ def _read_conversation(repo: Repository, change: Change, forge: Forge) -> Change
     pull = change.pull_request
     if not pull or pull.state != "open":
         return change
-    said = requests.seen(forge.conversation(pull.number))
+    said = requests.seen(change, forge.conversation(pull.number))
     return change if said in change.facts else changes.record(repo, change, said)
 
 
@@ -73,5 +73,5 @@ def _read_ci(repo: Repository, change: Change, forge: Forge) -> None:
     was_green = earlier and earlier.commit == pull.head and earlier.verdict in ("green", "none")
     if "failed" in states:
         changes.record(repo, change, CiSeen(pull.head, checks, "red"))
-    elif states - {"passed", "ignored"} or not was_green:
+    elif states - {"passed", "skipped", "ignored"} or not was_green:
         changes.record(repo, change, CiSeen(pull.head, checks))

@@ -1,19 +1,25 @@
 """What a Change knows of people's requests on its pull request. It is pure."""
 
-from qq.core.text import count, listing
+from qq.core.text import count, digest_of, listing
 from qq.delivery.change import Change
 from qq.delivery.facts import CiSeen, ConversationSeen, Replied, SentBack
 from qq.dispatch.problems import Problem
 from qq.forges.base import Comment, Conversation
 
 
-def subject(comment: Comment) -> str:
-    return f"comment {comment.id}"
+def subject(change: Change, comment: Comment) -> str:
+    """Returns a request's name, which changes with its words: an edit is a new request."""
+    by_id = f"comment {comment.id}"
+    for sent in change.every(SentBack):
+        # Format 1 did not record the words that were answered.
+        if any(by_id in problem.subjects for problem in sent.problems):
+            return by_id
+    return f"{by_id} {digest_of(comment.body.split())}"
 
 
-def seen(said: Conversation) -> ConversationSeen:
+def seen(change: Change, said: Conversation) -> ConversationSeen:
     return ConversationSeen(
-        requests=tuple(map(subject, said.requests)),
+        requests=tuple(subject(change, comment) for comment in said.requests),
         waiting_for=tuple(said.waiting_for),
         left_alone=said.left_alone,
         unseen=tuple(said.unseen),
@@ -67,6 +73,8 @@ def not_read(change: Change) -> list[str]:
     ci = change.latest(CiSeen)
     checks = ci.checks if ci else ()
     sentences = []
+    if skipped := [check.name for check in checks if check.state == "skipped"]:
+        sentences.append(f"CI skipped {listing(skipped)}.")
     if ignored := [check.name for check in checks if check.state == "ignored"]:
         sentences.append(f"These did not pass, and need not: {listing(ignored)}.")
     if unseen := [*(ci.unseen if ci else ()), *said.unseen]:

@@ -11,6 +11,7 @@ CheckState = Literal[
     "pending",
     "passed",
     "failed",
+    "skipped",  # it tested nothing, so it is neither red nor a reason for green
     "stalled",  # it waits for approval, or was cancelled: no fault of the code
     "ignored",  # it did not pass, and need not
 ]

@@ -12,6 +12,7 @@ from qq.forges.base import Comment, Conversation
 # qq posts under the operator's name, so only this tells its posts from theirs.
 _OWN_MARK = "<!-- qq -->"
 _COMMAND = re.compile(r"\s*/qq(?![\w/-])[\s:,]*", re.IGNORECASE)
+_INSIDERS = ("OWNER", "MEMBER", "COLLABORATOR")
 _REQUESTS_CHANGES = ("CHANGES_REQUESTED", "REQUEST_CHANGES")
 
 
@@ -26,6 +27,7 @@ class Review(Struct):
     user: User | None = None
     dismissed: bool = False
     comments_count: int = 0
+    author_association: str = ""  # GitHub's
 
 
 class Remark(Struct):
@@ -59,8 +61,13 @@ def gather(
     in_threads: Iterable[Comment],
     remarks: list[Remark] | None,
     trusts: Callable[[str], bool],
+    writers_unknown: bool = False,
 ) -> Conversation:
-    """`in_threads` are the unresolved line comments. `remarks` is None if they cannot be read."""
+    """`in_threads` are the unresolved line comments. `remarks` is None if they cannot be read.
+
+    With `writers_unknown`, an insider's request for changes stands too. An insider may be only a
+    reader, so their words still reach no delegate.
+    """
     trusts = cache(trusts)
     found = Conversation()
     submitted = sorted((review for review in reviews if review.state != "PENDING"), key=_id)
@@ -83,7 +90,11 @@ def gather(
             found.requests.append(comment)
         else:
             found.left_alone += 1
-    found.waiting_for = sorted(filter(trusts, objectors))
+    insiders = set()
+    for review in submitted:
+        if writers_unknown and review.user and review.author_association in _INSIDERS:
+            insiders.add(review.user.login)
+    found.waiting_for = sorted(login for login in objectors if login in insiders or trusts(login))
     if remarks is None:
         found.unseen.append("conversation comments")
     return found

@@ -109,6 +109,7 @@ class GitHub(rest.RestForge):
             in_threads=self._unresolved(number),
             remarks=self._remarks(number),
             trusts=self.trusts,
+            writers_unknown=bool(self.fork),
         )
 
     def reply(self, number: int, to: Comment, body: str) -> None:

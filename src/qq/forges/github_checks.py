@@ -47,6 +47,8 @@ class _Run(Struct, kw_only=True):
         if stalled := _STALLED.get(self.conclusion or self.status or ""):
             check.state = "stalled"
             check.summary = stalled
+        elif self.conclusion == "skipped":
+            check.state = "skipped"
         elif self.status == "completed":
             check.state = "passed" if self.conclusion in rest.PASSING else "failed"
             check.summary = summary or f"It ended as {self.conclusion}."

@@ -7,6 +7,7 @@ from functools import cache
 from typing import Any, Generic, TypeVar
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from qq.core.git.repository import Repository
 from qq.core.http import MOST_PAGES, if_available
@@ -16,10 +17,15 @@ from qq.forges.gitea import Gitea
 from qq.forges.github import GitHub
 
 F = TypeVar("F", GitHub, Gitea)
-_LAST_EDIT = """
-query($owner: String!, $name: String!, $number: Int!) {
+_EDITS = """
+query($owner: String!, $name: String!, $number: Int!, $after: String) {
   repository(owner: $owner, name: $name) {
-    issue(number: $number) { lastEditedAt editor { login } }
+    issue(number: $number) {
+      userContentEdits(first: 100, after: $after) {
+        pageInfo { hasNextPage endCursor }
+        nodes { editedAt editor { login } }
+      }
+    }
   }
 }"""
 
@@ -104,12 +110,19 @@ class _Issues(ABC, Generic[F]):
         return sorted(found, key=lambda issue: issue.number)
 
     def remarks(self, issue: Issue) -> list[Remark]:
-        """Returns the comments by trusted people."""
+        """Returns the comments by trusted people, and qq's own."""
         if issue.comments == 0:
             return []
         trusts = cache(self.forge.trusts)
-        every = self.forge.items(f"/issues/{issue.number}/comments", Remark)
-        return [remark for remark in every if remark.user and trusts(remark.user.login)]
+        found = []
+        for remark in self.forge.items(f"/issues/{issue.number}/comments", Remark):
+            login = remark.user.login if remark.user else ""
+            if login and trusts(login):
+                found.append(remark)
+            elif login.endswith("[bot]") and conversation.is_own(remark.body):
+                # With an app's token qq is no writer. That it asked counts; its words do not.
+                found.append(replace(remark, body=conversation.marked("(a question)")))
+        return found
 
     def post(self, number: int, body: str) -> None:
         path = f"{self.forge.path}/issues/{number}/comments"
@@ -141,11 +154,20 @@ class GitHubIssues(_Issues[GitHub]):
         for event in self.forge.items(f"/issues/{issue.number}/events", _Event):
             if event.event == "renamed":
                 edits.append((event.created_at, event.actor.login if event.actor else None))
-        last = self.forge.graphql(_LAST_EDIT, number=issue.number)["issue"]
-        if last["lastEditedAt"]:
-            editor = last["editor"]["login"] if last["editor"] else None
-            edits.append((datetime.fromisoformat(last["lastEditedAt"]), editor))
-        return not all(by and self.forge.trusts(by) for at, by in edits if at >= time)
+        after = None
+        for _ in range(MOST_PAGES):
+            answer = self.forge.graphql(_EDITS, number=issue.number, after=after)
+            history = answer["issue"]["userContentEdits"]
+            if not history or None in history["nodes"]:
+                break
+            for edit in history["nodes"]:
+                editor = edit["editor"]["login"] if edit["editor"] else None
+                edits.append((datetime.fromisoformat(edit["editedAt"]), editor))
+            if not history["pageInfo"]["hasNextPage"]:
+                editors = {by for at, by in edits if at >= time}
+                return not all(by and self.forge.trusts(by) for by in editors)
+            after = history["pageInfo"]["endCursor"]
+        return True  # part of the history is unseen
 
 
 class GiteaIssues(_Issues[Gitea]):

@@ -16,7 +16,7 @@ from qq.forges.base import Check, PullRequest, State, is_named
 from qq.forges.conversation import Remark, User
 
 T = TypeVar("T")
-PASSING = ("success", "neutral", "skipped")
+PASSING = ("success", "neutral")
 RECENT = 200  # closed pull requests to look through
 LOG_BYTES = 1 << 20
 _TIMESTAMP = re.compile(r"^\d{4}-\d\d-\d\dT[\d:.]+Z ", re.MULTILINE)
@@ -96,6 +96,8 @@ class Status(Struct):
         reported = self.state or self.status
         if reported == "pending":
             check.state = "pending"
+        elif reported == "skipped" or self.description == "Has been skipped":
+            check.state = "skipped"  # older Giteas report it as a success
         elif reported in PASSING:
             check.state = "passed"
         elif self.description == "Has been cancelled":  # Gitea's Actions report it as a failure

@@ -38,6 +38,7 @@ class Task(Struct):
     comments: str = ""
     references: list[str] = []
     documents: list[str] = []
+    awaits_answer: bool = False  # the last word on its issue is a question of qq's
 
 
 class TaskList(Protocol):

@@ -81,6 +81,22 @@ def test_actionlint_passes_and_no_script_holds_an_expression(workflow):
     }
 
 
+@pytest.mark.parametrize(("listed", "delivered"), [("issue-1", True), ("issue-12", False)])
+def test_a_runner_delivers_only_what_its_label_still_approves(workflow, inside, listed, delivered):
+    steps = yaml.safe_load(workflow.read_text())["jobs"]["deliver"]["steps"]
+    [step] = [step for step in steps if step.get("name") == "Deliver"]
+    assert step["env"]["LABEL"] == "${{ vars.QQ_LABEL }}"
+    ready = shlex.quote(json.dumps({"tasks": [{"id": listed}]}))
+    answers = (
+        f'case "$*" in "task ready --label a b --json") echo {ready};; *) echo "ran $1";; esac'
+    )
+    script = f"git() {{ :; }}; qq() {{ {answers}; }}\n{step['run']}"
+    env = inside.env | {"TASK": "issue-1", "LABEL": "a b"}
+    argv = ["bash", "-eo", "pipefail", "-c", script]
+    done = subprocess.run(argv, env=env, capture_output=True, text=True, check=True)
+    assert ("ran deliver" in done.stdout) is delivered
+
+
 def test_each_ready_task_gets_a_runner_a_pull_request_and_a_span_artifact(gitea, world):
     world.act = need("act")
     world.write(*actions.workflow(repository.locate(world.repo)[0]))

@@ -102,6 +102,7 @@ jobs:
       - name: Deliver
         env:
           TASK: ${{ matrix.task.id }}
+          LABEL: ${{ vars.QQ_LABEL }}
           MODEL: ${{ vars.QQ_MODEL }}
           BUDGET: ${{ vars.QQ_BUDGET || '5' }}
           XDG_STATE_HOME: ${{ runner.temp }}/state
@@ -119,6 +120,18 @@ jobs:
           resume=$(python3 -I -c 'import secrets; print(secrets.token_hex())')
           echo "::stop-commands::$resume"
           trap 'echo "::$resume::"' EXIT
+          # An issue may have been edited since it was listed, and only this label approves that.
+          if [ -n "$LABEL" ]; then
+            ready=$(qq task ready --label "$LABEL" --json)
+            ids=$(python3 -I -c '
+          import json, sys
+          for task in json.load(sys.stdin)["tasks"]: print(task["id"])
+          ' <<< "$ready")
+            if ! grep -qxF -- "$TASK" <<< "$ids"; then
+              echo "$TASK is no longer ready."
+              exit 0
+            fi
+          fi
           qq deliver ${MODEL:+--model "$MODEL"} --budget "$BUDGET" --max-time 4h30m -- "$TASK" 2>&1
       - name: Keep the spans, for `qq observe merge`
         if: always()

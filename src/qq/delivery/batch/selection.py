@@ -58,7 +58,7 @@ def select(repo: Repository, listed: TaskList, wanted: Filter) -> Selection:
     found = Selection()
     for task in filter(wanted.admits, listed.open()):
         reason = _why_held(task) or _why_only_a_heading(subtasks[id_key(task.id)])
-        claimed = _why_someone_elses(task, own_names)
+        claimed = _why_unanswered(task) or _why_someone_elses(task, own_names)
         if claimed and not (reason or _has_change_here(repo, look, task)):
             reason = claimed
         if reason:
@@ -102,6 +102,11 @@ def _why_only_a_heading(subtasks: list[Task]) -> str | None:
     if subtasks:
         return "Its subtasks are done. Close it, or name it to have the rest delivered."
     return None
+
+
+def _why_unanswered(task: Task) -> str | None:
+    # With no Change here to remember the question, a delegate would be paid to ask it again.
+    return "qq's question on it has no answer yet." if task.awaits_answer else None
 
 
 def _why_someone_elses(task: Task, own_names: set[str]) -> str | None:

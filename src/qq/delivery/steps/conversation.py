@@ -1,6 +1,7 @@
 """People's requests on the pull request: passed to the implementer, and answered."""
 
 import re
+from functools import partial
 
 from qq.core.errors import Outcome, QQError
 from qq.core.text import clip, count
@@ -24,17 +25,18 @@ def catch_up(work: Delivery, observed: Observed) -> tuple[Problem, ...]:
     pull = work.change.pull_request
     assert work.forge and pull
     said = work.forge.conversation(pull.number)
-    work.record(requests.seen(said))
+    work.record(requests.seen(work.change, said))
+    subject = partial(requests.subject, work.change)
     answered = next_step.answered(work.change, observed)
-    _reply(work, observed, [one for one in said.requests if requests.subject(one) in answered])
-    new = [comment for comment in said.requests if requests.subject(comment) not in answered]
+    _reply(work, observed, [one for one in said.requests if subject(one) in answered])
+    new = [comment for comment in said.requests if subject(comment) not in answered]
     if not new:
         return ()
     problem = Problem(
         kind="comment",
         headline=f"The pull request has {count(len(new), 'unresolved review comment')}.",
         evidence="\n\n".join([*map(_quote, new), _HOW_TO_ANSWER.format(id=new[0].id)]),
-        subjects=tuple(map(requests.subject, new)),
+        subjects=tuple(map(subject, new)),
     )
     return (problem,)
 
@@ -52,13 +54,14 @@ def _reply(work: Delivery, observed: Observed, answered: list[Comment]) -> None:
     """Posts once in each thread. A forge that refuses the post does not end the delivery."""
     pull = work.change.pull_request
     assert work.forge and pull
+    subject = partial(requests.subject, work.change)
     owed = requests.owed_a_reply(work.change)
     threads: dict[str, list[Comment]] = {}
     for comment in answered:
-        if requests.subject(comment) in owed:
+        if subject(comment) in owed:
             threads.setdefault(comment.thread or comment.id, []).append(comment)
     for comments in threads.values():
-        subjects = tuple(map(requests.subject, comments))
+        subjects = tuple(map(subject, comments))
         body = _answer(work, observed, comments, asked_at=owed[subjects[-1]])
         try:
             work.forge.reply(pull.number, comments[-1], body)

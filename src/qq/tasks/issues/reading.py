@@ -11,7 +11,7 @@ from qq.forges import address, conversation
 from qq.forges.conversation import Remark
 from qq.forges.issues import Issue, Issues
 from qq.tasks.base import Task
-from qq.tasks.issues import copies, ids, text
+from qq.tasks.issues import copies, ids, page, text
 
 
 class Reader:
@@ -121,6 +121,7 @@ class Reader:
             assignees=[user.login for user in issue.assignees or []],
             milestone=issue.milestone.title if issue.milestone else "",
             comments=_discussion(remarks),
+            awaits_answer=bool(remarks) and conversation.is_own(remarks[-1].body),
         )
 
     def _id_of(self, reference: str) -> str:
@@ -129,9 +130,9 @@ class Reader:
         place, _, number = reference.partition("#")
         if number and place.casefold() in ("", f"{where.owner}/{where.name}".casefold()):
             return ids.of(int(number))
-        page = address.issue(reference) or address.pull_request(reference)
-        if page and page[0].is_same_repository(where):
-            return ids.of(page[1])
+        linked = address.issue(reference) or address.pull_request(reference)
+        if linked and linked[0].is_same_repository(where):
+            return ids.of(linked[1])
         return reference
 
 
@@ -140,7 +141,7 @@ def _discussion(remarks: list[Remark]) -> str:
     said = []
     unanswered = []
     for remark in remarks:
-        words = text.visible(remark.body)
+        words = page.visible(remark.body)
         if conversation.is_own(remark.body):
             unanswered.append(f"qq:\n{words}")
         elif remark.user and conversation.command(words) != "":

@@ -5,14 +5,12 @@ import re
 from msgspec import Struct
 
 from qq.tasks.base import Criterion
+from qq.tasks.issues import page
 
-# What a page hides, the writer who approved it has not read.
-_HIDDEN = r"<!--.*?(?:-->|\Z)"
 _CODE = re.compile(r"(^ {0,3}```.*?(?:^ {0,3}```[ \t]*$|\Z))", re.MULTILINE | re.DOTALL)
-# Whichever starts first holds the other: a comment hides a fence, and a fence shows a comment.
-_CODE_OR_HIDDEN = re.compile(f"{_CODE.pattern}|{_HIDDEN}", _CODE.flags)
 _BOX = re.compile(r"^[ \t]*+(?:[-*+]|\d+[.)]) ++\[([ xX])\] ++(\S.*)\n?", re.MULTILINE)
 _REFERENCE = r"(?:(?:[\w.-]++/[\w.-]++)?#\d{1,9}\b|https?://[^\s,]+/(?:issues|pulls?)/\d{1,9}\b)"
+_ONLY_REFERENCES = re.compile(rf"(?:{_REFERENCE}(?:[\s,.&]|and\b)*+)+")
 _DEPENDS = re.compile(
     rf"(?<!not )\b(?:depends on|blocked by|requires)\b((?:(?:[\s:*,&-]|and\b)*+{_REFERENCE})+)",
     re.IGNORECASE,
@@ -25,20 +23,15 @@ class Stated(Struct):
     references: list[str] = []  # to what must be closed first: #12, acme/shop#12 or an address
 
 
-def visible(text: str) -> str:
-    """Returns `text` with plain line ends, and without HTML comments outside code."""
-    return _CODE_OR_HIDDEN.sub(r"\1", text.replace("\r\n", "\n")).strip()
-
-
 def parse(body: str) -> Stated:
     stated = Stated()
-    pieces = _CODE.split(visible(body))
+    pieces = _CODE.split(page.visible(body))
     for prose in pieces[::2]:
         for references in _DEPENDS.findall(prose):
             stated.references += re.findall(_REFERENCE, references)
         for mark, words in _BOX.findall(prose):
-            if part := re.match(_REFERENCE, words):
-                stated.references.append(part[0])
+            if _ONLY_REFERENCES.fullmatch(words):
+                stated.references += re.findall(_REFERENCE, words)
             else:
                 stated.criteria.append(Criterion(words.strip(), mark != " "))
     pieces[::2] = [_BOX.sub("", prose) for prose in pieces[::2]]

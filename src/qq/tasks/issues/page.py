@@ -1,0 +1,94 @@
+"""What a forge's page shows of Markdown. What it hides, the writer who approved it has not read."""
+
+import re
+from collections.abc import Iterator
+
+from markdown_it import MarkdownIt
+from markdown_it.common.html_re import open_tag
+from markdown_it.tree import SyntaxTreeNode
+
+_UNSEEN_CHARACTERS = re.compile("[\U000e0000-\U000e01ef]")  # tags and variation selectors
+_ADDRESS = re.compile(r"""\s(?:src|href)=(?:"[^"\s]*"|'[^'\s]*')""", re.IGNORECASE)
+_TITLE = r"""(?:"(?:\\.|[^"\\])*+"|'(?:\\.|[^'\\])*+'|\((?:\\.|[^()\\])*+\))"""
+# Whichever starts first holds the others: code shows a comment, and a comment hides code.
+_IN_PROSE = re.compile(
+    r"(?P<kept>\\.|(?P<ticks>`++).*?(?<!`)(?P=ticks)(?!`)|`++)"
+    r"|<!--.*?-->|<\?.*?\?>|<!\[CDATA\[.*?\]\]>|<![A-Za-z][^>]*+>"
+    rf"|(?P<tag>{open_tag})"
+    r"|(?P<image>!\[)(?:\\.|[^\[\]\\]|\[[^\[\]]*+\])*+(?=\][(\[])"
+    rf"|(?P<link>\]\(\s*+\S++)\s++{_TITLE}\s*+(?=\))",
+    re.DOTALL,
+)
+# Only in a block of HTML does a comment that is never closed hide what follows.
+_IN_HTML = re.compile(
+    r"<!--.*?(?:-->|\Z)|<[?!][^>]*+>?|(?P<tag></?[A-Za-z](?:\"[^\"]*+\"|'[^']*+'|[^>])*+>?)",
+    re.DOTALL,
+)
+_FOOTNOTE = re.compile(r"^[ >]*(\[\^[^\]\s]+\]):.*?(?=^[ >]*\[\^|\Z)", re.MULTILINE | re.DOTALL)
+_AFTER_LANGUAGE = re.compile(r"((?:`{3,}+|~{3,}+)[ \t]*+[\w+#.-]{0,20}).*")
+
+
+class _Parser(MarkdownIt):
+    def validateLink(self, url: str) -> bool:
+        return True  # a page hides a definition whatever its scheme
+
+
+def visible(text: str) -> str:
+    """Returns `text` with plain line ends, and without the parts that a page does not show."""
+    text = _UNSEEN_CHARACTERS.sub("", re.sub(r"\r\n?", "\n", text))
+    parser = _Parser("js-default", {"html": True, "inline_definitions": True})
+    parser.disable(["emphasis", "strikethrough"])  # they hide nothing, and nest without limit
+    tree = SyntaxTreeNode(parser.parse(text))
+    linked = {
+        node.attrs.get("href") or node.attrs.get("src") for node in tree.walk() if not node.is_root
+    }
+    lines = text.split("\n")
+    # A line outside every block is only markup, unless it is nested too deeply to be parsed.
+    shown: list[str | None] = ["" if re.search(r"[^\W\d_]", line) else line for line in lines]
+    for block in _blocks(tree):
+        assert block.map
+        start, end = block.map
+        source = "\n".join(lines[start:end])
+        shown[start:end] = [None] * (end - start)
+        if block.type != "definition":
+            shown[start] = _shown(block, source, text)
+        elif block.meta["url"] in linked and f"[{block.meta['id']}]" in _without(source, text):
+            shown[start] = f"[{block.meta['label']}]: {block.meta['url']}"
+    return "\n".join(line for line in shown if line is not None).strip()
+
+
+def _blocks(node: SyntaxTreeNode) -> Iterator[SyntaxTreeNode]:
+    """Yields the innermost parts that have whole lines to themselves."""
+    for child in node.children:
+        if child.type in ("paragraph", "heading", "tr") or not child.is_nested:
+            yield child
+        else:
+            yield from _blocks(child)
+
+
+def _without(source: str, text: str) -> str:
+    """Returns the rest of `text`, in the letter case of a definition's id."""
+    return text.replace(source, "").upper()
+
+
+def _shown(block: SyntaxTreeNode, source: str, text: str) -> str:
+    if block.type == "code_block":
+        return source
+    if block.type == "fence":
+        return _AFTER_LANGUAGE.sub(r"\1", source, count=1)
+    if block.type == "html_block":
+        return _IN_HTML.sub(_left_of, source)
+    if block.type == "tr":  # a page drops the cells that have no column
+        cells = [cell.children[0].content.replace("|", r"\|") for cell in block.children]
+        return f"| {' | '.join(_IN_PROSE.sub(_left_of, cell) for cell in cells)} |"
+    source = _FOOTNOTE.sub(lambda note: note[0] if text.count(note[1]) > 1 else "", source)
+    return _IN_PROSE.sub(_left_of, source)
+
+
+def _left_of(found: re.Match[str]) -> str:
+    """Returns what stays of a match. Of a tag, that is its name and the address that it has."""
+    parts = found.groupdict()
+    if tag := parts["tag"]:
+        name = re.split(r"[\s>]", tag)[0]
+        return f"{name}{''.join(_ADDRESS.findall(tag))}>"
+    return parts.get("kept") or parts.get("image") or parts.get("link") or ""
