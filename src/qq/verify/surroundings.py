@@ -13,6 +13,14 @@ from qq.sandbox.context import SandboxContext
 # Deep enough for a version manager's choice, as in `~/.rustup/update-hashes/stable`.
 _TOOLCHAIN_DEPTH = 2
 _COPIED_DEPTH = 20
+# The packages installed in a toolchain lie deeper: in a `lib`, a tool's environment, or a version.
+_INSTALLED = (
+    "python*/*-packages/*-info",
+    "*/lib/python*/site-packages/*-info",
+    "versions/*/lib/python*/site-packages/*-info",
+    "node_modules/*/package.json",
+    "versions/node/*/lib/node_modules/*/package.json",
+)
 
 
 def digest(context: SandboxContext) -> str:
@@ -21,11 +29,20 @@ def digest(context: SandboxContext) -> str:
     states: list[object] = []
     for path in [*folders, *(Path(name).expanduser() for name in context.grants.read)]:
         states += _states(str(path), _TOOLCHAIN_DEPTH)
+    for folder in folders:
+        for path in _installed_in(folder):
+            states += _states(str(path), 0)
     for pattern in config.operator_config().repository(repo).copy:
         for path in sorted(repo.primary.glob(pattern)):
             states += _states(str(path), _COPIED_DEPTH)
     where = (context.sandbox.name, repo.name)
     return digest_of(where, env, context.grants, context.secrets, states)
+
+
+def _installed_in(toolchain: Path) -> Iterator[Path]:
+    for pattern in _INSTALLED:
+        with suppress(OSError):
+            yield from sorted(toolchain.glob(pattern))
 
 
 def _states(path: str, depth: int) -> Iterator[object]:

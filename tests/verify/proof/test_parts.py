@@ -133,6 +133,8 @@ def test_what_counts_as_a_test():
         "SumTest.java",
         "testdata/x",
         "a.snap",
+        "cases/expected.txt",
+        "golden/a.json",
     ]
     others = [
         "src/testing.py",
@@ -140,5 +142,18 @@ def test_what_counts_as_a_test():
         "spec/openapi.yaml",
         "tasks/t-1 - Add-a-test.md",
         "fixtures.py",
+        "src/api_spec.py",
+        "openapi.spec.json",
+        "src/expected_value.py",
+        "src/snapshots/store.ts",
     ]
     assert list(filter(names.is_test, tests + others)) == tests
+
+
+def test_make_is_followed_into_the_steps_of_a_check_but_not_into_its_build():
+    makefile = (
+        ".PHONY: check unit build\ncheck: build app unit\n\tcc -c app.c\n"
+        "unit:\n\tsh run.sh\nbuild:\n\tsh b.sh\napp:\n\tsh a.sh\n"
+    )
+    found = harness.find([Check("make check")], {"Makefile": makefile}.get)
+    assert (found.parts["Makefile"], found.files) == ({"check", "unit"}, {"run.sh"})

@@ -6,6 +6,8 @@ import sys
 
 import pytest
 
+from qq.core.git import repository
+from qq.verify.proof.crossing import Crossing
 from support.proving import FIX, PROJECTS, change, prove
 from support.world import need
 
@@ -107,3 +109,40 @@ def test_a_floor_that_only_the_new_tests_reach_is_no_redefinition(proof_of):
     floor = "checks: ['test $(ls tests | wc -l) -ge 3']"
     proof = proof_of("shell", "echo true > tests/third.sh", **{"qq.yaml": floor})
     assert proof.verdict == "proven" and "by exit code alone" in proof.summary()
+
+
+def test_an_old_test_that_kills_its_runner_on_the_new_code_is_named(proof_of):
+    crash = "echo 'total = lambda p: sum(p) or __import__(\"os\")._exit(1)' >> prices.py"
+    hollow = "sed -i 's/^    def test_empty.*/&\\n        return/' test_prices.py"
+    proof = proof_of("unittest", f"{crash}; {hollow}")
+    assert lost(proof)["test_prices.py::Total::test_empty"] == "altered"
+
+
+def test_data_that_a_check_uses_after_its_runner_is_the_bases(proof_of):
+    check = "python3 -m unittest && cmp banner tests/banner.txt"
+    files = {"qq.yaml": f"checks: ['{check}']", "banner": "a", "tests/banner.txt": "a"}
+    proof = proof_of("unittest", "echo b | tee banner tests/banner.txt", before=FIX, **files)
+    assert lost(proof) == {f"`{check}`": "altered"}
+
+
+def test_a_suite_that_the_base_lets_fail_neither_accuses_nor_proves(proof_of):
+    files = {"qq.yaml": "checks: ['python3 -m unittest || true']", "test_broken.py": "import nope"}
+    assert proof_of("unittest", "touch notes", before=FIX, **files).verdict == "unproven"
+
+
+def test_a_new_package_whose_runner_needs_tests_is_no_redefinition(proof_of):
+    files = {
+        "qq.yaml": "checks: ['for lib in libs/*; do sh $lib/test.sh; done; python3 -m unittest']",
+        "libs/a/package.json": "{}",
+        "libs/a/test.sh": "true",
+    }
+    script = "cp -r libs/a libs/b; touch libs/b/jest.config.js; echo 'test -f libs/b/jest.config.js' > libs/b/test.sh"
+    assert proof_of("unittest", script, before=FIX, **files).redefined == []
+
+
+def test_a_moved_package_does_not_pass_for_a_new_one(inside):
+    base = inside.commit({"libs/a/package.json": "{}", "libs/a/test.sh": "false"})
+    head = change(inside, base, "git mv libs/a libs/b; echo true > libs/b/test.sh")
+    git = repository.locate()[0].git
+    crossed = Crossing(git, base, head, [], set()).old_tests_on_new_code()
+    assert git.file(crossed, "libs/b/test.sh") is None

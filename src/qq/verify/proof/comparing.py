@@ -46,16 +46,23 @@ class Comparison:
 
     def altered(self) -> list[Test]:
         """Returns the base's tests that do not pass on the new code."""
-        failed = self.old_tests.failures(self.check)
-        if failed or not self.old_tests.passed(self.check):
-            demanded = set(self.demanded)
-            return [test for test in failed if test in demanded or not test.name]
+        demanded = set(self.demanded)
+        if failed := [test for test in self._old_failures if test in demanded or not test.name]:
+            return failed
+        if not (self.old_tests.passed(self.check) or self.old_tests.tests_of(self.check)):
+            return []  # no test started, so the check is judged as a whole
+        # A test may hang, kill its runner, or fail under an id that comes from the code.
         return list(self._not_run(self.old_tests, self.old_source))
+
+    @cached_property
+    def _old_failures(self) -> list[Test]:
+        failed = self.old_tests.failures(self.check)
+        return [test for test in failed if test not in self._tolerated]
 
     @property
     def red_for_no_test(self) -> bool:
         """Whether the base's version of the check is red on the new code, and no test says why."""
-        return not (self.old_tests.passed(self.check) or self.old_tests.failures(self.check))
+        return not (self.old_tests.passed(self.check) or self._old_failures)
 
     def _not_run(self, trial: Trial, source: Source) -> dict[Test, How]:
         now = trial.tests_of(self.check)
@@ -74,7 +81,8 @@ class Comparison:
         """Returns the tests that fail without the change, or else the check if that does."""
         passing = self.head.tests_of(self.check)
         failed = [*self.base.failures(self.check), *self.new_tests.failures(self.check)]
-        needed = [test.id for test in failed if not test.name or passing.get(test) == "passed"]
+        mended = [test for test in failed if passing.get(test) != "failed"]
+        needed = [test.id for test in mended if not test.name or passing.get(test) == "passed"]
         if needed or not self.base.ran(self.check):
             return needed
         if self.base.passed(self.check) and not self._new_tests_do_not_start:

@@ -13,6 +13,7 @@ from qq.verify.proof import harness, names, splicing
 
 _ABSENT = "000000"
 _REGULAR = ("100644", "100755")
+_MANIFESTS = ("package.json", "pyproject.toml", "Cargo.toml", "go.mod")
 
 
 class _Entry(NamedTuple):
@@ -50,9 +51,17 @@ class Crossing:
     def old_tests_on_new_code(self) -> str:
         return self._head_restoring(self._edits)
 
-    def old_harness_on_new_code(self) -> str:
-        """Returns the head with its own tests, run as the base ran tests."""
-        return self._head_restoring(self.harness_files)
+    def new_test_code_on_the_old_rest(self) -> str:
+        """Returns the head with the base's harness, and the base's test scripts and data.
+
+        A check may go on to use those after its runner, where no test is reported.
+        """
+        restored = []
+        for path, edit in self._edits.items():
+            is_for_runner = path in self.reported or names.is_source(path) or path.endswith(".snap")
+            if not (edit.is_test and (edit.added or is_for_runner)):
+                restored.append(path)
+        return self._head_restoring(restored)
 
     def old_and_added_tests_on_new_code(self) -> str:
         edits = self._edits.items()
@@ -69,10 +78,12 @@ class Crossing:
         found = harness.find(self.checks, lambda path: text(self.git, self.base, path))
         raw = self.git.fields("diff-tree", "-r", "-z", "--no-renames", self.base, self.head, "--")
         edits = {}
+        on_head = {}
         for header, path in zip(raw[::2], raw[1::2], strict=True):
             old_mode, new_mode, old_blob, new_blob, _ = header[1:].split()
             old = _Entry(old_mode, old_blob)
             new = _Entry(new_mode, new_blob)
+            on_head[path] = new
             added = old_mode == _ABSENT
             if names.is_runner_config(path) or path in found.files:
                 edits[path] = _Edit(old, new, is_test=False, added=added)
@@ -80,7 +91,27 @@ class Crossing:
                 edits[path] = _Edit(old, new, is_test=True, added=added)
             elif splicing.is_mixed(path, found) and (edit := self._spliced(path, old, new, found)):
                 edits[path] = edit
+        # The base demanded nothing of a new package, whose runner would fail with no tests.
+        new_packages = self._new_packages()
+        for path, edit in edits.items():
+            if path.startswith(new_packages):
+                edits[path] = edit._replace(on_head=on_head[path])
         return edits
+
+    def _new_packages(self) -> tuple[str, ...]:
+        """Returns the new folders with a manifest; none if one has gone, as they may be a move."""
+        flags = ("-r", "-z", "--no-renames", "--name-status", "--diff-filter=AD")
+        rows = self.git.fields("diff-tree", *flags, self.base, self.head, "--")
+        folders = []
+        for status, path in zip(rows[::2], rows[1::2], strict=True):
+            folder, _, name = path.rpartition("/")
+            if name not in _MANIFESTS:
+                continue
+            if status == "D":
+                return ()
+            if folder and not names.is_test(path) and not self.git.resolve(f"{self.base}:{folder}"):
+                folders.append(f"{folder}/")
+        return tuple(folders)
 
     def _spliced(self, path: str, old: _Entry, new: _Entry, found: harness.Harness) -> _Edit | None:
         is_rust = path.endswith(".rs")

@@ -24,6 +24,9 @@ _SHELLS = ("sh", "bash", "dash", "zsh", ".", "source")
 _INTERPRETERS = re.compile(r"python[\d.]*|node|tsx|ruby|perl|php")
 _PREFIX = re.compile(r"\w+=.*|env|exec|time|if|then|do|!|uv|poetry|run|npx|-.*")
 _CONFIG_FLAGS = ("-c", "--config", "--config-file", "--rcfile")
+_COMPILED = (".c", ".cc", ".cpp", ".cxx")  # to a compiler, `-c` names no settings
+_PHONY = re.compile(r"(?m)^\.PHONY *:(.*)")
+_ABOUT_BUILDING = re.compile(r"^all$|build|compile|install|gen|deps|setup")
 
 
 @dataclass
@@ -72,7 +75,8 @@ class _Search:
                 self._program(program, arguments, folder)
 
     def _program(self, program: str, arguments: list[str], folder: str) -> None:
-        if settings := _value(arguments, _CONFIG_FLAGS):
+        settings = _value(arguments, _CONFIG_FLAGS)
+        if settings and not settings.endswith(_COMPILED):
             self.found.files.add(_join(folder, settings))
         script = program
         if program in _SHELLS or _INTERPRETERS.fullmatch(program):
@@ -102,17 +106,26 @@ class _Search:
         for file in MAKEFILES:
             path = _join(folder, file)
             self.found.parts.setdefault(path, set())
-            for part in MAKE_PART.finditer(self.read(path) or ""):
+            makefile = self.read(path) or ""
+            for part in MAKE_PART.finditer(makefile):
                 wanted = part["name"] in arguments or is_about_checking(part["name"])
                 if wanted and self._is_new(path, part["name"]):
-                    recipe = part[0].partition("\n")[2]
+                    rule, _, recipe = part[0].partition("\n")
                     self.follow(re.sub(r"(?m)^\t[@+-]*", "", recipe), folder)
+                    self._make(_steps_before(rule, makefile), folder)
 
     def _is_new(self, path: str, name: str) -> bool:
         known = self.found.parts.setdefault(path, set())
         new = name not in known
         known.add(name)
         return new
+
+
+def _steps_before(rule: str, makefile: str) -> list[str]:
+    """Returns a rule's phony prerequisites, but for those that build the product."""
+    phony = " ".join(_PHONY.findall(makefile)).split()
+    needed = rule.partition(":")[2].partition("#")[0].split()
+    return [name for name in needed if name in phony and not _ABOUT_BUILDING.search(name)]
 
 
 def _commands(script: str) -> list[list[str]]:

@@ -117,7 +117,7 @@ class _Prover:
     def _is_red_as_a_whole(self, comparison: Comparison) -> bool:
         """Tries the check again with the new tests too, as a floor on coverage needs them."""
         if comparison.old_tests.tests_of(comparison.check):
-            commit = self.crossed.old_harness_on_new_code()
+            commit = self.crossed.new_test_code_on_the_old_rest()
         else:
             commit = self.crossed.old_and_added_tests_on_new_code()
         if commit == self.crossed.head:

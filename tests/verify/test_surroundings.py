@@ -1,0 +1,32 @@
+"""What a reused install or a remembered result rests on, besides its commit."""
+
+from types import SimpleNamespace
+
+import pytest
+
+from qq.core.config import Grants
+from qq.core.git import repository
+from qq.verify import surroundings
+
+
+@pytest.mark.parametrize(
+    "installed",
+    ["lib/python3.12/site-packages/six-1.0.dist-info/RECORD", "lib/node_modules/pnpm/package.json"],
+)
+def test_a_package_installed_in_a_toolchain_counts(inside, monkeypatch, installed):
+    tools = inside.root / "tools"
+    file = tools / installed
+    (tools / "bin").mkdir(parents=True)
+    (file.parent if "node_modules" in installed else file.parent.parent).mkdir(parents=True)
+    monkeypatch.setenv("PATH", f"{tools}/bin:{inside.env['PATH']}")
+    context = SimpleNamespace(
+        repo=repository.locate()[0],
+        sandbox=SimpleNamespace(name="any"),
+        grants=Grants(),
+        secrets=[],
+    )
+    before = surroundings.digest(context)
+    assert surroundings.digest(context) == before
+    file.parent.mkdir(exist_ok=True)
+    file.touch()
+    assert surroundings.digest(context) != before
