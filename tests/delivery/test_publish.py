@@ -258,7 +258,11 @@ def test_against_github_a_red_check_runs_log_goes_back(world, github):
 
 def test_a_short_outage_does_not_end_the_wait_for_ci(world, hosted):
     failed = world.root / "failed"
-    once = f'case " $* " in *" ls-remote -- "*) mkdir {failed} 2>&- && exit 128 ;; esac'
+    pushed = world.root / "pushed"
+    once = f"""case " $* " in
+        *" push --quiet "*) touch {pushed} ;;
+        *" ls-remote -- "*) [ -e {pushed} ] && mkdir {failed} 2>&- && exit 128 ;;
+    esac"""
     git = world.program("git", f'{once}; exec {need("git")} "$@"')
     result = deliver(world, on=ci(hosted, "success"), env={"QQ_GIT_BIN": str(git)})
     assert result["ci"] == "green" and failed.exists(), result
