@@ -145,10 +145,13 @@ class _Watchdog:
 
 def _replace_in(log: Path, seen_at: Path, shown_as: Path) -> None:
     """Makes the paths in a log lead to a checkout that exists outside the sandbox."""
-    content = log.read_bytes()
     old = os.fsencode(f"{seen_at}/")
-    if old in content:
-        files.write_atomic(log, content.replace(old, os.fsencode(f"{shown_as}/")))
+    new = os.fsencode(f"{shown_as}/")
+    rewritten = log.with_suffix(".new")
+    with log.open("rb") as source, files.open_private(rewritten, "xb") as target:
+        while line := source.readline(files.MB):  # a whole log may not fit in memory
+            target.write(line.replace(old, new))
+    rewritten.replace(log)
 
 
 def _in_shell(check: Check) -> process.Argv:
