@@ -73,7 +73,8 @@ def test_the_default_branch_may_be_trunk_with_no_origin_head(world, remote):
     world.git("switch", "-qc", "topic")
     world.gate(checks=["echo from topic"])
     result = world.dispatch(commit(), envelope())
-    assert [check["command"] for check in result["checks"]] == ["echo from trunk"]
+    commands = [check["command"] for check in result["checks"]]
+    assert commands == ["echo from trunk", "echo from topic"]  # a branch only adds to the gate
 
 
 def test_eight_dispatches_at_once_each_get_their_own_branch(world):
