@@ -3,6 +3,7 @@
 import shutil
 import sys
 import tempfile
+import time
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -78,6 +79,7 @@ def test_a_command_over_a_cap_is_ended_with_all_that_it_started(
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells what is shared")
 def test_shared_pages_reserved_space_and_older_files_do_not_count(confined, inside):
     confined.write("data", b"x" * 8 * MB)
+    time.sleep(0.05)  # several ticks of the clock that dates files
     confined.configure(limits={"memory": "200MB", "disk": "5MB", "processes": 100})
     forks = """python3 -c "
 import mmap, os, time
@@ -98,10 +100,10 @@ def test_room_on_one_drive_does_not_let_a_command_fill_another(inside, monkeypat
             return SimpleNamespace(free=10 * MB - used if folder == small else 2**40, used=0)
 
         monkeypatch.setattr(shutil, "disk_usage", usage)
+        sleep = process.spawn(["/bin/sleep", "600"], env={})
         with (
             pytest.raises(CapExceeded) as raised,
-            process.spawn(["/bin/sleep", "600"], env={}) as child,
-            capped(child, config.Limits(), [inside.repo, small]),
+            capped(sleep, config.Limits(), [inside.repo, small]),
         ):
             (small / "log").write_bytes(b"x" * 10 * MB)
     assert raised.value.over == OverCap("disk", 9 * MB)

@@ -138,13 +138,10 @@ class SandboxContext:
         command = home_links.added_to(command, policy, granted.expanded(self.grants.read))
         proxy = Proxy(self._network(access), self._connection_denied)
         written = [*policy.write, policy.home, self.scratch]
+        limits = config.operator_config().limits
+        launch = self.sandbox.start(command, policy, proxy)
         try:
-            with (
-                self._guarding(found, access),
-                proxy,
-                self.sandbox.start(command, policy, proxy) as child,
-                capped(child, config.operator_config().limits, written),
-            ):
+            with self._guarding(found, access), proxy, capped(launch, limits, written) as child:
                 yield child
         finally:
             if self.cache == "fill":

@@ -11,14 +11,16 @@ from qq.core import files
 
 _DEFAULT_CAP = 100 * 1024 * files.MB
 _BLOCK = 512
-_LAUNCH_NS = 100_000_000  # a command may have begun this long before it is watched
+_TICK_NS = 10_000_000  # how far the clock that dates a file can lag
 
 
 class DiskUse:
+    """What is written to some folders from now on."""
+
     def __init__(self, written: list[Path]) -> None:
         self._written = list(filter(os.path.isdir, written))
         self._drives = {folder.stat().st_dev: folder for folder in self._written}
-        self._began = time.time_ns() - _LAUNCH_NS
+        self._began = time.time_ns() - _TICK_NS
         self._free = self._free_now()
         self._at_most = 0  # what was last measured, plus all that anyone has written since
 

@@ -6,7 +6,7 @@ limits count address space, which runtimes reserve by the terabyte, and give no 
 
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -32,28 +32,32 @@ class CapExceeded(QQError):
 
 
 @contextmanager
-def capped(child: process.Child, limits: Limits, written: list[Path]) -> Iterator[None]:
-    """Kills `child` with its tree if it passes a cap, and then raises when the block ends.
+def capped(
+    launch: AbstractContextManager[process.Child], limits: Limits, written: list[Path]
+) -> Iterator[process.Child]:
+    """Starts a command. If it passes a cap, kills it with its tree, and raises as the block ends.
 
     `written` is the folders that it can write.
     """
-    watch = _Watch(child, limits, written)
-    if sys.platform == "linux":
-        _have_the_kernel_stand_by(child, limits.processes)
-    with every(_INTERVAL, watch.look):
-        yield
-    # What a quick command wrote is still there.
-    if over := watch.over or watch.over_disk([]):
-        raise CapExceeded(over)
+    disk_caps = _disk_caps(limits.disk, written)
+    with launch as child:
+        watch = _Watch(child, limits, disk_caps)
+        if sys.platform == "linux":
+            _have_the_kernel_stand_by(child, limits.processes)
+        with every(_INTERVAL, watch.look):
+            yield child
+        # What a quick command wrote is still there.
+        if over := watch.over or watch.over_disk([]):
+            raise CapExceeded(over)
 
 
 class _Watch:
-    def __init__(self, child: process.Child, limits: Limits, written: list[Path]) -> None:
+    def __init__(self, child: process.Child, limits: Limits, disk_caps: dict[DiskUse, int]) -> None:
         self.child = child
         self.over: OverCap | None = None
         self.most_processes = limits.processes
         self.most_memory = _size(limits.memory, auto=memory.default_cap())
-        self.disk_caps = _disk_caps(limits.disk, written)
+        self.disk_caps = disk_caps
 
     def look(self) -> None:
         if self.over or self.child.returncode is not None:
