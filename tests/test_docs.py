@@ -23,7 +23,7 @@ from support.delivery import APPROVE, is_review
 from support.supplies import PINS
 from support.world import QQ, ROOT, commit, need
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*/*.md"))]
 FENCED = re.compile(r"^ *```(\w*)\n(.*?)^ *```$", re.M | re.S)
 # These are only parsed. Their own tests run them, against stand-ins.
 CANNOT_RUN = {
@@ -187,5 +187,7 @@ def test_the_readme_links_to_every_page():
 
 
 def test_the_architecture_page_names_files_that_exist():
-    named = set(re.findall(r"\b[a-z_/]+\.py\b", (ROOT / "docs/architecture.md").read_text()))
+    named = set(
+        re.findall(r"\b[a-z_/]+\.py\b", (ROOT / "docs/internals/architecture.md").read_text())
+    )
     assert named and [name for name in named if not (ROOT / "src/qq" / name).exists()] == []

@@ -1,4 +1,4 @@
-"""Parts of the guarantees in docs/confinement.md that no one feature's tests hold."""
+"""Parts of the guarantees in docs/reference/confinement.md that no one feature's tests hold."""
 
 from contextlib import suppress
 from pathlib import Path

@@ -19,7 +19,7 @@ NAMES = {
 }  # fmt: skip
 SKILLS = sorted(ROOT.glob("skills/*/SKILL.md"))
 GUIDANCE = [
-    *SKILLS, *sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md")),
+    *SKILLS, *sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*/*.md")),
     *sorted(ROOT.glob("extensions/operator/*.ts")),
 ]  # fmt: skip
 

@@ -31,7 +31,7 @@ def grant_token(world):
 
 
 def opencode():
-    """The declaration in docs/agents.md, with the scripted model as its provider."""
+    """The declaration in docs/reference/agents.md, with the scripted model as its provider."""
     provider = {
         "npm": "@ai-sdk/openai-compatible",
         "options": {"baseURL": "${QQ_RELAY_URL}", "apiKey": "{env:SCRIPTED_KEY}"},

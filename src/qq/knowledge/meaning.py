@@ -14,7 +14,7 @@ try:
     import tokenizers
     from numpy.typing import NDArray
 except ImportError:
-    raise QQError("--meaning needs qq's `meaning` extra. See docs/search.md.") from None
+    raise QQError("--meaning needs qq's `meaning` extra. See docs/guide/search.md.") from None
 
 MODEL = "Xenova/all-MiniLM-L6-v2"
 _FILES = ("onnx/model.onnx", "tokenizer.json")
