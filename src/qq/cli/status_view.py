@@ -3,7 +3,8 @@
 import math
 import shutil
 import sys
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from qq.cli import output
 from qq.core.text import one_line
@@ -50,8 +51,7 @@ def _spend(found: Overview, named: bool) -> list[str]:
     return lines
 
 
-@dataclass(frozen=True)
-class _Layout:
+class _Layout(Struct, frozen=True):
     width: int
     named: bool
 

@@ -1,15 +1,15 @@
 """The layout of qq's state folder. Every path in it is named here, and nowhere else."""
 
 import re
-from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
+
+from msgspec import Struct
 
 from qq.core import paths
 
 
-@dataclass(frozen=True)
-class RunFolder:
+class RunFolder(Struct, frozen=True):
     """One run's files. A delegate can write only inside `work`."""
 
     root: Path
@@ -95,8 +95,7 @@ class RunFolder:
         return list(self.work.glob("git/*/*/objects/info/alternates"))
 
 
-@dataclass(frozen=True)
-class Scratch:
+class Scratch(Struct, frozen=True):
     """The folders of confined commands: a run's `work`, or the like."""
 
     root: Path
@@ -199,8 +198,7 @@ class Scratch:
         return self.root / "tree" / name
 
 
-@dataclass(frozen=True)
-class RepositoryCache:
+class RepositoryCache(Struct, frozen=True):
     """What qq keeps about one repository in its cache folder, and can make again."""
 
     home: Path  # the package cache, which every confined home starts from
@@ -246,8 +244,7 @@ class RepositoryCache:
         return Scratch(self.worktrees / key)
 
 
-@dataclass(frozen=True)
-class ChangeFolder:
+class ChangeFolder(Struct, frozen=True):
     """One Change's files."""
 
     root: Path
@@ -283,8 +280,7 @@ class ChangeFolder:
         return self.root / "handoff.log"
 
 
-@dataclass(frozen=True)
-class BatchFolder:
+class BatchFolder(Struct, frozen=True):
     """The files of one batch of deliveries."""
 
     root: Path
@@ -299,8 +295,7 @@ class BatchFolder:
         return self.root / "lock"
 
 
-@dataclass(frozen=True)
-class TrashFolder:
+class TrashFolder(Struct, frozen=True):
     """One batch of removed things."""
 
     root: Path
@@ -320,8 +315,7 @@ class TrashFolder:
         return [home / self.root.name / name for home in homes]
 
 
-@dataclass(frozen=True)
-class ReapFolder:
+class ReapFolder(Struct, frozen=True):
     """The reports of `qq reap`."""
 
     root: Path
@@ -339,8 +333,7 @@ class ReapFolder:
         return self.root / "summary.json"
 
 
-@dataclass(frozen=True)
-class RepositoryState:
+class RepositoryState(Struct, frozen=True):
     """All that qq keeps about one repository, but for its spans."""
 
     root: Path
@@ -538,8 +531,7 @@ def install_lock() -> Path:
     return paths.state_dir() / "install.lock"
 
 
-@dataclass(frozen=True)
-class AgentFolder:
+class AgentFolder(Struct, frozen=True):
     """One Pi's files, which extensions/presence reads and writes too."""
 
     root: Path

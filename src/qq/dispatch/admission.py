@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import msgspec
+from msgspec import Struct
 
 from qq.core import config, files
 from qq.core.config import Gate
@@ -86,8 +87,7 @@ class Job:
         return checks.Runner(context, self.gate, self.folder.other_logs)
 
 
-@dataclass(frozen=True)
-class _Tools:
+class _Tools(Struct, frozen=True):
     """What a run needs from the operator's settings. Gathering them makes most refusals."""
 
     role: Role

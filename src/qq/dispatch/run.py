@@ -5,7 +5,8 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from qq.core import files
 from qq.core.errors import Outcome, QQError, outcome_of
@@ -39,8 +40,7 @@ def execute(job: Job, watch: Watcher | None = None) -> Run:
     return job.run
 
 
-@dataclass
-class _Order:
+class _Order(Struct):
     """A work order, as the repair loop sees it."""
 
     job: Job

@@ -13,6 +13,7 @@ from datetime import datetime
 from urllib.parse import unquote, urlsplit
 
 import msgspec
+from msgspec import Struct
 
 from qq.models import metering, pi_models
 from qq.models.credentials import Credential, Secrets
@@ -31,8 +32,7 @@ _CREDENTIAL_HEADERS = (
 )
 
 
-@dataclass(frozen=True)
-class Refusal:
+class Refusal(Struct, frozen=True):
     """A provider's answer to a call that failed."""
 
     said: str  # the status, and then the body
@@ -50,8 +50,7 @@ class Call:
     refusal: Refusal | None = None
 
 
-@dataclass(frozen=True)
-class Spent:
+class Spent(Struct, frozen=True):
     """A call that has ended. One that was refused has no usage."""
 
     model: str

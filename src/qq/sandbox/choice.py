@@ -3,8 +3,9 @@
 import os
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from qq.core import files, layout, pins, process, programs
 from qq.core.errors import Outcome, QQError
@@ -29,8 +30,7 @@ if (: < "$0") || /bin/rm "$0"; then echo open:$((6 * 7)); else echo confined:$((
 """
 
 
-@dataclass(frozen=True)
-class Choice:
+class Choice(Struct, frozen=True):
     sandbox: Sandbox
     obstacle: Obstacle | None  # to bubblewrap, if it was tried and failed
 

@@ -10,6 +10,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
+from msgspec import Struct
+
 from qq.core import config, files, paths, process
 from qq.core.config import Grants
 from qq.core.errors import QQError
@@ -39,14 +41,13 @@ from qq.sandbox.records import Denial
 _UNATTENDED = {"GIT_EDITOR": "true", "GIT_PAGER": "cat", "GIT_TERMINAL_PROMPT": "0", "TERM": "dumb"}
 
 
-@dataclass(frozen=True)
-class ExtraAccess:
+class ExtraAccess(Struct, frozen=True):
     """What one command gets beyond its context's own grants."""
 
-    read: list[Path] = field(default_factory=list)
-    write: list[Path] = field(default_factory=list)
-    git_folders: dict[Path, Path] = field(default_factory=dict)
-    endpoints: list[Address] = field(default_factory=list)
+    read: list[Path] = []
+    write: list[Path] = []
+    git_folders: dict[Path, Path] = {}
+    endpoints: list[Address] = []
 
     def __add__(self, other: "ExtraAccess") -> "ExtraAccess":
         return ExtraAccess(

@@ -3,9 +3,10 @@
 import os
 from collections import deque
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import filterfalse, islice
 from pathlib import Path
+
+from msgspec import Struct
 
 from qq.core import config
 from qq.core.config import Grants
@@ -17,8 +18,7 @@ from qq.sandbox.ignored import kinds, survey
 MOST_FILES = 10_000  # of one granted or copied folder, the nearest first
 
 
-@dataclass(frozen=True)
-class Granted:
+class Granted(Struct, frozen=True):
     files: list[Path]
     names: set[str]  # the places in a checkout of those that are copied
     secrets: list[str]

@@ -2,8 +2,9 @@
 
 import shlex
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from qq.core import paths, programs
 
@@ -14,8 +15,7 @@ _SWITCHES = {"kernel.unprivileged_userns_clone": 1, "user.max_user_namespaces": 
 _PROFILE = "/etc/apparmor.d/qq-bwrap"
 
 
-@dataclass(frozen=True)
-class Obstacle:
+class Obstacle(Struct, frozen=True):
     cause: str
     remedy: str
 

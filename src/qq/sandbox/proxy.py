@@ -9,9 +9,10 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field
 from typing import Self
 from urllib.parse import urlsplit
+
+from msgspec import Struct
 
 Address = tuple[str, int]
 LOOPBACK = ("localhost", "127.0.0.1", "::1")
@@ -36,13 +37,12 @@ _MOST_CONNECTIONS = 256
 _DESCRIPTORS = 10240  # the most that every macOS grants
 
 
-@dataclass(frozen=True)
-class NetworkPolicy:
+class NetworkPolicy(Struct, frozen=True):
     """Hosts are `name`, `name:port`, `*.domain` or `*`. With no port, a name means 80 and 443."""
 
-    named: list[str] = field(default_factory=list)  # chosen by the operator; may be internal
-    public: list[str] = field(default_factory=list)  # must resolve to public addresses
-    ports: list[int] = field(default_factory=list)  # on the host's loopback
+    named: list[str] = []  # chosen by the operator; may be internal
+    public: list[str] = []  # must resolve to public addresses
+    ports: list[int] = []  # on the host's loopback
 
 
 def matches(pattern: str, host: str, port: int) -> bool:

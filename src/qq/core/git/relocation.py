@@ -3,7 +3,6 @@
 import json
 import os
 import re
-from dataclasses import dataclass
 from pathlib import Path
 
 from msgspec import Struct
@@ -25,8 +24,7 @@ class _TrashBatch(files.Record, kw_only=True):
     items: list[_TrashedItem]
 
 
-@dataclass
-class _Move:
+class _Move(Struct):
     old: Path
     new: Path
 

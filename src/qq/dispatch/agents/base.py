@@ -2,11 +2,11 @@
 
 import json
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
 import msgspec
+from msgspec import Struct
 
 from qq.core import files, process
 from qq.core.git.repository import Repository
@@ -16,8 +16,7 @@ from qq.models.relay import Relay
 from qq.sandbox.context import ExtraAccess
 
 
-@dataclass(frozen=True)
-class Session:
+class Session(Struct, frozen=True):
     """One run's conversation with its agent."""
 
     id: str  # launching the same id again continues the conversation
@@ -33,8 +32,7 @@ class Session:
         return self.folders.agent, files.private_dir(self.folders.sessions)
 
 
-@dataclass(frozen=True)
-class Launch:
+class Launch(Struct, frozen=True):
     """A command that takes its prompt on stdin and prints JSON lines."""
 
     argv: process.Argv

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
+from msgspec import Struct
+
 from qq.core import documents, files, paths
 from qq.core.errors import QQError
 from qq.core.git import Git
@@ -137,8 +139,7 @@ class Layout:
         return found
 
 
-@dataclass(frozen=True)
-class _WorkTree:
+class _WorkTree(Struct, frozen=True):
     root: Path
 
     def read(self, path: str) -> bytes | None:
@@ -160,8 +161,7 @@ class _WorkTree:
         return str(target.relative_to(self.root))
 
 
-@dataclass(frozen=True)
-class _Commit:
+class _Commit(Struct, frozen=True):
     git: Git
     id: str
 
