@@ -171,19 +171,17 @@ def load_each(
     *,
     problems: list[str],
     migrate: Migration | None = None,
-) -> list[R]:
-    """Reads the record `name` in each folder of `parent`. The unreadable go to `problems`."""
+) -> Iterator[R]:
+    """Yields the record `name` in each folder of `parent`. The unreadable go to `problems`."""
     if not parent.is_dir():
-        return []
-    found = []
-    for entry in os.listdir(parent):
+        return
+    for entry in list(os.scandir(parent)):
         try:
-            found.append(load(f"{parent}/{entry}/{name}", kind, migrate))
+            yield load(f"{entry.path}/{name}", kind, migrate)
         except (FileNotFoundError, NotADirectoryError):
             continue  # just begun, or just reaped
         except (QQError, OSError) as error:
             problems.append(str(error))
-    return found
 
 
 def remove_tree(path: Path) -> None:

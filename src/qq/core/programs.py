@@ -17,8 +17,11 @@ _SEARCH_PATHS = ("PATH", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH", "DYLD_FALLBACK_
 def real_ancestry(path: Path) -> set[Path]:
     """Returns every real folder in which a change could alter what `path` leads to."""
     folders: set[Path] = set()
-    for step in map(paths.real, (path, *path.parents)):
-        folders.update([step, *step.parents])
+    for step in (path, *path.parents):
+        real = paths.real(step)
+        folders.update([real, *real.parents])
+        if real == step:  # no symlink is left above
+            break
     return folders
 
 

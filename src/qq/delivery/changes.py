@@ -74,13 +74,14 @@ def every_replaced(repo: Repository, problems: list[str]) -> list[Change]:
 
 
 def _load_each(repo: Repository, folder: Path, problems: list[str]) -> list[Change]:
-    return files.load_each(
+    stored = files.load_each(
         folder,
         layout.CHANGE_RECORD,
         Change,
         problems=problems,
         migrate=partial(_migrate, repo),
     )
+    return list(stored)
 
 
 def _migrate(repo: Repository, stored: dict[str, Any]) -> Any:

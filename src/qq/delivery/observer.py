@@ -50,6 +50,10 @@ class Observer:
         return self.repo.git.refs("refs/heads", *remotes)
 
     @cached_property
+    def _config(self) -> config.OperatorConfig:
+        return config.operator_config()
+
+    @cached_property
     def _tasks(self) -> dict[str, Task]:
         return self._source.find(self.task_ids)
 
@@ -76,7 +80,7 @@ class Observer:
         began = change.latest(Began)
         if not (began and began.forge):
             return False
-        return config.operator_config().repository(self.repo).forge != "none"
+        return self._config.repository(self.repo).forge != "none"
 
     def merge(self, change: Change, pushed: bool = False) -> Merge | None:
         """Returns the Change's merge. With `pushed`, one that is only here does not count."""
@@ -98,7 +102,7 @@ class Observer:
             target=aim,
             gate_digest=self.gate_digest,
             task=self._tasks.get(change.task),
-            reviewers=tuple(config.operator_config().delivery.reviewers),
+            reviewers=tuple(self._config.delivery.reviewers),
             remote=self._remote(change, open_head) if has_forge else None,
             merge=merge,
             stack=self._stack(change, open_head, has_forge),

@@ -112,7 +112,7 @@ def gather(repos: list[Repository]) -> Overview:
     since = now() - WEEK
     groups = {"running": found.running, "landed": found.landed}
     for repo in repos:
-        runs = records.all_runs(repo, found.problems)
+        runs = [run for run in records.all_runs(repo, found.problems) if _may_matter(run, since)]
         surveyed = survey.of_open(repo, found.problems)
         for item in _items(repo, surveyed, runs, found.problems):
             groups.get(item.state, found.waiting).append(item)
@@ -128,6 +128,12 @@ def gather(repos: list[Repository]) -> Overview:
         items.sort(key=_most_urgent_first)
     found.problems = list(dict.fromkeys(found.problems))
     return found
+
+
+def _may_matter(run: Run, since: datetime) -> bool:
+    """Whether a run is recent, or may still wait for an answer."""
+    ended = run.progress.ended
+    return not ended or ended >= since or run.progress.outcome is Outcome.BLOCKED
 
 
 def _add_batches(found: Overview, repo: Repository, standing: dict[str, Status]) -> None:

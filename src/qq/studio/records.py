@@ -1,5 +1,6 @@
 """Every run of a repository, read fast enough for a command that must feel instant."""
 
+from collections.abc import Iterator
 from datetime import datetime
 
 from qq.core import files, layout
@@ -13,10 +14,10 @@ def is_demo(repo: Repository) -> bool:
     return repo.common.is_relative_to(layout.demo())
 
 
-def all_runs(repo: Repository, problems: list[str]) -> list[Run]:
-    """Returns the runs as they truly stand, and adds to `problems` those it cannot read."""
-    stored = files.load_each(repo.state.runs, layout.RUN_RECORD, Run, problems=problems)
-    return [recovery.recovered(repo, run) for run in stored]
+def all_runs(repo: Repository, problems: list[str]) -> Iterator[Run]:
+    """Yields the runs as they truly stand, and adds to `problems` those it cannot read."""
+    for run in files.load_each(repo.state.runs, layout.RUN_RECORD, Run, problems=problems):
+        yield recovery.recovered(repo, run)
 
 
 def spent_since(repo: Repository, run: Run, since: datetime) -> Usage:
