@@ -11,8 +11,7 @@ from qq.cockpit import terminals
 from qq.core import config, files, layout, paths
 from qq.core.errors import QQError
 from qq.core.git import Git, repository
-from qq.core.text import printable
-from qq.delivery.orders import fenced
+from qq.core.text import fenced, printable
 from qq.dispatch import roles
 
 ROLE = "researcher"

@@ -12,8 +12,7 @@ from qq.core import config
 from qq.core.errors import Outcome, QQError
 from qq.core.git import Git
 from qq.core.git.repository import Repository
-from qq.core.text import clip
-from qq.delivery.orders import fenced
+from qq.core.text import clip, fenced
 from qq.dispatch import admission, roles
 from qq.dispatch.admission import Job, Options
 from qq.dispatch.record import Run

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import re
 from collections.abc import Iterable
 from datetime import UTC, datetime
@@ -43,6 +44,13 @@ def clip(text: str, limit: int) -> str:
         return text
     head = limit // 4
     return f"{text[:head]}\n[{len(text) - limit} characters left out]\n{text[head - limit :]}"
+
+
+def fenced(text: str) -> str:
+    """Returns `text` in a Markdown fence that nothing in it can close."""
+    longest = max(map(len, re.findall("`+", text)), default=0)
+    fence = "`" * max(3, longest + 1)
+    return f"{fence}\n{text}\n{fence}"
 
 
 def redact(data: bytes, secrets: Iterable[str]) -> bytes:
@@ -140,6 +148,11 @@ def elapsed(since: datetime, until: datetime | None = None) -> str:
 def digest_of(*values: object) -> str:
     """Returns a short digest that differs whenever the `repr` of a value does."""
     return hashlib.sha256(ascii(values).encode()).hexdigest()[:16]
+
+
+def digest_of_path(path: os.PathLike[str] | str) -> str:
+    """Returns a short digest of a path. Stored folders and refs are named by it."""
+    return hashlib.sha256(os.fsencode(path)).hexdigest()[:12]
 
 
 def id_key(id: str) -> str:

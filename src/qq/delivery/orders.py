@@ -2,11 +2,10 @@
 
 import hashlib
 import os
-import re
 
 from msgspec.structs import replace
 
-from qq.core.text import clip
+from qq.core.text import clip, fenced
 from qq.delivery.change import Change
 from qq.delivery.facts import Rewritten, SentBack
 from qq.delivery.observed import Target
@@ -20,13 +19,6 @@ from qq.verify.results import Result
 LONGEST_DIFF = 200_000
 LONGEST_SECTION = 20_000
 REVIEW_FILE = "REVIEW.md"
-
-
-def fenced(text: str) -> str:
-    """Returns `text` in a Markdown fence that nothing in it can close."""
-    longest = max(map(len, re.findall("`+", text)), default=0)
-    fence = "`" * max(3, longest + 1)
-    return f"{fence}\n{text}\n{fence}"
 
 
 def _paragraphs(*parts: str) -> str:

@@ -3,7 +3,7 @@
 import html
 import re
 
-from qq.core.text import clip, printable
+from qq.core.text import clip, fenced, printable
 
 _FENCE = re.compile(r"^ {0,8}```+[\w+-]*[ \t]*\n(.*?)(?:^ {0,8}```+[ \t]*$|\Z)", re.M | re.S)
 _ITEM = re.compile(r"( {0,3})([-*+]|\d{1,9}[.)]) +(?=\S)")
@@ -24,7 +24,7 @@ def rendered(text: str, limit: int = 8000) -> str:
     blocks = []
     for index, piece in enumerate(pieces):
         if index % 2:
-            blocks.append(_code_block(piece))
+            blocks.append(fenced(unreferenced(piece).rstrip()))
         elif piece.strip():
             blocks.append("\n".join(map(_line, piece.strip("\n").split("\n"))))
     return "\n\n".join(blocks)
@@ -34,12 +34,6 @@ def _escaped(text: str) -> str:
     escaped = html.escape(text, quote=False)
     escaped = re.sub(r"[\\`*_\[\]|~$]|^[-+=]", r"\\\g<0>", escaped)
     return _ACTIVE.sub("\\g<0>&#8203;", escaped)
-
-
-def _code_block(code: str) -> str:
-    longest = max(map(len, re.findall("`+", code)), default=0)
-    fence = "`" * max(3, longest + 1)
-    return f"{fence}\n{unreferenced(code).rstrip()}\n{fence}"
 
 
 def _line(line: str) -> str:

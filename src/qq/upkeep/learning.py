@@ -5,11 +5,10 @@ from typing import NamedTuple
 
 from qq.core import files
 from qq.core.git.repository import Repository
-from qq.core.text import clip, digest_of
+from qq.core.text import clip, digest_of, fenced
 from qq.delivery import changes, next_step
 from qq.delivery.change import Change
 from qq.delivery.facts import SentBack
-from qq.delivery.orders import fenced
 from qq.dispatch import runs
 from qq.knowledge import words
 from qq.tasks.backlog.layout import nearest_layout

@@ -8,8 +8,9 @@ from pathlib import Path
 from qq.core import files
 from qq.core.config import Service
 from qq.core.git import Git
-from qq.core.git.repository import Repository, digest
+from qq.core.git.repository import Repository
 from qq.core.layout import Scratch
+from qq.core.text import digest_of_path
 from qq.sandbox import package_cache
 from qq.sandbox.base import View
 from qq.sandbox.context import SandboxContext
@@ -37,7 +38,7 @@ def save(checkout: Git, changed: Note) -> None:
 
 def folders(repo: Repository, tree: Path) -> Scratch:
     """The scratch folders of a worktree's setup. Its home lasts as long as the worktree."""
-    return package_cache.of(repo).worktree(digest(tree))
+    return package_cache.of(repo).worktree(digest_of_path(tree))
 
 
 def remove_abandoned(repo: Repository) -> None:

@@ -7,6 +7,8 @@ import pytest
 
 from qq.core import files
 from qq.core.git import repository
+from qq.core.git.registration import Registration
+from qq.core.text import digest_of_path
 from qq.models.scripted import bash, envelope
 from support.agents import use
 from support.delivery import deliver, prepare
@@ -91,7 +93,7 @@ def test_a_copy_or_clone_is_separate_even_in_the_originals_place(inside):
 
 def test_a_move_to_another_drive_is_told_from_a_copy_by_the_original_being_gone(inside):
     own = state(inside.repo)
-    known = files.load(own / "repository.json", repository.Registration)
+    known = files.load(own / "repository.json", Registration)
     known.device += 1
     files.save(own / "repository.json", known)
     there = shutil.copytree(inside.repo, inside.root / "there")
@@ -103,7 +105,7 @@ def test_a_move_to_another_drive_is_told_from_a_copy_by_the_original_being_gone(
 def test_a_snapshot_which_keeps_inode_numbers_is_a_copy(inside):
     own = state(inside.repo)
     snapshot = shutil.copytree(inside.repo, inside.root / "snapshot")
-    known = files.load(own / "repository.json", repository.Registration)
+    known = files.load(own / "repository.json", Registration)
     known.device, known.inode = known.device + 1, (snapshot / ".git").stat().st_ino
     files.save(own / "repository.json", known)
     assert state(snapshot) != own == state(inside.repo)
@@ -112,7 +114,7 @@ def test_a_snapshot_which_keeps_inode_numbers_is_a_copy(inside):
 @pytest.mark.parametrize("renumbered", [0, 1])
 def test_a_second_mount_shares_the_state_and_is_no_move(inside, renumbered):
     own, tree = state(inside.repo), inside.worktree()
-    known = files.load(own / "repository.json", repository.Registration)
+    known = files.load(own / "repository.json", Registration)
     known.device += renumbered  # as after a reboot
     files.save(own / "repository.json", known)
     run = store_run("20270131-070000-3f9c", inside.repo, "main")
@@ -139,7 +141,7 @@ def test_another_account_can_read_the_mark_and_leaves_it_alone(inside, monkeypat
 
 def test_state_that_names_only_a_path_opens_and_then_follows_a_move(inside):
     common = inside.repo / ".git"
-    own = inside.state / "repos" / f"shop-{repository.digest(common)}"
+    own = inside.state / "repos" / f"shop-{digest_of_path(common)}"
     inside.write(own / "repository.json", f'{{"version":1,"common":"{common}"}}\n')
     (own / "runs").mkdir()
     assert repository.locate()[0].state.root == own

@@ -7,9 +7,8 @@ from qq.cockpit.handoff.rails import Plan
 from qq.core.errors import QQError
 from qq.core.git import Git
 from qq.core.git.repository import Repository
-from qq.core.text import clip, one_line, printable
+from qq.core.text import clip, fenced, one_line, printable
 from qq.delivery import changes, survey
-from qq.delivery.orders import fenced
 from qq.dispatch import recovery, runs
 from qq.dispatch.record import Run
 from qq.tasks.base import Task

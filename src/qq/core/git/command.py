@@ -1,7 +1,6 @@
-"""The one way qq runs git on the host: with nothing a work tree's files could make it execute."""
+"""The one way qq runs git on the host, and the questions that it asks of it."""
 
 import os
-import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,47 +10,13 @@ from typing import IO, TYPE_CHECKING
 from msgspec import Struct
 
 from qq.core import files, process, programs
-from qq.core.errors import Outcome, QQError
-from qq.core.programs import safe_search
+from qq.core.errors import QQError
+from qq.core.git import inert, lock_files
 
 if TYPE_CHECKING:
     from git import Repo
 
-# A hook path, fsmonitor or filter may name a script in the work tree, and a submodule brings a
-# config of its own. The `log` settings change output that qq reads.
-_INERT = {
-    "core.hooksPath": os.devnull,
-    "core.fsmonitor": "false",
-    "submodule.recurse": "false",
-    "fetch.recurseSubmodules": "false",
-    "push.recurseSubmodules": "no",
-    "diff.ignoreSubmodules": "dirty",
-    "log.showSignature": "false",
-    "log.follow": "false",
-    "log.showRoot": "true",
-    "maintenance.auto": "false",
-    "gc.auto": "0",
-}
-# No setting turns an external diff off, and `.gitmodules` outranks the one for submodules.
-_SHALLOW = "--ignore-submodules=dirty"
-_INERT_FLAGS = {"diff": ("--no-ext-diff", _SHALLOW), "status": (_SHALLOW,)}
-# Inherited variables that say how to reach a remote or who the operator is. The other GIT_*
-# ones (set inside a hook, for example) would aim git at another repository.
-_KEPT = (
-    "GIT_SSH",
-    "GIT_SSL",
-    "GIT_ASKPASS",
-    "GIT_PROXY",
-    "GIT_EXEC_PATH",
-    "GIT_AUTHOR",
-    "GIT_COMMITTER",
-    "GIT_CONFIG_GLOBAL",
-    "GIT_CONFIG_SYSTEM",
-    "GIT_CONFIG_NOSYSTEM",
-    "GIT_PYTHON",
-)
 _OWN_IDENTITY = {"user.name": "qq", "user.email": "qq@localhost"}
-_LOCK = re.compile(r"(?i)(?:unable to create(?: file)?|lock config file) '?(/.+?)'?: File exists")
 
 
 class Commit(Struct):
@@ -59,57 +24,9 @@ class Commit(Struct):
     subject: str
 
 
-class LockedOut(QQError):
-    """Git found a lock file. It does not say whose it is, so only the operator may delete it."""
-
-    def __init__(self, command: str, lock: Path) -> None:
-        super().__init__(
-            f"git {command} is locked out by {lock}. If no git is running there, a killed one "
-            "left it: delete that file, and run the command again.",
-            Outcome.FAILED,
-        )
-        self.lock = lock
-
-
-def _misleading_variables() -> list[str]:
-    return [name for name in os.environ if name.startswith("GIT_") and not name.startswith(_KEPT)]
-
-
-def environment(settings: Mapping[str, str]) -> dict[str, str]:
-    """Returns the environment for a git that never prompts and goes by `settings`."""
-    env = safe_search(os.environ)
-    for name in _misleading_variables():
-        env.pop(name, None)
-    env |= {
-        "GIT_TERMINAL_PROMPT": "0",
-        "GIT_OPTIONAL_LOCKS": "0",
-        "GIT_LITERAL_PATHSPECS": "1",
-        "GIT_NO_REPLACE_OBJECTS": "1",
-        "LC_ALL": "C",
-        "GIT_CONFIG_COUNT": str(len(settings)),
-    }
-    for index, (key, value) in enumerate(settings.items()):
-        env[f"GIT_CONFIG_KEY_{index}"] = key
-        env[f"GIT_CONFIG_VALUE_{index}"] = value
-    return env
-
-
-def _lock_in_the_way(complaint: str) -> Path | None:
-    """Returns the lock file that git complains of, unless it is on the remote."""
-    found = _LOCK.search(complaint)
-    if not found:
-        return None
-    lock = found[1]
-    if not lock.endswith((".lock", ".new")):
-        lock += ".lock"
-    if not os.path.exists(lock):
-        return None
-    return Path(os.path.normpath(lock))
-
-
 def load_gitpython() -> type["Repo"]:
     """Imports GitPython, which takes longer than all of qq's start-up git calls together."""
-    for name in _misleading_variables():
+    for name in inert.misleading_variables():
         os.environ.pop(name, None)  # GitPython reads this process's own environment
     os.environ["GIT_PYTHON_GIT_EXECUTABLE"] = str(programs.require("git"))
     from git import Repo
@@ -145,26 +62,26 @@ class Git:
         where = [f"--git-dir={self.folder}"]
         if self.tree:
             where.append(f"--work-tree={self.tree}")
-        chosen = dict(_INERT)
+        chosen = dict(inert.SETTINGS)
         if not filters:
             chosen.update(self._drivers_off)
         chosen.update(settings or {})
         name, *rest = args
         try:
             return process.run(
-                [programs.require("git"), *where, name, *_INERT_FLAGS.get(str(name), ()), *rest],
+                [programs.require("git"), *where, name, *inert.FLAGS.get(str(name), ()), *rest],
                 cwd=self.tree or self.folder,
-                env=environment(chosen) | dict(env or {}),
+                env=inert.environment(chosen) | dict(env or {}),
                 stdin=stdin,
                 check=check,
                 timeout=timeout,
                 name=f"git {name}",
             )
         except QQError as error:
-            lock = _lock_in_the_way(str(error))
+            lock = lock_files.named_in(str(error))
             if not lock:
                 raise
-            raise LockedOut(str(name), lock) from None
+            raise lock_files.LockedOut(str(name), lock) from None
 
     def text(self, *args: str | Path, stdin: bytes = b"") -> str:
         return os.fsdecode(self.run(*args, stdin=stdin).stdout).removesuffix("\n")
@@ -184,21 +101,7 @@ class Git:
 
     @cached_property
     def _drivers_off(self) -> dict[str, str]:
-        """Settings that turn off each configured filter, merge driver, textconv and hook."""
-        off = {}
-        for key, command in self.config.items():
-            section, _, rest = key.partition(".")
-            name, _, setting = rest.rpartition(".")
-            # Git LFS is an installed program, and without it every large file looks modified.
-            if section == "filter" and name != "lfs":
-                off[key] = "false" if setting == "required" else ""
-            elif section == "merge" and setting == "driver" and command != "true":
-                off[key] = "false"
-            elif section == "diff" and setting == "textconv":
-                off[key] = "cat"
-            elif section == "hook" and name:
-                off[f"hook.{name}.enabled"] = "false"
-        return off
+        return inert.drivers_off(self.config)
 
     @property
     def identity(self) -> dict[str, str]:
@@ -310,7 +213,9 @@ class Git:
             return []
         try:
             with load_gitpython()(self.folder) as repo:
-                repo.git.update_environment(**environment(_INERT), GIT_DIR=str(self.folder))
+                repo.git.update_environment(
+                    **inert.environment(inert.SETTINGS), GIT_DIR=str(self.folder)
+                )
                 # Not `iter_commits`, whose objects cannot hold a SHA-256 id.
                 flags = ("-z", "--reverse", "--topo-order", "--encoding=UTF-8", "--format=%H%n%B")
                 listed = repo.git.log(*flags, f"{old}..{new}", "--", stdout_as_string=False)

@@ -1,8 +1,6 @@
-"""A repository: its checkouts, its default branch, and where qq keeps its state."""
+"""A repository: its checkouts, its remotes, and the tips that work starts from."""
 
-import hashlib
 import os
-import re
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,44 +8,12 @@ from pathlib import Path
 
 from qq.core import files, git, layout, paths, process, programs
 from qq.core.errors import QQError
-from qq.core.git import Git, relocation, stale_worktrees
-
-_USUAL_DEFAULTS = ("main", "master", "trunk")
-_MARK = "qq-state"  # in the git folder: the name of its state folder
-
-
-class Registration(files.Record):
-    """Lets a command started elsewhere find the repository that a state folder belongs to."""
-
-    common: str
-    # Of that folder, once it is marked. A copy has the mark too, but not these.
-    device: int = 0
-    inode: int = 0
-
-
-def digest(path: Path | str) -> str:
-    return hashlib.sha256(os.fsencode(path)).hexdigest()[:12]
+from qq.core.git import Git, default_branch, registration, stale_worktrees
 
 
 def base_ref(branch: str) -> str:
     """Returns the ref that holds what a stacked branch stands on."""
     return f"refs/qq/stacked/{branch}"
-
-
-def _registration(name: str) -> Registration | None:
-    path = layout.repository(name).registration
-    if not os.path.exists(path):
-        return None
-    return files.load(path, Registration)
-
-
-def _mark(common: Path) -> str:
-    """Returns the name of the state folder that a git folder is marked with, or ""."""
-    with suppress(OSError):
-        name = os.fsdecode((common / _MARK).read_bytes())
-        if re.fullmatch(r"[^/\0]+-[0-9a-f]{12}", name):
-            return name
-    return ""
 
 
 @dataclass(frozen=True)
@@ -110,69 +76,22 @@ class Repository:
         folder = self.common.parent if self.common.name == ".bare" else self._folder
         return folder.name.removesuffix(".git") or "repository"
 
-    @cached_property
-    def _state_name(self) -> str:
-        """The name in its mark, or else one made from its path that no other repository has."""
-        marked = _mark(self.common)
-        if marked and self._may_use(marked):
-            return marked
-        stem = self._folder.name.removesuffix(".git") or "repository"
-        name = f"{stem}-{digest(self.common)}"
-        number = 0
-        while not self._may_use(name):
-            number += 1
-            name = f"{stem}-{digest(f'{self.common}{number}')}"
-        return name
-
-    def _may_use(self, name: str) -> bool:
-        """True if the state folder `name` is free, or is this repository's."""
-        known = _registration(name)
-        if not known:
-            return True
-        was = Path(known.common)
-        if _mark(self.common) != name:
-            return was == self.common and not (known.inode and was.exists())
-        now = self.common.stat()
-        if (now.st_dev, now.st_ino) == (known.device, known.inode):  # at most, it was renamed
-            return True
-        if _mark(was) == name:
-            return was.samefile(self.common)
-        # A move to another drive is a copy whose original is gone.
-        return now.st_dev != known.device
-
     @property
     def id(self) -> str:
-        return self._state_name[-12:]
+        return self.state.name[-12:]
 
     @cached_property
     def state(self) -> layout.RepositoryState:
-        return layout.repository(self._state_name)
+        marked = registration.marked_state(self.common)
+        return marked or registration.state_by_path(self.common, self._folder)
 
     def list_by_path(self) -> None:
         """Lets `known` find the repository, without writing anything in it."""
-        if not _registration(self._state_name):
-            files.save(self.state.registration, Registration(str(self.common)), spare=True)
+        registration.list_by_path(self.common, self.state)
 
     def register(self) -> None:
         """Ties the repository and its state to each other, afresh if it has moved."""
-        name = self._state_name
-        folder = self.common.stat()
-        current = Registration(str(self.common), folder.st_dev, folder.st_ino)
-        if _registration(name) == current:
-            return
-        with files.lock(self.state.lock("repository")):
-            known = _registration(name)
-            if known and known.common != current.common:
-                was = Path(known.common)
-                if was.is_dir() and paths.real(was) == was and was.samefile(self.common):
-                    return  # a second mount of it, which may go away again
-                relocation.follow(self.state, was, self.common)
-            try:
-                if _mark(self.common) != name:  # other accounts, such as root, go by it too
-                    files.write_atomic(self.common / _MARK, name, mode=0o644, durable=True)
-            except OSError:  # a repository that cannot be written is known by its path alone
-                current = Registration(current.common)
-            files.save(self.state.registration, current, spare=True)
+        registration.register(self.common, self.state)
 
     def linked(self) -> list[Git]:
         """Returns the linked worktrees on record, present on disk or not."""
@@ -231,47 +150,7 @@ class Repository:
 
     @cached_property
     def default_branch(self) -> str:
-        """The remote's default; else a usual name that exists; else the first one worked on."""
-        if named := self._remote_head():
-            return named
-        current = self.git.branch()
-        if found := self._usual_branch(current) or self._first_branch() or current:
-            return found
-        raise QQError("Cannot tell the default branch. Check it out in the primary checkout.")
-
-    def _remote_head(self) -> str | None:
-        """Returns the branch that the remote's HEAD names, as last fetched."""
-        if not self.remote:
-            return None
-        tracking = f"refs/remotes/{self.upstream}/"
-        named = self.git.run("symbolic-ref", "-q", f"{tracking}HEAD", check=False).stdout
-        if named and self.git.resolve(f"{tracking}HEAD"):
-            return os.fsdecode(named).strip().removeprefix(tracking)
-        return None
-
-    def _usual_branch(self, current: str | None) -> str | None:
-        """Returns a branch with a usual name for a default: the remote's first, then `current`."""
-        usual = [*_USUAL_DEFAULTS, self.git.config.get("init.defaultbranch", "develop")]
-        usual.sort(key=lambda name: name != current)
-        candidates = {}
-        for prefix in (f"refs/remotes/{self.upstream}/", "refs/heads/"):
-            for name in usual:
-                candidates[prefix + name] = name
-        existing = self.git.refs(*candidates)
-        for ref, name in candidates.items():
-            if ref in existing:
-                return name
-        return None
-
-    def _first_branch(self) -> str | None:
-        """Returns the earliest branch that the primary checkout was on and that still exists."""
-        moves = os.fsdecode(self.git.run("reflog", "--format=%gs", "HEAD", check=False).stdout)
-        left = re.findall(r"^checkout: moving from (\S+) to ", moves, re.M)
-        existing = self.git.refs("refs/heads")
-        for name in reversed(left):
-            if f"refs/heads/{name}" in existing:
-                return str(name)
-        return None
+        return default_branch.find(self.git, self.upstream)
 
     def fetch(self, *also: str) -> None:
         """Updates the remote's copy of the default branch, and of the patterns in `also`."""
@@ -341,9 +220,7 @@ def locate(start: Path | None = None) -> tuple[Repository, Git]:
     # A delegate can leave a nested repository, with a config of its own, anywhere in its tree.
     if common.is_relative_to(layout.repositories()):
         raise QQError(f"{tree} is a repository inside a delegate's worktree. Run qq outside it.")
-    known = _registration(repo.state.name)
-    work = (repo.state.runs, repo.state.changes, repo.state.trash)
-    if known and (known.inode or any(map(Path.exists, work))):
+    if registration.is_in_use(repo.state):
         repo.register()
     stale_worktrees.clear(common, repo.state)
     return repo, Git(folder, tree)
@@ -368,4 +245,4 @@ def known() -> list[Repository]:
 
 def registered(state: layout.RepositoryState) -> Repository:
     """The repository that a state folder belongs to, where it was last seen."""
-    return Repository(Path(files.load(state.registration, Registration).common))
+    return Repository(Path(files.load(state.registration, registration.Registration).common))

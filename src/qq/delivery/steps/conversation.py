@@ -4,7 +4,7 @@ import re
 from functools import partial
 
 from qq.core.errors import Outcome, QQError
-from qq.core.text import clip, count
+from qq.core.text import clip, count, fenced
 from qq.delivery import next_step, orders, prose, requests
 from qq.delivery.context import Delivery
 from qq.delivery.facts import Replied
@@ -44,9 +44,9 @@ def catch_up(work: Delivery, observed: Observed) -> tuple[Problem, ...]:
 def _quote(comment: Comment) -> str:
     place = f" on {comment.path}:{comment.line or ''}".rstrip(":") if comment.path else ""
     lines = [f"[{comment.id}] {comment.author}{place}:"]
-    lines.append(orders.fenced(clip(comment.body, _LONGEST_QUOTE)))
+    lines.append(fenced(clip(comment.body, _LONGEST_QUOTE)))
     if comment.hunk:
-        lines += ["It is about the end of this hunk:", orders.fenced(clip(comment.hunk, 2000))]
+        lines += ["It is about the end of this hunk:", fenced(clip(comment.hunk, 2000))]
     return "\n".join(lines)
 
 

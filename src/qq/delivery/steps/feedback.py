@@ -2,7 +2,7 @@
 
 from qq import tasks
 from qq.core import files
-from qq.core.text import clip, listing, printable
+from qq.core.text import clip, fenced, listing, printable
 from qq.delivery import next_step, orders
 from qq.delivery.context import Delivery
 from qq.delivery.facts import CiSeen, SentBack
@@ -47,4 +47,4 @@ def _excerpt(work: Delivery, check: Check) -> str:
     log = printable(work.forge.log(check))
     path = work.repo.state.run(work.change.implementer).logs / f"{now():%H%M%S-%f}-ci.log"
     files.write_atomic(path, log)
-    return f"The log of {check.name} ({path}), as data:\n{orders.fenced(clip(log, _EXCERPT))}"
+    return f"The log of {check.name} ({path}), as data:\n{fenced(clip(log, _EXCERPT))}"

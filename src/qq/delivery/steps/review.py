@@ -1,5 +1,6 @@
 """A fresh, read-only review of the checked commit. No reviewer sees another's review."""
 
+from qq.core.text import fenced
 from qq.delivery import next_step, orders, requests
 from qq.delivery.context import Delivery, stop_unless_it_can_go_on
 from qq.delivery.facts import Reviewed, RunStarted
@@ -20,7 +21,7 @@ def review(work: Delivery, observed: Observed, step: Review) -> None:
         admitted = admission.resume_run(work.repo, step.unfinished, None, options)
     else:
         order = _order(work, observed.head, implemented)
-        order += requests.for_reviewer(work.change, orders.fenced(orders.summary(implemented)))
+        order += requests.for_reviewer(work.change, fenced(orders.summary(implemented)))
         admitted = admission.start_run(step.role, order, options, work.checkout)
     work.take_slot()
     with admitted as job:

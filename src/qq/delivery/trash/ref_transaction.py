@@ -6,7 +6,7 @@ from itertools import chain
 
 from qq.core import files
 from qq.core.errors import QQError
-from qq.core.git.command import LockedOut
+from qq.core.git.lock_files import LockedOut
 from qq.core.git.repository import Repository
 from qq.delivery.merges.history import lines
 

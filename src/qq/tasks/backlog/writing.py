@@ -10,8 +10,8 @@ from qq.core import files, paths, programs
 from qq.core import layout as state_layout
 from qq.core.errors import QQError
 from qq.core.git import Git, split_nul
-from qq.core.git.repository import Repository, digest
-from qq.core.text import one_line
+from qq.core.git.repository import Repository
+from qq.core.text import digest_of_path, one_line
 from qq.tasks.backlog import cli, markdown, tasks
 from qq.tasks.backlog.layout import Layout, in_tree, layout_of, named_id
 from qq.tasks.base import Task
@@ -32,7 +32,7 @@ def locked(repo: Repository) -> Iterator[Layout]:
     """Holds the sole right to write the backlog, which is initialised if need be."""
     folder = paths.real(repo.require_primary() / in_tree(repo.primary).folder)
     # Named after the folder, which several repositories may share through symlinks.
-    with files.lock(state_layout.lock(f"backlog-{digest(folder)}")):
+    with files.lock(state_layout.lock(f"backlog-{digest_of_path(folder)}")):
         layout = layout_of(repo)
         if not layout.config:
             layout = _initialise(repo, layout)

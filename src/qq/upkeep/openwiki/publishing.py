@@ -7,9 +7,9 @@ from qq.core import config, files, stop
 from qq.core.errors import Outcome, QQError
 from qq.core.git import Git, worktrees
 from qq.core.git.repository import Repository
-from qq.core.text import clip, count, listing, one_line
+from qq.core.text import clip, count, fenced, listing, one_line
 from qq.delivery import next_step, target
-from qq.delivery.orders import LONGEST_DIFF, fenced
+from qq.delivery.orders import LONGEST_DIFF
 from qq.delivery.prose import inert
 from qq.dispatch import admission, roles
 from qq.dispatch.admission import Options
