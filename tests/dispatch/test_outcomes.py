@@ -10,7 +10,8 @@ from datetime import timedelta
 
 import pytest
 
-from qq.dispatch import turn
+from qq.dispatch import scrubbing
+from qq.dispatch.ending import MOST_REPEATS, Ending
 from qq.dispatch.events import Event
 from qq.models.scripted import Reply, bash, envelope
 from qq.observe.spans import now
@@ -96,15 +97,15 @@ def test_many_edits_that_each_get_the_same_answer_are_not_a_circle(world):
 
 
 def test_a_slow_call_may_repeat_since_it_may_be_polling():
-    ending = turn.Ending()
-    for _ in range(2 * turn.MOST_REPEATS):
+    ending = Ending()
+    for _ in range(2 * MOST_REPEATS):
         ending.see(Event("tool_end", "bash", "building", started=now() - timedelta(seconds=30)))
     assert not ending.stuck
 
 
 def test_reading_many_files_again_as_after_a_compaction_is_not_a_circle():
-    ending = turn.Ending()
-    for name in 2 * [f"{n}.py" for n in range(2 * turn.MOST_REPEATS)]:
+    ending = Ending()
+    for name in 2 * [f"{n}.py" for n in range(2 * MOST_REPEATS)]:
         ending.see(Event("tool_start", "read", name))
         ending.see(Event("tool_end", "read", f"# {name}"))
         assert not ending.stuck
@@ -126,7 +127,7 @@ def test_a_symlink_that_leads_to_itself_is_no_crash(bubblewrapped):
 def test_a_read_only_file_among_the_transcripts_is_masked_too(tmp_path):
     (path := tmp_path.resolve() / "output").write_text(KEY)
     path.chmod(0o444)
-    turn.scrub(path.parent, [KEY])
+    scrubbing.scrub(path.parent, [KEY])
     assert path.read_text() == "*" * len(KEY)
 
 
@@ -140,7 +141,7 @@ def test_masking_a_killed_agents_database_loses_none_of_its_rows(tmp_path):
         shutil.copytree(tmp_path, left, ignore=shutil.ignore_patterns("left"))
     log = left / "agent.db-wal"
     log.write_bytes(log.read_bytes().replace(b"torn", b"tor?"))
-    turn.scrub(left, [KEY])
+    scrubbing.scrub(left, [KEY])
     assert KEY.encode() not in log.read_bytes()
     with closing(sqlite3.connect(left / "agent.db")) as reopened:
         kept = [text for (text,) in reopened.execute("select text from said")]

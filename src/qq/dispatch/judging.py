@@ -7,9 +7,9 @@ from qq.core.errors import Outcome, QQError
 from qq.core.text import listing, one_line
 from qq.dispatch import envelope, proofs, reds, sensitive
 from qq.dispatch.admission import Job
+from qq.dispatch.ending import Ending
 from qq.dispatch.problems import Problem, headlines
 from qq.dispatch.record import Run
-from qq.dispatch.turn import Ending
 from qq.dispatch.workspace import found_work, measuring
 from qq.verify import plan
 from qq.verify.results import verdict

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from qq.core.errors import Outcome, QQError
 from qq.core.git.repository import Repository
-from qq.dispatch import runs, turn
+from qq.dispatch import runs, scrubbing
 from qq.dispatch.journal import Journal
 from qq.dispatch.record import Run
 from qq.dispatch.workspace import last_writer, measuring, new_worktree, scratch
@@ -30,7 +30,7 @@ def salvage(repo: Repository, run: Run, *, may_install: bool) -> None:
         with suppress(QQError, OSError):  # it is gone, or `qq runs resume` will say what is wrong
             _finish_worktree(repo, run)
     with suppress(QQError, OSError):
-        turn.clean_up(folder)
+        scrubbing.clean_up(folder)
     scratch.drop(run, folder)
 
     journal = Journal(repo, run)
