@@ -17,6 +17,8 @@ from qq.cli.deliver import carry_out
 from qq.core import files, layout, paths, pins
 from qq.core.errors import Outcome, QQError
 from qq.demo import project
+from qq.demo.forge import ScriptedForge
+from qq.demo.model import script
 from qq.dispatch import admission
 from qq.models import pi_install, scripted
 
@@ -50,12 +52,12 @@ def main(
     output.note(
         "qq demo: real Pi, sandbox, git and Backlog.md. SCRIPTED: the model and the forge.\n"
     )
-    with _scratch(keep) as scratch, scripted.ScriptedModel(project.script) as model:
+    with _scratch(keep) as scratch, scripted.ScriptedModel(script) as model:
         project.use_scratch_settings(scratch, keep_state=keep)
         model.configure(scratch / "pi")
         repo = project.create_project(scratch)
         task = tasks.source(repo).create(project.TASK)
-        forge = project.ScriptedForge(repo)
+        forge = ScriptedForge(repo)
         change = carry_out(repo, task.id, admission.Options(), as_json=as_json, forge=forge)
     if as_json:
         output.json_line(change_view.result(change))

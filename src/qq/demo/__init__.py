@@ -1,1 +1,1 @@
-"""The demo, with the scripted model and forge that the tests use too."""
+"""What `qq demo` runs on: a scratch repository, a scripted model and a scripted forge."""
