@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from qq.cockpit.install import launcher
+from qq.cockpit import install_launcher
 from qq.cockpit.install.edits import Edit
 from qq.core import config, documents, files, paths, pins, programs
 from qq.core.errors import QQError
@@ -73,9 +73,9 @@ def _skill_name(path: Path) -> str:
 
 def launchers() -> Iterator[PlannedEdit]:
     """Yields the programs in the folder that qq puts on the operator's PATH."""
-    folder = launcher.folder()
-    for name in launcher.PROGRAMS:
-        command = shlex.join([*paths.python_module(launcher.MODULE), name])
+    folder = install_launcher.folder()
+    for name in install_launcher.PROGRAMS:
+        command = shlex.join([*paths.python_module(install_launcher.__name__), name])
         script = f'#!/bin/sh\nexec {command} "$@"\n'
         yield PlannedEdit(Edit("launcher", str(folder / name), script), f"starts the pinned {name}")
     if not (paths.INSTALL / "bin").is_dir():
@@ -118,7 +118,7 @@ def shell() -> PlannedEdit:
         title += f". For login shells, as in tmux, add `. ~/.bashrc` to {login}"
     if name.startswith(("bash", "zsh")):
         return PlannedEdit(edit, title, f"it is read-only, so have it run: . {source}")
-    folders = [launcher.folder(), *paths.INSTALL.glob("bin")]
+    folders = [install_launcher.folder(), *paths.INSTALL.glob("bin")]
     advice = f"{name} is not bash or zsh, so put on its PATH: {', '.join(map(str, folders))}"
     return PlannedEdit(edit, title, advice, blocked=True)
 
