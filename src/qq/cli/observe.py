@@ -192,10 +192,10 @@ def summarize(since: Since = None, until: Until = None, as_json: output.Json = F
     elif as_json:
         output.json_line(result)
     else:
-        from qq.cli import observe_view
+        from qq.cli import summary_view
 
-        observe_view.summary(summary)
-        observe_view.setups(setups)
+        summary_view.summary(summary)
+        summary_view.setups(setups)
 
 
 def _setups(repo: repository.Repository, window: times.Window) -> list["Setup"]:
@@ -223,14 +223,15 @@ def show(
 
     Example: qq observe show T-12
     """
-    from qq.cli import observe_view
     from qq.observe import waterfall
 
     found = waterfall.find(repository.locate()[0], reference)
     if as_json:
         output.json_line(found)
     else:
-        observe_view.waterfall(found, everything)
+        from qq.cli import waterfall_view
+
+        waterfall_view.show(found, everything)
 
 
 @app.command()

@@ -11,7 +11,7 @@ from typing import Annotated, Any, NoReturn
 import msgspec
 import typer
 
-from qq.cli.manual import App
+from qq.cli.parsing import App
 from qq.core.errors import Outcome, QQError, outcome_of
 from qq.core.text import printable
 
