@@ -216,6 +216,6 @@ def test_a_limit_of_days_does_not_lock_the_account_out(inside):
     job = SimpleNamespace(agent=SimpleNamespace(provider="mine", account="one"))
     error = providers.ProviderError("429 Weekly limit", retry_at=time.time() + 3 * 86400)
     with pytest.raises(QQError, match=r"lasts until .*Weekly limit") as raised:
-        outages.get_past(job, error, failures=1)
+        outages.prepare_retry(job, error, failures=1)
     assert raised.value.outcome is Outcome.PAUSED
     assert pauses.paused_until("one") == 0

@@ -8,13 +8,13 @@ from typing import Annotated, Any
 import typer
 
 from qq.cli import output, run_view
-from qq.cli.dispatch import Dollars, Tokens
+from qq.cli.run_options import Dollars, Tokens
 from qq.cockpit import ask, council
 from qq.core import files, stop
 from qq.core.errors import QQError
 from qq.core.git import Git
 from qq.core.text import count, one_line
-from qq.dispatch import admission
+from qq.dispatch import admission, roles
 from qq.dispatch.budget import Budget
 from qq.dispatch.record import Run
 from qq.dispatch.run import execute
@@ -48,7 +48,7 @@ def main(
         question = "Why did it fail, and what fixes it?"
     if not question:
         raise QQError('There is no question. Write `qq ask "QUESTION"` or `qq ask --last`.')
-    ask.require_read_only()
+    roles.require_read_only(ask.ROLE, "qq ask")
     failure = None
     if last:
         failure = ask.last_failure()

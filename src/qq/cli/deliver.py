@@ -9,7 +9,7 @@ import typer
 
 from qq import tasks
 from qq.cli import change_view, output, run_view, task_filter
-from qq.cli.dispatch import Detach, Dollars, Timeout, Tokens, dollars, read_order, seconds
+from qq.cli.run_options import Detach, Dollars, Timeout, Tokens, dollars, read_order, seconds
 from qq.core import files, process, stop
 from qq.core.errors import Outcome, QQError
 from qq.core.git import repository

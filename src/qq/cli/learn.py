@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from qq.cli import change_view, deliver, output
-from qq.cli.dispatch import Dollars, Model, Tokens
+from qq.cli.run_options import Dollars, Model, Tokens
 from qq.core.errors import Outcome
 from qq.core.git import repository
 from qq.dispatch.admission import Options

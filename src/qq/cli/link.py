@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from qq.cli import by_hand, dispatch, output, run_view
+from qq.cli import by_hand, output, run_options, run_view
 from qq.cockpit.link import repairing
 from qq.cockpit.link.prepare import next_commands, prepare
 from qq.core import stop
@@ -28,8 +28,8 @@ def main(
     repair: Annotated[
         bool, typer.Option("--repair", help="Try qq.yaml; if it is red, have a delegate repair it.")
     ] = False,
-    model: dispatch.Model = None,
-    budget: dispatch.Dollars = None,
+    model: run_options.Model = None,
+    budget: run_options.Dollars = None,
     as_json: output.Json = False,
 ) -> None:
     """Give a repository qq's AGENTS.md, a backlog and a proposed qq.yaml. Nothing is committed.
@@ -50,7 +50,7 @@ def main(
     commands = prepared.next_commands
     more: dict[str, Any] = {}
     if repair:
-        options = dispatch.run_options(model, None, None, budget, None)
+        options = run_options.for_one_run(model=model, usd=budget)
         with stop.deferred_signals():
             more = _repair(repo, options, as_json)
         reason = f"Every check passes. {reason}"

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from qq.cli import output, run_view
-from qq.cli.dispatch import Dollars, Model, Tokens, read_order
+from qq.cli.run_options import Dollars, Model, Tokens, read_order
 from qq.core import stop
 from qq.core.errors import Outcome, QQError
 from qq.core.git import repository
@@ -84,13 +84,13 @@ def _propose(
         repo, checkout = repository.locate()
         goal = planning.goal_of(repo, text)
         with stop.deferred_signals():
-            return repo, planning.start(repo, checkout, goal, options, watch)
+            return repo, planning.start(checkout, goal, options=options, watch=watch)
     repo, run_id = runs.find(earlier)
     planning.record(repo, run_id)
     if not text.strip():
         return repo, recovery.current(repo, run_id)
     with stop.deferred_signals():
-        return repo, planning.go_on(repo, run_id, text, options, watch)
+        return repo, planning.go_on(repo, run_id, text, options=options, watch=watch)
 
 
 def _show(plan: Plan, questions: list[str]) -> None:

@@ -9,15 +9,15 @@ from typing import Annotated
 import typer
 
 from qq.cli import output, run_view
-from qq.cli.dispatch import (
+from qq.cli.dispatch import carry_out
+from qq.cli.run_options import (
     Detach,
     Dollars,
     Model,
     Timeout,
     Tokens,
-    carry_out,
+    for_one_run,
     read_order,
-    run_options,
 )
 from qq.core import stop
 from qq.core.errors import Outcome, QQError
@@ -186,7 +186,7 @@ def resume(
 
     Example: qq runs resume 3f9c "Use the v2 endpoint"
     """
-    options = run_options(model, None, timeout, budget, max_tokens)
+    options = for_one_run(model=model, timeout=timeout, usd=budget, tokens=max_tokens)
     message = read_order(text) if text else None
     repo, run_id = _find(run)
     stored = recovery.current(repo, run_id)

@@ -8,11 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from qq.cockpit import terminals
-from qq.core import config, files, layout, paths
+from qq.core import files, layout, paths
 from qq.core.errors import QQError
 from qq.core.git import Git, repository
 from qq.core.text import fenced, printable
-from qq.dispatch import roles
 
 ROLE = "researcher"
 LARGEST_INPUT = files.MB
@@ -39,11 +38,6 @@ class Failure:
     command: str
     status: str
     output: str
-
-
-def require_read_only() -> None:
-    if roles.load(ROLE, config.operator_config()).writes:
-        raise QQError(f"`qq ask` must only read, but your config lets {ROLE} write. Undo that.")
 
 
 def readable_checkout() -> Git | None:

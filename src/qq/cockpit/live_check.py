@@ -39,7 +39,7 @@ def examine() -> Iterator[Finding]:
 
 def _call(agent: str, model: str) -> str:
     """Takes one turn in an empty repository, and says what it took. No outage is waited out."""
-    ask.require_read_only()
+    roles.require_read_only(ask.ROLE, "qq doctor --live")
     options = admission.Options(agent=agent, model=model, timeout=_SECONDS)
     answers = []
 

@@ -2,25 +2,24 @@
 
 import os
 import re
-from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
 import yaml
 
 from qq import tasks
-from qq.core import config, files
+from qq.core import files
 from qq.core.errors import QQError
 from qq.core.git import Git
 from qq.core.git.repository import Repository
 from qq.core.text import listing
 from qq.delivery import orders
-from qq.dispatch import admission, judging, prompts, repair, roles
+from qq.dispatch import admission, roles
 from qq.dispatch.admission import Job, Options
 from qq.dispatch.journal import Watcher
 from qq.dispatch.problems import Problem
 from qq.dispatch.record import Run
-from qq.dispatch.run import ATTEMPTS, attempt, prepare, recorded
+from qq.dispatch.run import execute
 from qq.tasks import plan as plans
 from qq.tasks.base import Task
 from qq.tasks.plan import Goal, Plan
@@ -49,50 +48,30 @@ def goal_of(repo: Repository, given: str) -> Goal:
     return Goal(text, task=task.id if task.path else "")
 
 
-def start(repo: Repository, checkout: Git, goal: Goal, options: Options, watch: Watcher) -> Run:
+def start(checkout: Git, goal: Goal, *, options: Options, watch: Watcher) -> Run:
     if not goal.text.strip():
         raise QQError("The goal is empty. Say what you want built.")
-    if roles.load(ROLE, config.operator_config()).writes:
-        raise QQError(f"`qq plan` must only read, but your config lets {ROLE} write. Undo that.")
+    roles.require_read_only(ROLE, "qq plan")
     order = f"Plan this: {goal.text.strip()}"
     with admission.start_run(ROLE, order, options, checkout) as job:
         files.save(job.folder.planning, Planning(goal=goal))
-        return _work(job, watch)
+        return execute(job, watch, judge=_judge_plan)
 
 
-def go_on(repo: Repository, run_id: str, message: str, options: Options, watch: Watcher) -> Run:
+def go_on(repo: Repository, run_id: str, message: str, *, options: Options, watch: Watcher) -> Run:
     """Gives the planner an answer, or asks it for another plan."""
     with admission.resume_run(repo, run_id, message, options) as job:
-        return _work(job, watch)
+        return execute(job, watch, judge=_judge_plan)
 
 
-def _work(job: Job, watch: Watcher) -> Run:
-    with recorded(job, watch):
-        repair.until_accepted(_Proposal(job, prepare(job)), ATTEMPTS)
-    return job.run
-
-
-@dataclass
-class _Proposal:
-    """A planner's run, as the repair loop sees it."""
-
-    job: Job
-    prompt: str
-    attempts: int = 1
-
-    def advance(self) -> list[Problem]:
-        problems = attempt(self.job, self.prompt)
-        if not problems:
-            try:
-                _proposed(self.job.run)
-            except QQError as error:
-                problems = [Problem("bad_plan", str(error))]
-        judging.conclude(self.job, problems)
-        return problems
-
-    def send_back(self, problems: list[Problem]) -> None:
-        self.attempts += 1
-        self.prompt = prompts.repair(problems, self.job.folder.logs)
+def _judge_plan(job: Job, found: list[Problem]) -> list[Problem]:
+    if found:
+        return []
+    try:
+        _proposed(job.run)
+    except QQError as error:
+        return [Problem("bad_plan", str(error))]
+    return []
 
 
 def _proposed(run: Run) -> Plan:

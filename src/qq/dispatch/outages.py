@@ -34,7 +34,7 @@ def wait_for_provider(job: Job) -> None:
         stop.started += left
 
 
-def get_past(job: Job, error: ProviderError, failures: int) -> None:
+def prepare_retry(job: Job, error: ProviderError, failures: int) -> None:
     """Prepares another try in the same session, or raises `error`.
 
     `failures` counts the turns in a row, this one included, that have ended in an error.

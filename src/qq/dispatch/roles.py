@@ -7,7 +7,7 @@ from typing import Literal
 import msgspec
 
 from qq.core import documents, files, paths
-from qq.core.config import McpServer, OperatorConfig
+from qq.core.config import McpServer, OperatorConfig, operator_config
 from qq.core.errors import QQError, suggestion
 from qq.core.text import parse_duration
 from qq.observe.spans import Phase
@@ -89,6 +89,12 @@ def load(name: str, config: OperatorConfig) -> Role:
         )
     except QQError as error:
         raise QQError(f"{path}: {error}") from None
+
+
+def require_read_only(name: str, command: str) -> None:
+    """Refuses `command` if the operator's config lets its role write."""
+    if load(name, operator_config()).writes:
+        raise QQError(f"`{command}` must only read, but your config lets {name} write. Undo that.")
 
 
 def _find_manifest(name: str, config: OperatorConfig) -> Path:

@@ -3,7 +3,7 @@
 `execute` is the whole of `qq dispatch`. A delivery calls the same steps, with its own in between.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from msgspec import Struct
@@ -29,14 +29,29 @@ from qq.sandbox.context import ExtraAccess
 from qq.verify import worktree
 
 ATTEMPTS = 3
+# Given what is wrong with a turn's report, returns what else is wrong with its work.
+Judge = Callable[[Job, list[Problem]], list[Problem]]
 
 
-def execute(job: Job, watch: Watcher | None = None) -> Run:
+def _run_the_gate(job: Job, found: list[Problem]) -> list[Problem]:
+    if not job.run.asked.writes:
+        return []
+    head = job.run.measured.head
+    return judging.run_checks(job, head, base=judging.base_of(job), prove=not found)
+
+
+def execute(
+    job: Job,
+    watch: Watcher | None = None,
+    *,
+    judge: Judge = _run_the_gate,
+    attempts: int = ATTEMPTS,
+) -> Run:
     """Runs a job until its work is accepted, or its attempts are used up."""
     with recorded(job, watch):
         prompt = prepare(job)
-        work = _Order(job, prompt if job.needs_turn else None)
-        repair.until_accepted(work, ATTEMPTS)
+        work = _Order(job, judge, prompt if job.needs_turn else None)
+        repair.until_accepted(work, attempts)
     return job.run
 
 
@@ -44,15 +59,13 @@ class _Order(Struct):
     """A work order, as the repair loop sees it."""
 
     job: Job
+    judge: Judge
     prompt: str | None  # None judges the last turn again
     attempts: int = 1
 
     def advance(self) -> list[Problem]:
         problems = attempt(self.job, self.prompt)
-        if self.job.run.asked.writes:
-            head = self.job.run.measured.head
-            base = judging.base_of(self.job)
-            problems += judging.run_checks(self.job, head, base=base, prove=not problems)
+        problems += self.judge(self.job, problems)
         judging.conclude(self.job, problems)
         return problems
 
@@ -112,7 +125,7 @@ def attempt(job: Job, prompt: str | None) -> list[Problem]:
     """
     problems = []
     if prompt:
-        problems = _get_turn_through(job, prompt)
+        problems = _take_turn_with_retries(job, prompt)
     elif job.run.asked.writes:
         measuring.record_external_commits(job.checkout, job.run)
         job.run.measured.warnings = []
@@ -121,7 +134,7 @@ def attempt(job: Job, prompt: str | None) -> list[Problem]:
     return problems + judging.hold_report_against_git(job)
 
 
-def _get_turn_through(job: Job, prompt: str) -> list[Problem]:
+def _take_turn_with_retries(job: Job, prompt: str) -> list[Problem]:
     """Takes a turn, past rate limits and outages, and until it has had every message."""
     failures = 0
     for _ in range(outages.MOST_RESTARTS):
@@ -132,7 +145,7 @@ def _get_turn_through(job: Job, prompt: str) -> list[Problem]:
             problems = take_turn(job, prompt)
         except ProviderError as error:
             failures = 1 if error.answered else failures + 1
-            outages.get_past(job, error, failures)
+            outages.prepare_retry(job, error, failures)
             if job.agent is not agent:
                 failures = 0
             if error.prompt_delivered:

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 from qq.core import config, files
@@ -11,7 +12,7 @@ from qq.core.git import Git
 from qq.core.git.repository import Repository
 from qq.core.text import listing
 from qq.delivery.trash import removal
-from qq.dispatch import admission, judging, prompts, repair, run
+from qq.dispatch import admission, run
 from qq.dispatch.admission import Job, Options
 from qq.dispatch.journal import Watcher
 from qq.dispatch.problems import Problem
@@ -96,14 +97,12 @@ def by_delegate(
     passed = {(result.command, result.package) for result in red.results if result.passed}
     must_stay = [check for check in before if (check.command, check.package) in passed]
     with admission.start_run("implementer", order, replace(options, gate=Gate()), checkout) as job:
-        work = _Work(job, must_stay)
-        with run.recorded(job, watch):
-            work.prompt = run.prepare(job)
-            repair.until_accepted(work, ATTEMPTS)
+        run.execute(job, watch, judge=partial(_judge, must_stay=must_stay), attempts=ATTEMPTS)
     if job.run.progress.outcome != Outcome.SUCCEEDED:
         return Repair(job.run)
-    gone = _missing(before, config.parse_gate(work.text, GATE_FILE))
-    return Repair(job.run, work.text, [check.title for check in gone])
+    repaired = _committed_text(job)
+    gone = _missing(before, config.parse_gate(repaired, GATE_FILE))
+    return Repair(job.run, repaired, [check.title for check in gone])
 
 
 def text_of(repo: Repository) -> str:
@@ -129,48 +128,34 @@ def adopt(repo: Repository, done: Repair, *, instead_of: str) -> None:
         removal.retire(repo, branch, done.run.measured.head, checkout)
 
 
-@dataclass
-class _Work:
-    """The repair of a gate, as the repair loop sees it."""
+def _committed_text(job: Job) -> str:
+    content = job.checkout.file(job.run.measured.head, GATE_FILE) or b""
+    return files.decode_text(content, GATE_FILE)
 
-    job: Job
-    must_stay: list[Check]
-    prompt: str = ""
-    text: str = ""  # of the delegate's latest qq.yaml
-    attempts: int = 1
 
-    def advance(self) -> list[Problem]:
-        problems = run.attempt(self.job, self.prompt) or self._judge()
-        judging.conclude(self.job, problems)
-        return problems
-
-    def send_back(self, problems: list[Problem]) -> None:
-        self.attempts += 1
-        self.prompt = prompts.repair(problems, self.job.folder.logs)
-
-    def _judge(self) -> list[Problem]:
-        job = self.job
-        measured = job.run.measured
-        base = job.run.asked.base
-        if others := set(measured.files_changed) - {GATE_FILE}:
-            why = f"Only {GATE_FILE} is delivered. Undo your changes to {listing(sorted(others))}."
-            return [Problem("bad_commits", why)]
-        try:
-            content = job.checkout.file(measured.head, GATE_FILE) or b""
-            self.text = files.decode_text(content, GATE_FILE)
-            gate = config.parse_gate(self.text, GATE_FILE)
-            config.require_packages(gate, GATE_FILE, git=job.checkout, commit=base)
-        except QQError as error:
-            return [Problem("red_check", str(error))]
-        if gone := _missing(self.must_stay, gate):
-            titles = listing(f"`{check.title}`" for check in gone)
-            return [Problem("red_check", f"These checks passed, so put them back: {titles}.")]
-        # A delegate wrote these commands, so none of them gets the open network or a shared cache.
-        runner = replace(job.runner, gate=gate, vouched_for=Gate())
-        trial = try_out(runner, job.checkout, measured.head)
-        measured.checks = trial.results
-        measured.gate = verdict(trial.results)
-        return trial.problems
+def _judge(job: Job, found: list[Problem], *, must_stay: list[Check]) -> list[Problem]:
+    """Returns what is wrong with the delegate's qq.yaml, once its report holds."""
+    if found:
+        return []
+    measured = job.run.measured
+    base = job.run.asked.base
+    if others := set(measured.files_changed) - {GATE_FILE}:
+        why = f"Only {GATE_FILE} is delivered. Undo your changes to {listing(sorted(others))}."
+        return [Problem("bad_commits", why)]
+    try:
+        gate = config.parse_gate(_committed_text(job), GATE_FILE)
+        config.require_packages(gate, GATE_FILE, git=job.checkout, commit=base)
+    except QQError as error:
+        return [Problem("red_check", str(error))]
+    if gone := _missing(must_stay, gate):
+        titles = listing(f"`{check.title}`" for check in gone)
+        return [Problem("red_check", f"These checks passed, so put them back: {titles}.")]
+    # A delegate wrote these commands, so none of them gets the open network or a shared cache.
+    runner = replace(job.runner, gate=gate, vouched_for=Gate())
+    trial = try_out(runner, job.checkout, measured.head)
+    measured.checks = trial.results
+    measured.gate = verdict(trial.results)
+    return trial.problems
 
 
 def _missing(checks: list[Check], gate: Gate) -> list[Check]:
