@@ -105,7 +105,11 @@ def test_from_a_question_through_an_edit_to_an_implementer_who_knows_the_whole(w
 
 def test_a_task_is_split_on_a_terminal_after_an_edit(world):
     write_task(world, "T-1", "First")
-    write_task(world, "T-2", "Gift cards", dependencies=["T-1"], description="With a ledger.")
+    goal = write_task(
+        world, "T-2", "Gift cards", dependencies=["T-1"], description="With a ledger."
+    )
+    text = goal.read_text().replace("assignee: []", "assignee: ['@sam', '@kim']")
+    goal.write_text(text.replace("labels: []", "labels: [api, Blocked]\nmilestone: m-0"))
     write_task(world, "T-2.1", "Made earlier")
     world.script(proposing(part("store")))
     editor = world.program("editor", 'sed "s/Do store/Edited/" "$1" > "$1.new" && mv "$1.new" "$1"')
@@ -119,4 +123,23 @@ def test_a_task_is_split_on_a_terminal_after_an_edit(world):
     os.close(terminal)
     made = listed(world)["T-2.2"]
     assert (made["title"], made["parent"], made["dependencies"]) == ("Edited", "T-2", ["T-1"])
+    assert (made["labels"], made["milestone"]) == (["api"], "m-0")
+    assert made["assignees"] == ["@sam", "@kim"]
     assert "With a ledger." in world.model.requests[0].last
+
+
+def test_the_parts_of_an_issue_take_its_place_under_its_label(world, github):
+    hosted = github.host(world)
+    number = hosted.open_issue("Gift cards", "With a ledger.")
+    for label in ("qq", "good first issue"):
+        hosted.label(number, label)
+    world.script(proposing(part("store")))
+    assert world.qq("plan", f"#{number}", "--yes").code == 0
+
+    def ready():
+        result = world.qq("task", "ready", "--label", "qq", "--json").result
+        return {task["id"]: task["labels"] for task in result["tasks"]}
+
+    assert ready() == {"T-1.1": ["qq", "good first issue"]}
+    hosted.label(number, "blocked")
+    assert ready() == {}

@@ -13,6 +13,9 @@ FRONT = {
     "T-6": "",
     "T-6.1": "parent_task_id: t-06\nlabels: [api]",
     "T-7": "labels: [On Hold]",
+    "T-2.1": "parent_task_id: 2",
+    "T-2.1.1": "parent_task_id: T-2.1",
+    "T-9": "parent_task_id: T-9",
 }
 
 
@@ -42,6 +45,9 @@ def test_work_that_is_held_taken_or_split_is_left_out_with_its_reason(ready):
         "T-4": "@Sam",
         "T-6": "T-6.1",
         "T-7": "on hold",
+        "T-2.1": "part of T-2,",
+        "T-2.1.1": "part of T-2,",
+        "T-9": "open subtasks",
     }
     assert why.keys() == words.keys() and all(words[task] in why[task] for task in words)
 

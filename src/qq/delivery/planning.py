@@ -21,7 +21,7 @@ from qq.dispatch.problems import Problem
 from qq.dispatch.record import Run
 from qq.dispatch.run import execute
 from qq.tasks import plan as plans
-from qq.tasks.base import Task
+from qq.tasks.base import Task, is_hold
 from qq.tasks.plan import Goal, Plan
 
 ROLE = "planner"
@@ -44,8 +44,15 @@ def goal_of(repo: Repository, given: str) -> Goal:
     if not _NAMES_A_TASK.fullmatch(name):
         return Goal(given)
     task = tasks.source(repo).load().get(name)
-    text = f"{task.id}: {task.title}\n\n{orders.task_text(task)}"
-    return Goal(text, task=task.id if task.path else "")
+    return Goal(
+        f"{task.id}: {task.title}\n\n{orders.task_text(task)}",
+        task=task.id if task.path else "",
+        issue="" if task.path else task.id,
+        # A hold is not copied, so that lifting it from the goal frees the parts too.
+        labels=[label for label in task.labels if not is_hold(label)],
+        assignees=task.assignees,
+        milestone=task.milestone,
+    )
 
 
 def start(checkout: Git, goal: Goal, *, options: Options, watch: Watcher) -> Run:

@@ -41,6 +41,11 @@ class Task(Struct):
     awaits_answer: bool = False  # the last word on its issue is a question of qq's
 
 
+def is_hold(name: str) -> bool:
+    """Whether a status or a label says that a Task is not to be worked on for now."""
+    return name.strip().casefold() in ("blocked", "on hold", "waiting")
+
+
 class TaskList(Protocol):
     """A source's Tasks at one moment."""
 

@@ -1,5 +1,6 @@
 """A plan: a goal split into Tasks that do not exist yet."""
 
+from collections.abc import Iterable
 from graphlib import CycleError, TopologicalSorter
 from typing import Annotated
 
@@ -10,12 +11,18 @@ from qq.core.errors import QQError, suggestion
 from qq.core.text import id_key
 
 MOST_PARTS = 50
+_ORIGIN = "planned from "
 Text = Annotated[str, Meta(pattern=r"^(?=[^\x00]*$)\s*\S", description="text")]
 
 
 class Goal(Struct):
     text: str
     task: str = ""  # the Task in the backlog that it is, if it is one
+    issue: str = ""  # or the issue
+    # What the plan's Tasks inherit, so that a filter for the goal admits them.
+    labels: list[str] = []
+    assignees: list[str] = []
+    milestone: str = ""
 
 
 class Part(Struct, forbid_unknown_fields=True):
@@ -53,6 +60,16 @@ def parse(text: str, source: object) -> Plan:
         cycle = " -> ".join(error.args[1])
         raise QQError(f"{source}: these depend on each other in a cycle: {cycle}.") from None
     return plan
+
+
+def reference_to(issue: str) -> str:
+    """Returns the reference by which a plan's parent Task names the issue that it came from."""
+    return _ORIGIN + issue
+
+
+def origin(references: Iterable[str]) -> str:
+    """Returns the issue that a Task with these references was planned from, or ""."""
+    return next((one.removeprefix(_ORIGIN) for one in references if one.startswith(_ORIGIN)), "")
 
 
 def overview(plan: Plan, part: Part) -> str:

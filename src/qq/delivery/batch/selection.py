@@ -12,9 +12,8 @@ from qq.core.git.repository import Repository
 from qq.core.text import id_key, listing
 from qq.delivery import changes
 from qq.delivery.observer import Observer
-from qq.tasks.base import Task, TaskList
-
-_HELD = {"blocked", "on hold", "waiting"}  # as a status or a label
+from qq.tasks import plan
+from qq.tasks.base import Task, TaskList, is_hold
 
 
 class Filter(Struct, frozen=True):
@@ -52,12 +51,13 @@ def select(repo: Repository, listed: TaskList, wanted: Filter) -> Selection:
     look = Observer(repo)
     subtasks = defaultdict(list)
     for task in listed.tasks:
-        if task.parent:
-            subtasks[id_key(task.parent)].append(task)
+        subtasks[_parent_key(task)].append(task)
+    by_key = {id_key(task.id): task for task in listed.tasks}
     own_names = _names(wanted.assignees) | _operators_names(repo)
     found = Selection()
     for task in filter(wanted.admits, listed.open()):
-        reason = _why_held(task) or _why_only_a_heading(subtasks[id_key(task.id)])
+        held = _why_held(task) or _why_a_parent_holds(task, by_key)
+        reason = held or _why_only_a_heading(subtasks[id_key(task.id)])
         claimed = _why_unanswered(task) or _why_someone_elses(task, own_names)
         if claimed and not (reason or _has_change_here(repo, look, task)):
             reason = claimed
@@ -89,10 +89,24 @@ def _has_change_here(repo: Repository, look: Observer, task: Task) -> bool:
 
 
 def _why_held(task: Task) -> str | None:
-    if _names([task.status]) & _HELD:
+    if is_hold(task.status):
         return f"Its status is {task.status}."
-    if held := _names(task.labels) & _HELD:
+    if held := _names(filter(is_hold, task.labels)):
         return f"It is labelled {min(held)}."
+    return None
+
+
+def _parent_key(task: Task) -> str:
+    return id_key(task.parent or plan.origin(task.references))
+
+
+def _why_a_parent_holds(task: Task, by_key: dict[str, Task]) -> str | None:
+    seen = {task.id}  # parents may form a cycle
+    while (parent := by_key.get(_parent_key(task))) and parent.id not in seen:
+        if not parent.done and _why_held(parent):
+            return f"It is a part of {parent.id}, which is on hold."
+        seen.add(parent.id)
+        task = parent
     return None
 
 

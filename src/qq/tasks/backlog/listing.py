@@ -23,6 +23,7 @@ class Backlog:
             self._by_key[id_key(task.id)].append(task)
         for task in self.tasks:
             if task.parent and (parents := self._by_key.get(self._key(task.parent))):
+                task.parent = parents[0].id
                 task.parent_text = f"{parents[0].title}\n\n{parents[0].description}".strip()
         duplicates = self._duplicates()
         unreadable = {named_id(path): reason for path, reason in broken.items()}

@@ -1,6 +1,9 @@
 """Writing a plan into the backlog, as subtasks of its goal. All are made before any is placed."""
 
 import re
+from textwrap import indent
+
+import yaml
 
 from qq.core import files
 from qq.core.errors import QQError
@@ -9,16 +12,17 @@ from qq.core.text import id_key, one_line
 from qq.tasks.backlog import cli, markdown, tasks, writing
 from qq.tasks.backlog.layout import Layout
 from qq.tasks.base import Task
-from qq.tasks.plan import Goal, Plan, overview
+from qq.tasks.plan import Goal, Plan, overview, reference_to
 
 _PLAIN_ID = re.compile(r"\w[\w.-]*")  # any other would not be safe in a file name
+_ASSIGNEES = "qq-assignees"  # a placeholder, since the CLI takes only one name
 
 
 def create(repo: Repository, goal: Goal, plan: Plan) -> list[Task]:
     """Returns the goal's Task, which is made if there is none, and then its new subtasks."""
     with writing.locked(repo) as layout, cli.scratch(layout) as scratch:
         known = tasks.load(repo)
-        drafts = _Drafts(scratch, layout)
+        drafts = _Drafts(scratch, layout, goal)
         if goal.task:
             parent = known.get(goal.task)
             siblings = [task.id for task in known.tasks if _is_under(task.id, parent.id)]
@@ -27,7 +31,8 @@ def create(repo: Repository, goal: Goal, plan: Plan) -> list[Task]:
             ids = [task.id for task in known.tasks]
             last = writing.last_id(repo, layout, layout.prefix, known=ids)
             drafts.stand_in_for([last] if last else [])
-            parent = drafts.add(plan.title, goal.text)
+            origin = [f"--ref={reference_to(goal.issue)}"] if goal.issue else []
+            parent = drafts.add(plan.title, goal.text, *origin)
         made: dict[str, Task] = {}
         for part in plan.tasks:
             needs = [made[key].id for key in part.depends_on] or parent.dependencies
@@ -49,7 +54,8 @@ def _is_under(id: str, parent: str) -> bool:
 class _Drafts:
     """Tasks in a scratch project, where the CLI numbers them and checks their links."""
 
-    def __init__(self, scratch: cli.Scratch, layout: Layout) -> None:
+    def __init__(self, scratch: cli.Scratch, layout: Layout, goal: Goal) -> None:
+        self.goal = goal
         self.scratch = scratch
         self.layout = layout
         self.folder = scratch.folder / "tasks"
@@ -69,10 +75,12 @@ class _Drafts:
         }
         before = set(self.folder.glob("*.md"))
         placeholders = [f"--{name}={cli.PLACEHOLDER}" for name in texts]
-        self.scratch.run("task", "create", *placeholders, *flags, "--", writing.title_of(title))
+        options = [*placeholders, *self._inherited_flags(), *flags]
+        self.scratch.run("task", "create", *options, "--", writing.title_of(title))
         [file] = set(self.folder.glob("*.md")) - before
         start, *gaps = file.read_bytes().rsplit(cli.PLACEHOLDER.encode(), len(texts))
-        content = start
+        assignees = yaml.safe_dump(self.goal.assignees, allow_unicode=True)
+        content = start.replace(f"  - {_ASSIGNEES}\n".encode(), indent(assignees, "  ").encode())
         for text, gap in zip(texts.values(), gaps, strict=True):
             content += text.encode() + gap
         task = markdown.parse(content, f"{self.layout.folder}/tasks/{file.name}", self.layout)
@@ -82,3 +90,11 @@ class _Drafts:
             )
         self.contents[task.path] = content
         return task
+
+    def _inherited_flags(self) -> list[str]:
+        values = {
+            "labels": ",".join(self.goal.labels),
+            "assignee": _ASSIGNEES if self.goal.assignees else "",
+            "milestone": self.goal.milestone,
+        }
+        return [f"--{name}={value}" for name, value in values.items() if value]
