@@ -6,7 +6,10 @@ import signal
 import pytest
 
 from fakes.github import serving
+from qq.core.errors import QQError
+from qq.dispatch.budget import Budget
 from qq.models.scripted import envelope
+from qq.observe.usage import Usage
 from support.backlog import write_task
 from support.batch import outcomes, prepare, started
 from support.delivery import deliver
@@ -95,3 +98,27 @@ def test_a_change_that_is_ready_again_after_a_stop_says_so(world, notices):
     assert deliver(world)["outcome"] == "succeeded"
     titles = [notice["title"].removeprefix("shop: T-1 ") for notice in notices]
     assert titles == ["is ready", "stopped: exhausted", "is ready"]
+
+
+def test_a_task_that_cannot_even_start_is_announced_once_however_often_it_is_tried(world, notices):
+    prepare(world, 1)
+    world.configure(delivery={"look_every": "1s"})
+    worktree = world.qq("change", "start", "T-1", "--json").result["worktree"]
+    world.git("checkout", "-q", "--detach", cwd=worktree)
+    watch = world.start("deliver", "--ready", "--watch", "--max-time", "15m", "--json")
+    for _ in range(2):
+        until(watch, "T-1", "has left")
+        until(watch, "watch", "idle")
+        write_task(world, "T-1", "Feature 1", description="Edited.")
+    watch.send_signal(signal.SIGINT)
+    world.finish(watch)
+    titles = [notice["title"] for notice in notices if "batch" not in notice["title"]]
+    assert titles == ["shop: T-1 stopped: refused"]
+
+
+def test_a_later_delivery_is_held_to_what_an_earlier_one_is_assumed_to_have_spent():
+    budget = Budget("Task", tokens=100)
+    budget.spend(Usage(input=40))
+    budget.assume(Usage(input=60))
+    with pytest.raises(QQError, match="100 tokens"):
+        budget.with_time_reset().check()

@@ -7,10 +7,12 @@ from collections.abc import Callable
 
 from qq.core import config
 from qq.core.errors import Outcome
+from qq.core.git.repository import Repository
 from qq.core.text import digest_of, one_line
 from qq.delivery.context import Delivery
 from qq.delivery.facts import Notified
 from qq.delivery.status import FINISHED, Status
+from qq.tasks.base import Task
 
 
 def of_ending(work: Delivery, found: Status) -> None:
@@ -29,6 +31,14 @@ def of_ending(work: Delivery, found: Status) -> None:
     headline = f"{work.repo.name}: {found.task} {'has a question' if asks else what}"
     lines = [one_line(found.title), found.where, f"See: qq change status {found.task}"]
     send(headline, "\n".join(lines), work.tell)
+
+
+def of_failed_start(
+    repo: Repository, task: Task, outcome: Outcome, complain: Callable[[str], None]
+) -> None:
+    """Sends word of a Task in a batch that stopped with no delivery to report it."""
+    body = f"{one_line(task.title)}\nSee: qq status"
+    send(f"{repo.name}: {task.id} stopped: {outcome}", body, complain)
 
 
 def send(title: str, body: str, complain: Callable[[str], None]) -> None:

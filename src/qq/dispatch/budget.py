@@ -2,7 +2,7 @@
 
 import threading
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from qq.core.errors import Outcome, QQError
 from qq.core.text import format_duration
@@ -20,6 +20,10 @@ class Budget:
     _guessed: Usage = field(default_factory=Usage)
     _started: float = field(default_factory=time.monotonic)
     _lock: threading.Lock = field(default_factory=threading.Lock)
+
+    def with_time_reset(self) -> "Budget":
+        """Returns the budget for a later delivery: all that was spent or assumed still counts."""
+        return replace(self, _started=time.monotonic())
 
     def spend(self, usage: Usage) -> None:
         with self._lock:

@@ -39,6 +39,7 @@ class Entry:
     started: datetime | None = None
     status: Status | None = None
     budget: Budget | None = None
+    failed_start: Outcome | None = None  # how its last try ended, if no delivery could say
 
     def settle(self, state: State, reason: str = "") -> None:
         self.reason = reason

@@ -142,25 +142,32 @@ class Batch:
 
     def _deliver(self, entry: Entry, slot: Slot, tell: Teller, watch: Watcher) -> None:
         ending: tuple[State, str]
+        failed_start = None
         try:
             found = self._carry_out(entry, slot, tell, watch)
             ending = (found.outcome, found.reason)
         except Taken as error:
             ending = ("taken", str(error))
         except QQError as error:
-            ending = (error.outcome, str(error))
+            failed_start = error.outcome
+            ending = (failed_start, str(error))
         except Exception as error:  # not even a fault in qq may hold the other Tasks up
-            ending = (Outcome.FAILED, f"{type(error).__name__}: {error}")
+            failed_start = Outcome.FAILED
+            ending = (failed_start, f"{type(error).__name__}: {error}")
         try:
             slot.release()
-            tell(entry.task.id, f"{ending[0]}: {ending[1]}")
+            say = partial(tell, entry.task.id)
+            say(f"{ending[0]}: {ending[1]}")
+            if failed_start and failed_start not in (Outcome.CANCELED, entry.failed_start):
+                notices.of_failed_start(self.repo, entry.task, failed_start, say)
+            entry.failed_start = failed_start
         finally:
             self.lineup.delivered.append(entry.task.id)
             entry.settle(*ending)
             self._ended.set()
 
     def _carry_out(self, entry: Entry, slot: Slot, tell: Teller, watch: Watcher) -> status.Status:
-        entry.budget = replace(self.task_budget(), spent=entry.spent)
+        entry.budget = entry.budget.with_time_reset() if entry.budget else self.task_budget()
         options = self._options(entry.budget)
         stack = self.lineup.stack
         opened = opening.begin(self.repo, entry.task.id, options, tell=tell, slot=slot, stack=stack)
@@ -188,7 +195,8 @@ class Batch:
             self.together = Together(problems=[f"Conflicts were not looked for. {error}"])
         if self.lineup.is_endless:
             tell("watch", f"idle: {self.tally}")
-        if any(entry.started for entry in self.lineup.entries):
+        has_worked = any(entry.started for entry in self.lineup.entries)
+        if has_worked or self.outcome is not Outcome.SUCCEEDED:
             self._notify(self.tally, tell)
 
     def _notify(self, text: str, tell: Teller) -> None:
