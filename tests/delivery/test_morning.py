@@ -13,17 +13,19 @@ def shown(world, key):
 
 
 def test_changes_that_break_each_other_are_named_and_the_order_holds_as_it_is_merged(world):
-    check = "! test -f T-1.txt -a -f T-3.txt"
-    prepare(world, 5, checks=[f"{check} || exit 1"], t5={"dependencies": ["T-1"]})
+    check = "if test -f T-1.txt -a -f T-3.txt; then ls T-3.txt; exit 1; fi"
+    prepare(world, 5, checks=[check], t5={"dependencies": ["T-1"]})
     assert deliver(world, "T-1")["outcome"] == "succeeded"
     result = deliver(world, "T-2", "T-3", "T-4", "T-5", "--jobs", 1)
     assert result["reason"] == "3 succeeded, 1 waiting. 1 conflict between Changes.", result
     assert result["merge_order"] == ["T-1", "T-2", "T-4"]
     [conflict] = result["conflicts"]
-    assert (conflict["tasks"], conflict["checks"]) == (["T-1", "T-3"], [f"{check} || exit 1"])
+    assert (conflict["tasks"], conflict["checks"]) == (["T-1", "T-3"], [check])
+    assert "T-3.txt" in conflict["output"].splitlines()
     morning = world.qq("status").out
     for line in (
-        "T-1, T-2, T-4 (the checks pass",
+        "T-1, T-2, T-4 (the checks pass after each merge)",
+        f"log: {conflict['log']}",
         "T-1 and T-3, which together fail",
         "waits for T-1",
     ):

@@ -102,12 +102,14 @@ def summary(batch: Batch, as_json: bool) -> None:
         output.say()
     conflict_lines = []
     for conflict in together.conflicts:
-        conflict_lines += merge_view.conflict(conflict)
+        what, *places = merge_view.conflict(conflict)
+        details = [*places, *conflict.output.splitlines()]
+        conflict_lines += [what, *(f"  {line}" for line in details)]
     rows = _unfinished_rows(batch)
     left_out = [one_line(f"{left.task}: {left.reason}", 300) for left in batch.lineup.left_out]
     rows.append(("left out", "\n".join(left_out)))
     if len(together.heads) > 1 and order:
-        rows.append(("merge order", merge_view.order(order, together.checked)))
+        rows.append(("merge order", merge_view.order(order, together.green)))
     rows.append(("conflicts", "\n".join(conflict_lines)))
     rows.append(("problems", "\n".join(problems)))
     if batch.lineup.entries:

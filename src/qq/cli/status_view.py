@@ -80,10 +80,10 @@ class _Layout(Struct, frozen=True):
         blocks = []
         for found in each:
             name = f"{one_line(found.repository.name)}: " if self.named else ""
-            order = merge_view.order(found.order, found.checked)
+            order = merge_view.order(found.order, found.green)
             blocks.append([f"  order      {name}{order}"])
-            for what, where in map(merge_view.conflict, found.conflicts):
-                blocks.append([f"  conflict   {name}{what}", _INDENT + where.strip()])
+            for what, *places in map(merge_view.conflict, found.conflicts):
+                blocks.append([f"  conflict   {name}{what}", *(_INDENT + one for one in places)])
         return blocks
 
     def waiting(self, item: Item) -> list[str]:

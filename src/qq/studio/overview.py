@@ -14,6 +14,7 @@ from qq.core.text import count, format_duration
 from qq.delivery import survey
 from qq.delivery.batch import report
 from qq.delivery.batch.conflicts import Conflict
+from qq.delivery.batch.records import Green
 from qq.delivery.change import Change
 from qq.delivery.status import Status
 from qq.dispatch.record import Run
@@ -74,7 +75,7 @@ class Spend(Struct):
 class Merging(Struct):
     repository: Place
     order: list[str]
-    checked: bool
+    green: Green
     conflicts: list[Conflict]
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime
+from typing import Literal
 
 from msgspec import Struct
 
@@ -12,13 +13,16 @@ from qq.core.git.repository import Repository
 from qq.delivery.batch.conflicts import Conflict, Member
 from qq.dispatch import runs
 
+# Where in a merge order the checks were seen to pass. `nowhere`: qq.yaml declares none for it.
+Green = Literal["after each", "after all", "nowhere"]
+
 
 class Together(files.Record):
     """What the open Changes came to when they were last merged with each other."""
 
     order: list[Member] = []  # their merged result passes the checks
     trees: list[str] = []  # of the target, and after each of those merges
-    checked: bool = False  # else qq.yaml declares no check for them
+    green: Green = "nowhere"
     gate_digest: str = ""
     has_forge: bool = False
     heads: dict[str, str] = {}  # of every Change that was tried, by its Task

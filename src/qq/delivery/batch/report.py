@@ -8,14 +8,14 @@ from qq.core.errors import Outcome
 from qq.core.git.repository import Repository
 from qq.delivery.batch import records
 from qq.delivery.batch.conflicts import Conflict
-from qq.delivery.batch.records import Together, Unstarted
+from qq.delivery.batch.records import Green, Together, Unstarted
 from qq.delivery.observer import Observer
 from qq.delivery.status import FINISHED, Status
 
 
 class Merging(NamedTuple):
     order: list[str]  # empty once something has changed that it rested on
-    checked: bool
+    green: Green
     conflicts: list[Conflict]
 
 
@@ -55,7 +55,7 @@ def merging(repo: Repository, standing: dict[str, Status]) -> Merging | None:
         return None
     ready = all(unmerged[task].is_ready_but_for_target for task in order)
     holds = ready and unchanged.issuperset(order) and _is_on_course(repo, last, len(order))
-    return Merging(order if holds else [], last.checked, conflicts)
+    return Merging(order if holds else [], last.green, conflicts)
 
 
 def _is_on_course(repo: Repository, last: Together, left: int) -> bool:

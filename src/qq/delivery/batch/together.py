@@ -15,14 +15,16 @@ from qq.core.stop import Stop
 from qq.delivery import changes, observer, status, target
 from qq.delivery.batch import records
 from qq.delivery.batch.conflicts import Member, Pile
-from qq.delivery.batch.records import Together
+from qq.delivery.batch.records import Green, Together
 from qq.delivery.change import Change
 from qq.delivery.observed import Observed
 from qq.delivery.observer import Observer
 from qq.dispatch import gate_sandbox, runs
 from qq.verify import checks, plan
+from qq.verify.results import Result
 
-RedChecks = Callable[[str], list[str]]  # those that fail on a commit
+RedChecks = Callable[[str], list[Result]]  # those that fail on a commit
+SHORT_ORDER = 10  # so many Changes are checked after each merge, and more only after the last
 
 
 def check(repo: Repository, stop: Stop, tell: Callable[[str], None]) -> Together:
@@ -48,43 +50,49 @@ def check(repo: Repository, stop: Stop, tell: Callable[[str], None]) -> Together
         gate.take_as_green(found.checked(pile), look.gate_digest)
         leave_out_red(pile, gate.red_checks)
         result.trees = _trees(repo.git, pile.commits)
-        result.checked = gate.has_checks(pile.commits[-1])
+        result.green = gate.where_green(pile.commits[1:])
         result.order = list(pile.members)  # last: an order is never stored without its trees
     except QQError as error:
         result.problems.append(f"The Changes were not checked together. {error}")
     for member in found.unready:
         pile.add(member)
     result.conflicts = pile.conflicts
-    for member in pile.misfits:
-        clash = f"{member.task} clashes with {repo.default_branch} as it is now."
-        result.problems.append(f"{clash} Run `qq deliver {member.task}`.")
+    for member, red in pile.misfits.items():
+        clash = f"{member.task} clashes with {repo.default_branch} as it is now"
+        why = f": `{red[0].title}` fails ({red[0].log})" if red else ""
+        result.problems.append(f"{clash}{why}. Run `qq deliver {member.task}`.")
     files.save(repo.state.together, result)
     return result
 
 
 def leave_out_red(pile: Pile, red_checks: RedChecks) -> None:
-    """Removes members until the pile is green. Each costs two bisections."""
+    """Removes members until the pile is green. In a long one, each costs two bisections."""
+    is_short = len(pile.members) <= SHORT_ORDER
     green = 0  # how many members are known to pass together
-    while green < len(pile.members) and red_checks(pile.commits[-1]):
-        last = len(pile.members)
-        size = bisect_left(pile.commits, True, green + 1, last, key=lambda c: bool(red_checks(c)))
-        green = size - 1
-        _blame(pile, green, red_checks)
-        pile.remove(green)
+    while green < len(pile.members):
+        size = green + 1 if is_short else len(pile.members)
+        if red_checks(pile.commits[size]):
+            red = bisect_left(
+                pile.commits, True, green + 1, size, key=lambda c: bool(red_checks(c))
+            )
+            green = red - 1
+            _remove(pile, green, red_checks)
+        else:
+            green = size
 
 
-def _blame(pile: Pile, index: int, red_checks: RedChecks) -> None:
-    """Records which earlier member the one at `index` fails with."""
+def _remove(pile: Pile, index: int, red_checks: RedChecks) -> None:
+    """Takes out the member at `index`, naming the earlier one that it fails with."""
     culprit = pile.members[index]
 
-    def red_with(size: int) -> list[str]:
+    def red_with(size: int) -> list[Result]:
         merged = pile.merged(size, culprit)
         return red_checks(merged) if merged else []
 
     size = bisect_left(range(index), True, key=lambda size: bool(red_with(size)))
     if not size and (red := red_checks(pile.commits[0])):
-        raise QQError(f"`{red[0]}` fails without any of them.", Outcome.FAILED)
-    pile.blame(culprit, size, checks=red_with(size))
+        raise QQError(f"`{red[0].title}` fails without any of them: {red[0].log}", Outcome.FAILED)
+    pile.remove(index, red=red_with(size), with_first=size)
 
 
 @dataclass
@@ -139,27 +147,31 @@ class _Gate:
         self.stop = stop
         self.tell = tell
         self.gate = config.gate(repo)
-        self._red: dict[str, list[str]] = {}  # by tree
+        self._red: dict[str, list[Result]] = {}  # by tree
 
     def take_as_green(self, commits: list[str], gate_digest: str) -> None:
-        """Spares those commits a run, and the result that the last batch saw pass."""
+        """Spares those commits a run, and the results that the last batch saw pass."""
         trees = _trees(self.repo.git, commits)
         earlier = records.together(self.repo)
         if earlier.order and earlier.gate_digest == gate_digest:
-            trees.append(earlier.trees[-1])
+            trees += earlier.trees[1:] if earlier.green == "after each" else earlier.trees[-1:]
         self._red = {tree: [] for tree in trees}
 
-    def has_checks(self, commit: str) -> bool:
-        wanted = plan.for_commit(self.repo, self.gate, commit)
-        return bool(wanted.checks or wanted.added)
+    def where_green(self, steps: list[str]) -> Green:
+        """Says how much has been seen of the steps of an order whose end is green."""
+        wanted = plan.for_commit(self.repo, self.gate, steps[-1]) if steps else None
+        if not (wanted and (wanted.checks or wanted.added)):
+            return "nowhere"
+        passed = {tree for tree, red in self._red.items() if not red}
+        return "after each" if passed.issuperset(_trees(self.repo.git, steps)) else "after all"
 
-    def red_checks(self, commit: str) -> list[str]:
+    def red_checks(self, commit: str) -> list[Result]:
         [tree] = _trees(self.repo.git, [commit])
         if tree not in self._red:
             self._red[tree] = self._run(commit)
         return self._red[tree]
 
-    def _run(self, commit: str) -> list[str]:
+    def _run(self, commit: str) -> list[Result]:
         repo = self.repo
         self.stop.check()
         folder = repo.state.check_logs / runs.new_id()
@@ -177,4 +189,4 @@ class _Gate:
             self.tell(f"`{red[0].title}` fails on {commit[:12]}: {red[0].log}")
         elif results:
             self.tell(f"the checks pass on {commit[:12]}")
-        return [result.title for result in red]
+        return red
