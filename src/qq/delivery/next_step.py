@@ -289,6 +289,8 @@ def _reviews(change: Change, observed: Observed) -> Step | None:
         if run and run.progress.outcome is Outcome.BLOCKED:
             return _question(run, "reviewing")
         if not run or run.progress.outcome is not Outcome.SUCCEEDED:
+            if not observed.task:  # a review of what was last read may never count
+                return _task_is_gone(change, "reviewing")
             why = f"Its latest commit has no review by {role}."
             return steps.Review(role, run.run_id if run else None, why=why, stage="reviewing")
     objections = blocking(list(found.values()))
@@ -436,10 +438,14 @@ def _people(change: Change, observed: Observed) -> Step | None:
     return None
 
 
+def _task_is_gone(change: Change, stage: Stage) -> Step:
+    why = f"{change.task} is gone, or cannot be read. Restore it, or {_give_up(change)}."
+    return steps.NeedsOperator(why=why, stage=stage)
+
+
 def _ready(change: Change, observed: Observed) -> Step:
     if not observed.task:
-        why = f"{change.task} is gone, or cannot be read. Restore it, or {_give_up(change)}."
-        return steps.NeedsOperator(why=why, stage="ready")
+        return _task_is_gone(change, "ready")
     checked = change.latest(Checked)
     green = checked and checked.verdict == "green"
     gate = "checked" if green else "unchecked (qq.yaml declares no check for it)"
