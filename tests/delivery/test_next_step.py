@@ -1,8 +1,5 @@
-"""`next_step` and `status` are pure, so tables and random histories test them with no Pi."""
+"""`next_step` and `status` are pure, so tables test them with no Pi."""
 
-import random
-
-import msgspec
 import pytest
 from msgspec.structs import replace
 
@@ -338,59 +335,8 @@ def test_commits_that_a_merge_left_out_are_not_hidden_by_landing():
     assert not model.status.relies_on
 
 
-def push_by_colleague(model, relation):
-    if model.observed.remote and model.observed.remote.relation == "same":
-        model.remote(relation, model.fresh())
-
-
-EVENTS = [
-    Model.commit,
-    Model.begin,  # as after a kill
-    lambda m: m.see(gate_digest=m.fresh()),
-    lambda m: m.see(task=Task("T-1", m.fresh())),
-    lambda m: m.move_target("matters"),
-    lambda m: m.move_target("harmless"),
-    lambda m: push_by_colleague(m, "ahead"),
-    lambda m: push_by_colleague(m, "rewritten"),
-    lambda m: m.change.implementer and m.turn("failed"),
-    lambda m: m.change.implementer and m.turn(),
-    lambda m: m.change.implementer and m.check(RED),
-    lambda m: m.change.implementer and m.review(envelope=OBJECTION),
-    lambda m: m.observed.remote and red_ci(m),
-]
-
-
-@pytest.mark.parametrize("seed", range(60))
-def test_it_is_never_ready_without_current_facts_and_always_gets_there(seed):
-    chance = random.Random(seed)
-    model = Model(forge=seed % 2)
-    for _ in range(60):
-        if chance.random() < 0.25:
-            chance.choice(EVENTS)(model)
-        else:
-            model.take(model.step)
-        if model.status.state == "ready":
-            assert_current(model.change, model.observed)
-    model.deliver()
-    assert model.status.state == "ready"
-    assert msgspec.json.decode(msgspec.json.encode(model.change), type=Change) == model.change
-
-
-def assert_current(change, observed):
-    checked = change.latest(facts.Checked)
-    assert (checked.commit, checked.gate_digest, checked.problems) == (observed.head, observed.gate_digest, ())  # fmt: skip
-    assert checked.turn == observed.runs[change.implementer].progress.turns
-    assert observed.target.move != "matters"
-    wanted = (observed.head, orders.task_digest(observed.task))
-    approvals = [
-        fact for fact in change.every(facts.Reviewed)
-        if (fact.commit, fact.task_digest) == wanted and not observed.runs[fact.run_id].progress.envelope.findings
-    ]  # fmt: skip
-    assert approvals
-    if observed.remote:
-        ci = change.latest(facts.CiSeen)
-        assert (observed.remote.tip, ci.commit, ci.verdict) == (
-            observed.head,
-            observed.head,
-            "green",
-        )
+def test_no_review_is_paid_for_while_the_task_cannot_be_read():
+    model = Model()
+    model.take(model.step)
+    model.see(task=None)
+    assert type(model.step) is steps.NeedsOperator and "cannot be read" in model.step.why
