@@ -76,3 +76,10 @@ def test_an_operators_file_is_replaced_only_once_the_new_one_is_on_disk(inside, 
     for path in (inside.state / "record", inside.state / "record", own):
         files.write_atomic(path, "new")
     assert seen == ["old", "new"]  # the draft, then its folder
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
+def test_loosely_read_text_is_the_same_however_it_was_saved(encoding, line_end):
+    content = f"café{line_end}==1.0{line_end}".encode(encoding)
+    assert files.decode_loosely(content) == "café\n==1.0\n"

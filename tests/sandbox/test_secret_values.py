@@ -3,7 +3,7 @@ import string
 
 import pytest
 
-from qq.sandbox.secret_values import in_text
+from qq.sandbox.secret_values import in_files, in_text
 
 LINE = "MIIEvQIBADANBgkqhkiG9w0BAQEFAASCBKcwggSjAgEAAoIBAQDUMMYDUMMYDUM"
 
@@ -78,3 +78,13 @@ def test_a_named_secret_is_found_however_its_line_is_written(seed):
     lines = ["# settings", "", "PORT=3000", f"{line}{quote}{secret}{quote}"]
     pick.shuffle(lines)
     assert in_text(pick.choice(["\n", "\r\n"]).join(lines)) == {secret}
+
+
+@pytest.mark.parametrize(
+    ("line_end", "encoding"),
+    [("\r\n", "utf-8-sig"), ("\r", "utf-8"), ("\r\n", "utf-16"), ("\0\n", "utf-8")],
+)
+def test_a_file_gives_the_same_secrets_however_it_was_saved(tmp_path, line_end, encoding):
+    lines = ["API_TOKEN=dummy-1234", "SMTP_PASSWORD=abcd efgh ijkl mnop", ""]
+    (tmp_path / ".env").write_bytes(line_end.join(lines).encode(encoding))
+    assert in_files([tmp_path / ".env"]) == ["abcd efgh ijkl mnop", "dummy-1234"]

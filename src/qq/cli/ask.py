@@ -109,7 +109,7 @@ def _piped_input() -> str:
     content = sys.stdin.buffer.read(ask.LARGEST_INPUT + 1)
     if len(content) > ask.LARGEST_INPUT:
         raise QQError("The piped input is larger than the limit of 1 MB. Try `| tail -n 500 |`.")
-    return content.decode("utf-8-sig", errors="replace")
+    return files.decode_loosely(content)
 
 
 def _offer(commands: list[str]) -> None:

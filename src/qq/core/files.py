@@ -1,5 +1,6 @@
 """Private folders, atomic writes, whole-line appends, stored records and locks."""
 
+import codecs
 import fcntl
 import io
 import os
@@ -113,6 +114,13 @@ def decode_text(content: bytes, source: object, limit: int = MB) -> str:
         return io.TextIOWrapper(io.BytesIO(content), "utf-8-sig").read()
     except UnicodeDecodeError as error:
         raise QQError(f"{source} is not UTF-8 (byte {error.start}). Save it as UTF-8.") from None
+
+
+def decode_loosely(content: bytes) -> str:
+    """Returns text with LF line ends and no BOM, from a file that qq has no cause to refuse."""
+    is_utf_16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))  # as from PowerShell
+    encoding = "utf-16" if is_utf_16 else "utf-8-sig"
+    return io.TextIOWrapper(io.BytesIO(content), encoding, errors="replace").read()
 
 
 def read_text(path: Path, limit: int = MB) -> str:

@@ -38,7 +38,7 @@ def committed(repo: Repository, layout: Layout, commit: str) -> dict[str, str]:
 
 def front_matter(content: bytes) -> tuple[dict[str, str], str]:
     """Returns a document's plain fields and its body. One with broken fields is all body."""
-    text = content[: files.MB].decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
+    text = files.decode_loosely(content[: files.MB])
     with suppress(QQError):
         fields, body = documents.split_front_matter(text, "a document")
         if isinstance(fields, dict):

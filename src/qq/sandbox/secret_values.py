@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from qq.core import files
 from qq.core.text import SHORTEST_SECRET
 
 LARGEST_FILE = 256 * 1024
@@ -39,7 +40,7 @@ _SETTING = re.compile(
 )
 # As in a connection string, a query, a program's options, or JSON in a variable.
 _INNER_SETTING = re.compile(r"""(?<![\w.-])([\w.-]{1,100})(?:=|": ?")([^\s;&,"']+)""")
-_UNQUOTED_WORDS = re.compile(r"""(?m)^([A-Z\d_]+)=([^\s"'#]+(?: [^\s#=]+)+)(?!\S)""")
+_UNQUOTED_WORDS = re.compile(r"""(?m)^([A-Z\d_]+)=([^\s"'#]+(?:[ \xa0][^\s#=]+)+)(?!\S)""")
 _BEARER = re.compile(r"\b(?:Bearer|Basic) ([\w+/=.-]+)")
 _NETRC_PASSWORD = re.compile(r"\bpassword[ \t]+([^\s=:]\S*)")
 _URL_USER = re.compile(r"://(?:([^/\s:@]*):)?([^/\s@]+)@")
@@ -65,9 +66,9 @@ def in_files(sources: Iterable[Path]) -> list[str]:
     for path in sources:
         with suppress(OSError):  # what qq cannot read, a delegate cannot either
             if path.is_file() and path.stat().st_size <= LARGEST_FILE:
-                content = path.read_bytes()
-                if b"\0" not in content:
-                    found.update(in_text(content.decode("utf-8-sig", errors="replace")))
+                text = files.decode_loosely(path.read_bytes())
+                if "\0" not in text or is_key_file(path):  # else it is no text
+                    found.update(in_text(text.replace("\0", "")))
     return sorted(found)
 
 

@@ -71,7 +71,7 @@ class Tree:
             content = (self._checkout.tree / path).read_bytes()
         else:  # a link, or outside a sparse checkout
             content = self._checkout.file("HEAD", str(path)) or b""
-        return content.decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
+        return files.decode_loosely(content)
 
     def manifest(self, path: PurePosixPath) -> Manifest:
         """Returns the content of a JSON, TOML or YAML file; empty if there is none."""

@@ -1,5 +1,6 @@
 """A fresh, read-only review of the checked commit. No reviewer sees another's review."""
 
+from qq.core import files
 from qq.core.text import fenced
 from qq.delivery import next_step, orders, requests
 from qq.delivery.context import Delivery, stop_unless_it_can_go_on
@@ -50,5 +51,5 @@ def _order(work: Delivery, head: str, implemented: Run) -> str:
         span=f"{fork[:12]}..{head[:12]}",
         diff=diff[: 4 * orders.LONGEST_DIFF + 4].decode(errors="replace"),
         earlier=orders.earlier_findings(work.change),
-        guidelines=guidelines.decode("utf-8-sig", errors="replace").strip(),
+        guidelines=files.decode_loosely(guidelines).strip(),
     )

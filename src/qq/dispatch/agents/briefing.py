@@ -37,8 +37,8 @@ def _guidance(session: Session) -> str | None:
     )
     for page in pages:
         if page and page.is_file():
-            with page.open(encoding="utf-8-sig", errors="replace") as file:
-                return file.read(files.MB)
+            with page.open("rb") as file:
+                return files.decode_loosely(file.read(files.MB))
     return None
 
 
