@@ -6,12 +6,13 @@ import msgspec
 import pytest
 import yaml
 
-from qq.core import documents, files
+from qq.core import config, documents, files
 from qq.core.config import Gate, OperatorConfig
 from qq.core.errors import QQError
 from support.world import ROOT
 
 SCHEMAS = {"qq.schema.json": Gate, "config.schema.json": OperatorConfig}
+MANY = ", ".join(string.ascii_lowercase[:21])
 
 
 def read(text, kind=Gate):
@@ -57,6 +58,10 @@ def test_a_file_reads_the_same_however_it_was_saved(text):
         ('checks: ["a\\0"]', Gate, "NUL"),
         ("checks:\n\t- a", Gate, "Indent with spaces"),
         ("setup:\xa0a\nchecks: b", Gate, "no-break space"),
+        ("checks: pytest\xa0-q", Gate, "checks: 'pytest -q' is not a command: it is empty, or has"),
+        (f"services: {{{MANY}}}", Gate, "services: 21 are more than the limit of 20"),
+        (f"notify: [{MANY}]", OperatorConfig, "notify: 21 are more than the limit of 20"),
+        (f"roles: {{a: {{mcp: {{{MANY}}}}}}}", OperatorConfig, "mcp: 21 are more than the limit"),
         ("```yaml\nchecks: a\n```", Gate, "Markdown fence"),
         ("packages: {api: {path: a}, web: {checks: a}}", Gate, "web: Object missing required"),
         ("roles: {a: {hosts: [*]}}", OperatorConfig, "Quote a value that starts with *"),
@@ -83,6 +88,18 @@ def test_a_quoted_negation_a_yes_and_an_empty_variable_read_as_written():
     text = f"agents: {{a: {{{needed}, needs_bubblewrap: Yes, env: {{PAGER: ''}}}}}}"
     agent = read(text, OperatorConfig).agents["a"]
     assert (agent.needs_bubblewrap, agent.env) == (True, {"PAGER": ""})
+
+
+def test_a_quoted_no_break_space_stays_in_a_command():
+    assert read("checks: grep -L '\xa0' README").checks == ["grep -L '\xa0' README"]
+
+
+@pytest.mark.parametrize("key", ["ci_grace", "ci_timeout", "look_every"])
+def test_a_bad_duration_is_named_with_its_file_and_key(tmp_path, monkeypatch, key):
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path))
+    files.write_atomic(config.operator_file(), f"delivery: {{{key}: soon}}")
+    with pytest.raises(QQError, match=f"config.yaml: delivery: {key}: 'soon' is not a duration"):
+        config.operator_config()
 
 
 def test_a_key_beats_a_merged_one_and_the_first_merge_beats_the_next():

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from qq.core.errors import QQError
+from qq.delivery import planning
 from qq.models.scripted import bash, envelope
 from qq.tasks import plan
 from support.backlog import write_task
@@ -60,6 +61,12 @@ def test_every_part_comes_after_those_it_depends_on(seed):
         assert seen >= set(one.depends_on)
         seen.add(one.key)
     assert seen == set(keys)
+
+
+def test_a_goal_too_long_to_become_a_task_is_refused_before_any_planning():
+    goal = plan.Goal("x" * (planning.LONGEST_GOAL + 1))
+    with pytest.raises(QQError, match="limit of 100,000 characters"):
+        planning.start(None, goal, options=None, watch=None)
 
 
 def test_from_a_question_through_an_edit_to_an_implementer_who_knows_the_whole(world):

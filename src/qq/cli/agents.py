@@ -1,17 +1,15 @@
 """`qq agents`"""
 
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Annotated
 
 import typer
 
-from qq.cli import output
+from qq.cli import inputs, output
 from qq.cockpit import terminals
 from qq.cockpit.terminals import agents
 from qq.cockpit.terminals.base import Terminal
-from qq.core import files
 from qq.core.errors import Outcome, QQError
 from qq.core.text import one_line
 
@@ -72,7 +70,7 @@ def message(
     Example: qq agents message t-12 "The schema change has landed."
     """
     if text == "-":
-        text = files.decode_text(sys.stdin.buffer.read(files.MB + 1), "The message")
+        text = inputs.read(text, "The message")
     agent = agents.message(terminals.connect(), name, text)
     reason = f"Sent to {agent.name}."
     if as_json:

@@ -8,8 +8,8 @@ import msgspec
 import typer
 
 from qq import tasks
-from qq.cli import change_view, output, run_view, task_filter
-from qq.cli.run_options import Detach, Dollars, Timeout, Tokens, dollars, read_order, seconds
+from qq.cli import change_view, inputs, output, run_view, task_filter
+from qq.cli.run_options import Detach, Dollars, Timeout, Tokens, dollars, seconds
 from qq.core import files, process, stop
 from qq.core.errors import Outcome, QQError
 from qq.core.git import repository
@@ -115,7 +115,7 @@ def main(
         batch_view.summary(batch, as_json)
         output.finish(batch.outcome)
     options = replace(options, budgets=(whole, each()))
-    task = named[0] if named else create(repo, read_order(new or ""), options)
+    task = named[0] if named else create(repo, inputs.read(new or "", "The Task"), options)
     found = carry_out(repo, task, options, as_json=as_json, jobs=jobs, stack=stack, detach=detach)
     change_view.verdict(found, as_json)
     output.finish(found.outcome)

@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from qq.cli import output, run_view
-from qq.cli.run_options import Detach, Dollars, Model, Timeout, Tokens, for_one_run, read_order
+from qq.cli import inputs, output, run_view
+from qq.cli.run_options import Detach, Dollars, Model, Timeout, Tokens, for_one_run
 from qq.core import files, process, stop
 from qq.dispatch import admission
 from qq.dispatch.run import execute
@@ -33,7 +33,8 @@ def main(
     Example: qq dispatch implementer "Make the parser accept CRLF"
     """
     options = for_one_run(model=model, agent=agent, timeout=timeout, usd=budget, tokens=max_tokens)
-    carry_out(admission.start_run(role, read_order(order), options), detach, as_json)
+    text = inputs.read(order, "The work order", admission.LARGEST_ORDER)
+    carry_out(admission.start_run(role, text, options), detach, as_json)
 
 
 def carry_out(admitted: AbstractContextManager[admission.Job], detach: bool, as_json: bool) -> None:

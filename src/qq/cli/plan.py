@@ -8,8 +8,8 @@ from typing import Annotated
 
 import typer
 
-from qq.cli import output, run_view
-from qq.cli.run_options import Dollars, Model, Tokens, read_order
+from qq.cli import inputs, output, run_view
+from qq.cli.run_options import Dollars, Model, Tokens
 from qq.core import stop
 from qq.core.errors import Outcome, QQError
 from qq.core.git import repository
@@ -45,7 +45,7 @@ def main(
     Example: qq plan "Let customers pay with gift cards"
     """
     options = admission.Options(model, budgets=(Budget("plan", budget, max_tokens),))
-    repo, run = _propose(read_order(goal or ""), earlier, options, as_json)
+    repo, run = _propose(inputs.read(goal or "", "The goal"), earlier, options, as_json)
     again = f"qq plan --run {run.run_id}"
     if run.progress.outcome is not Outcome.SUCCEEDED:
         reply = "ANSWER" if run.progress.outcome is Outcome.BLOCKED else "Go on"

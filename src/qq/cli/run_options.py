@@ -1,16 +1,13 @@
-"""The options and the input of every command that starts a delegate."""
+"""The options of every command that starts a delegate."""
 
 import math
-import os
-import sys
 from contextlib import suppress
 from typing import Annotated
 
 import typer
 
-from qq.core import files
 from qq.core.text import parse_duration
-from qq.dispatch.admission import LARGEST_ORDER, Options
+from qq.dispatch.admission import Options
 from qq.dispatch.budget import Budget
 
 
@@ -48,9 +45,3 @@ def for_one_run(
     tokens: int | None = None,
 ) -> Options:
     return Options(model, agent, seconds(timeout), budgets=(Budget("run", usd, tokens),))
-
-
-def read_order(order: str) -> str:
-    """Returns the text given, or for `-` the standard input."""
-    content = sys.stdin.buffer.read(LARGEST_ORDER + 1) if order == "-" else os.fsencode(order)
-    return files.decode_text(content, "The work order", LARGEST_ORDER)

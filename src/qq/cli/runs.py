@@ -8,17 +8,9 @@ from typing import Annotated
 
 import typer
 
-from qq.cli import output, run_view
+from qq.cli import inputs, output, run_view
 from qq.cli.dispatch import carry_out
-from qq.cli.run_options import (
-    Detach,
-    Dollars,
-    Model,
-    Timeout,
-    Tokens,
-    for_one_run,
-    read_order,
-)
+from qq.cli.run_options import Detach, Dollars, Model, Timeout, Tokens, for_one_run
 from qq.core import stop
 from qq.core.errors import Outcome, QQError
 from qq.core.git import repository
@@ -47,6 +39,10 @@ def _find(reference: str | None) -> tuple[Repository, str]:
     if not (known := runs.ids(repo)):
         raise QQError("This repository has no runs yet. Start one with `qq dispatch`.")
     return repo, known[-1]
+
+
+def _read_message(text: str) -> str:
+    return inputs.read(text, "The message", admission.LARGEST_ORDER)
 
 
 @app.command("list")
@@ -144,7 +140,7 @@ def steer(
     Example: qq runs steer 3f9c "Leave the migrations alone"
     """
     repo, run_id = _find(run)
-    message = read_order(text)
+    message = _read_message(text)
     with stop.deferred_signals():
         steering.send(repo, run_id, message)
     reason = "The delegate has the message."
@@ -187,7 +183,7 @@ def resume(
     Example: qq runs resume 3f9c "Use the v2 endpoint"
     """
     options = for_one_run(model=model, timeout=timeout, usd=budget, tokens=max_tokens)
-    message = read_order(text) if text else None
+    message = _read_message(text) if text else None
     repo, run_id = _find(run)
     stored = recovery.current(repo, run_id)
     if stored.progress.outcome is Outcome.SUCCEEDED and not message:

@@ -42,7 +42,11 @@ BranchPrefix = Annotated[
 ]
 HostPath = Annotated[str, _matching(r"^(/|~/|~$)", "a path from / or ~/")]
 Size = Annotated[str, _matching(f"^auto$|{SIZE}", "a size such as 512MB or 8GB, or auto")]
-ShellCommand = Annotated[str, _matching(r"\S", "a command")]
+# Outside quotes, a shell takes a no-break space for part of a word, and nobody can see why.
+ShellCommand = Annotated[
+    str, _matching(r"^(?![^'\"#]*\xa0)\s*\S", "a command: it is empty, or has a no-break space")
+]
+_AT_MOST_20 = Meta(max_length=20)  # each is started, or sent to, in turn
 
 
 class Grants(Struct, forbid_unknown_fields=True, kw_only=True):
@@ -68,7 +72,7 @@ class RoleSettings(Grants):
     agent: str | None = None
     model: list[str] = []
     access: Literal["read-only", "workspace-write"] | None = None
-    mcp: dict[ServerName, McpServer] = {}
+    mcp: Annotated[dict[ServerName, McpServer], _AT_MOST_20] = {}
 
 
 class RepositorySettings(Grants):
@@ -121,7 +125,7 @@ class OperatorConfig(Struct, forbid_unknown_fields=True):
 
     sandbox: Literal["auto", "bubblewrap", "landstrip"] = "auto"
     delivery: DeliverySettings = field(default_factory=DeliverySettings)
-    notify: list[str] = []
+    notify: Annotated[list[str], _AT_MOST_20] = []
     limits: Limits = field(default_factory=Limits)
     agents: dict[AgentName, AcpAgent] = {}
     roles: dict[str, RoleSettings] = {}
@@ -184,7 +188,7 @@ class Gate(Struct, forbid_unknown_fields=True):
 
     install: list[ShellCommand] = []
     setup: list[ShellCommand] = []
-    services: dict[str, Service] = {}
+    services: Annotated[dict[str, Service], _AT_MOST_20] = {}
     checks: list[ShellCommand] = []
     junit: list[Glob] = []
     ignore: list[Glob] = []
@@ -212,7 +216,17 @@ def _load(path: Path) -> OperatorConfig:
     if not path.exists():
         return OperatorConfig()
     parsed = documents.parse_yaml(files.read_text(path), path)
-    return documents.convert(parsed, OperatorConfig, path)
+    found = documents.convert(parsed, OperatorConfig, path)
+    for key in ("ci_grace", "ci_timeout", "look_every"):
+        _require_duration(getattr(found.delivery, key), f"{path}: delivery: {key}")
+    return found
+
+
+def _require_duration(text: str, source: str) -> None:
+    try:
+        parse_duration(text)
+    except QQError as error:
+        raise QQError(f"{source}: {error}") from None
 
 
 def gate_commit(repo: Repository, tip: str) -> str:
@@ -265,10 +279,7 @@ def parse_gate(text: str, source: str) -> Gate:
     """Returns the gate that `text` declares. Errors name `source`."""
     found = documents.convert(documents.parse_yaml(text, source), Gate, source)
     if found.timeout:
-        try:
-            parse_duration(found.timeout)
-        except QQError as error:
-            raise QQError(f"{source}: timeout: {error}") from None
+        _require_duration(found.timeout, f"{source}: timeout")
     for name, package in found.packages.items():
         package.path = os.path.normpath(package.path.replace("\\", "/"))
         for other in package.depends_on:

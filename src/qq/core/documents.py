@@ -179,6 +179,7 @@ def _tidy(value: Any, shape: Any, source: object) -> Any:
     """
     from msgspec import inspect
 
+    _require_few_enough(value, shape, source)
     match shape, value:
         case inspect.Metadata(), _:
             pattern = getattr(shape.type, "pattern", None)
@@ -205,6 +206,12 @@ def _tidy(value: Any, shape: Any, source: object) -> Any:
         case inspect.StructType(), dict():
             return _tidy_fields(value, shape, source)
     return value
+
+
+def _require_few_enough(value: Any, shape: Any, source: object) -> None:
+    most = getattr(shape, "max_length", None)
+    if most and isinstance(value, list | dict) and len(value) > most:
+        raise QQError(f"{source}: {len(value):,} are more than the limit of {most:,}.")
 
 
 def _tidy_entries(value: dict[str, Any], shape: Any, source: object) -> dict[str, Any]:

@@ -12,7 +12,6 @@ from qq.core import config
 from qq.core.errors import QQError
 from qq.core.git.repository import Repository
 from qq.core.stop import Stop
-from qq.core.text import parse_duration
 from qq.delivery import branch_names, changes, forks, starting
 from qq.delivery.change import Change
 from qq.delivery.context import Delivery, Teller
@@ -31,8 +30,6 @@ def preflight(repo: Repository, options: Options) -> None:
     """Makes the refusals that would otherwise come after a Task or branch was made."""
     settings = config.operator_config()
     config.gate(repo)
-    parse_duration(settings.delivery.ci_grace)
-    parse_duration(settings.delivery.ci_timeout)
     implementer = roles.load(IMPLEMENTER, settings)
     reviewers = [roles.load(name, settings) for name in settings.delivery.reviewers]
     if not implementer.writes or any(role.writes for role in reviewers):

@@ -25,6 +25,7 @@ from qq.tasks.base import Task, is_hold
 from qq.tasks.plan import Goal, Plan
 
 ROLE = "planner"
+LONGEST_GOAL = 100_000  # it becomes a Task, of which each part's implementer is told
 _NAMES_A_TASK = re.compile(r"#\d+|[A-Za-z]+-\d+(\.\d+)*|https?://\S+/issues/\d+/?")
 _FENCE = re.compile(r"^(`{3,})\w*[ \t]*\n(.*?)^\1[ \t]*$", re.M | re.S)
 
@@ -58,6 +59,8 @@ def goal_of(repo: Repository, given: str) -> Goal:
 def start(checkout: Git, goal: Goal, *, options: Options, watch: Watcher) -> Run:
     if not goal.text.strip():
         raise QQError("The goal is empty. Say what you want built.")
+    if len(goal.text) > LONGEST_GOAL:
+        raise QQError(f"The goal is longer than the limit of {LONGEST_GOAL:,} characters.")
     roles.require_read_only(ROLE, "qq plan")
     order = f"Plan this: {goal.text.strip()}"
     with admission.start_run(ROLE, order, options, checkout) as job:

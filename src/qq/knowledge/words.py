@@ -62,10 +62,14 @@ def _phrases(text: str) -> list[str]:
     return list(dict.fromkeys(filter(None, found)))
 
 
-def every_word(query: str) -> str:
-    """Returns the FTS5 query for text that has all of `query`."""
+def require_short(query: str) -> None:
     if len(query) > LONGEST_QUERY:
         raise QQError(f"The search is longer than the limit of {LONGEST_QUERY:,} characters.")
+
+
+def every_word(query: str) -> str:
+    """Returns the FTS5 query for text that has all of `query`."""
+    require_short(query)
     phrases = [f'"{phrase}"' for phrase in _phrases(query)]
     if phrases and len(phrases[-1]) > 4 and query.rstrip()[-1] != '"':
         phrases[-1] = f"({phrases[-1]} OR {phrases[-1]} *)"

@@ -28,6 +28,7 @@ class Hit(Struct):
 
 def search(repo: Repository, query: str, *, limit: int, by_meaning: bool = False) -> list[Hit]:
     """Returns the best hit in each of the `limit` best runs, findings and documents."""
+    words.require_short(query)
     best = cache.consult(repo, partial(_ranked, query=query, limit=limit, by_meaning=by_meaning))
     return [_hit(passage, query) for passage in best]
 
