@@ -165,10 +165,17 @@ def test_a_repair_continues_the_same_session_with_the_evidence(world):
     assert "False claim: the checks do not pass" in repair and "expected right" in repair
 
 
+def test_a_red_that_is_the_changes_own_uses_up_the_attempts(world):
+    world.gate(checks=["test ! -f feature.txt"])
+    result = world.dispatch(commit(), envelope())
+    assert (result["outcome"], result["gate"], result["turns"]) == ("exhausted", "red", 3)
+
+
 def test_a_check_that_stays_red_is_never_success(world):
     world.gate(checks=["false | cat", "true"])
     result = world.dispatch(commit(), envelope())
-    assert (result["outcome"], result["gate"]) == ("exhausted", "red")
+    assert (result["outcome"], result["gate"]) == ("blocked", "red")
+    assert result["turns"] == 2 and "red on the base too" in result["reason"]
     assert [check["exit_code"] for check in result["checks"]] == [1, 0]
 
 
@@ -224,7 +231,7 @@ def test_an_ignored_file_cannot_turn_a_check_green(world):
     world.commit({".gitignore": "secret-helper\n"})
     world.gate(checks=["test -f secret-helper"])
     result = world.dispatch(bash("touch secret-helper"), commit(), envelope())
-    assert (result["outcome"], result["gate"]) == ("exhausted", "red")
+    assert (result["outcome"], result["gate"]) == ("blocked", "red")
 
 
 def test_a_change_cannot_loosen_its_own_gate(world):

@@ -26,7 +26,7 @@ from qq.delivery.observed import Observed
 from qq.delivery.steps import base as steps
 from qq.delivery.steps.base import Stage, Step
 from qq.dispatch.envelope import Finding
-from qq.dispatch.problems import Problem, headlines
+from qq.dispatch.problems import Problem, headlines, only_the_base_is_red
 from qq.dispatch.record import Run
 
 UNCHECKED_COMMITS = "It has commits that qq has not checked."
@@ -226,7 +226,7 @@ def _checks(change: Change, observed: Observed) -> Step | None:
     checked = change.latest(Checked)
     if not (checked and checked.problems):
         return None
-    if not _only_the_base_is_red(change, observed, checked):
+    if not only_the_base_is_red(checked.problems, answered(change, observed)):
         return steps.Repair(checked.problems, why=headlines(checked.problems))
     if not change.latest(Checked, since=(Began,)):
         return steps.Check(why=f"{observed.target.name} was red, which may have passed.")
@@ -236,12 +236,6 @@ def _checks(change: Change, observed: Observed) -> Step | None:
         f'`qq runs resume {checked.run_id} "TEXT" --deliver`.'
     )
     return steps.NeedsOperator(why=why)
-
-
-def _only_the_base_is_red(change: Change, observed: Observed, checked: Checked) -> bool:
-    """Whether every failure is the base's too, and the implementer, told so, changed nothing."""
-    told = answered(change, observed)
-    return all(each.kind == "red_base" and set(each.subjects) <= told for each in checked.problems)
 
 
 def reviews(change: Change, observed: Observed) -> dict[str, Run]:

@@ -1,6 +1,6 @@
 """Why work goes back to its delegate."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Literal
 
 from msgspec import Struct
@@ -41,3 +41,12 @@ def headlines(problems: Iterable[Problem]) -> str:
     if len(lines) > MOST_HEADLINES:
         lines[MOST_HEADLINES:] = [f"And {len(lines) - MOST_HEADLINES} more."]
     return " ".join(lines)
+
+
+def only_the_base_is_red(problems: Sequence[Problem], told: set[str]) -> bool:
+    """Whether every failure is the base's too, and the delegate, told so, has changed nothing.
+
+    `told` holds the subjects of what has gone back to it.
+    """
+    inherited = (each.kind == "red_base" and set(each.subjects) <= told for each in problems)
+    return bool(problems) and all(inherited)

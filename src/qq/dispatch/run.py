@@ -18,7 +18,7 @@ from qq.dispatch.agents import mcp_servers
 from qq.dispatch.agents.base import Session
 from qq.dispatch.events import Event
 from qq.dispatch.journal import Watcher
-from qq.dispatch.problems import Problem, headlines
+from qq.dispatch.problems import Problem, headlines, only_the_base_is_red
 from qq.dispatch.record import Run
 from qq.dispatch.workspace import found_work, last_writer, measuring, scratch
 from qq.knowledge import lessons
@@ -62,15 +62,25 @@ class _Order(Struct):
     judge: Judge
     prompt: str | None  # None judges the last turn again
     attempts: int = 1
+    told: set[str] = set()  # the subjects of the problems that have gone back
 
     def advance(self) -> list[Problem]:
         problems = attempt(self.job, self.prompt)
         problems += self.judge(self.job, problems)
         judging.conclude(self.job, problems)
+        if only_the_base_is_red(problems, self.told):
+            why = (
+                f"{headlines(problems)} It is red on the base too, and the delegate has left it "
+                "so. Mend the base and dispatch again; or, if that is this order's job, say so "
+                f'with `qq runs resume {self.job.run.run_id} "TEXT"`.'
+            )
+            raise QQError(why, Outcome.BLOCKED)
         return problems
 
     def send_back(self, problems: list[Problem]) -> None:
         self.attempts += 1
+        for problem in problems:
+            self.told.update(problem.subjects)
         self.prompt = prompts.repair(problems, self.job.folder.logs)
 
 
