@@ -122,7 +122,9 @@ class Runner:
         tip = self.context.repo.default_tip()
         key = digest_of(commit, tip, self.gate, wanted, self._surroundings)
         afresh = afresh or _shares_a_server(self.context)
-        return remembered.recall_or_run(self.context, key, run, logs=self.logs, afresh=afresh)
+        return remembered.recall_or_run(
+            self.context, key, run, commit=commit, logs=self.logs, afresh=afresh
+        )
 
     @property
     def runs_apart(self) -> bool:

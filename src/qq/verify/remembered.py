@@ -1,9 +1,11 @@
-"""Remembering for a day that checks passed, by all that they rested on.
+"""Remembering the results of checks, by all that they rested on.
 
-A red is never remembered: a passing outage would then block the same commit for good.
+A green holds for a day. A red may come of an outage or of chance, so a change's own is always
+tried again. One of the default branch is shared by the Tasks of one qq, for an hour.
 """
 
 import shutil
+import uuid
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -17,27 +19,44 @@ from qq.sandbox.context import SandboxContext
 from qq.verify import keeping
 from qq.verify.results import Result, verdict
 
+_THIS_PROCESS = uuid.uuid4().hex
+_HOUR = 3600
+
 
 class _Record(files.Record):
     results: list[Result]
+    seen_by: str = ""
+
+    def holds_after(self, seconds: float) -> bool:
+        if verdict(self.results) == "green":
+            return seconds < keeping.DAY
+        return self.seen_by == _THIS_PROCESS and seconds < _HOUR
 
 
 def recall_or_run(
-    context: SandboxContext, key: str, run: Callable[[], list[Result]], *, logs: Path, afresh: bool
+    context: SandboxContext,
+    key: str,
+    run: Callable[[], list[Result]],
+    *,
+    commit: str,
+    logs: Path,
+    afresh: bool,
 ) -> list[Result]:
-    """Returns the green results kept under `key`, with their logs in `logs`, or else runs."""
-    cache = package_cache.of(context.repo)
+    """Returns the results kept under `key`, with their logs in `logs`, or else runs."""
+    repo = context.repo
+    cache = package_cache.of(repo)
     folder = cache.result(key)
     with keeping.turn_at(cache.lock(key), context.stop):
-        if not afresh and keeping.age(folder.root) < keeping.DAY:
-            with suppress(FileNotFoundError, QQError):  # its logs may have been reaped
-                kept = _with_logs_in(logs, files.load(folder.record, _Record).results)
+        with suppress(FileNotFoundError, QQError):  # there is none, or its logs have been reaped
+            record = files.load(folder.record, _Record)
+            if not afresh and record.holds_after(keeping.age(folder.root)):
+                kept = _with_logs_in(logs, record.results)
                 return [replace(result, remembered=True) for result in kept]
         files.remove_tree(folder.root)
         results = run()
-        if verdict(results) == "green":
+        if verdict(results) == "green" or repo.git.is_ancestor(commit, repo.default_tip()):
             keeping.remove_unused(cache.results)
-            files.save(folder.record, _Record(results))
+            files.save(folder.record, _Record(results, _THIS_PROCESS))
         return results
 
 
