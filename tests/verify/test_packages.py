@@ -81,6 +81,29 @@ def test_only_the_checked_packages_and_their_dependencies_are_prepared():
     assert packages.needed(gate, packages.checks(gate, ["other"])) == ["lib"]
 
 
+@pytest.mark.parametrize(
+    ("order", "left_out"),
+    [
+        ("Make the web page faster", []),
+        ("Fix web/index.js", ["api", "api-docs"]),
+        ("In `services/api`, add a route.", ["api-docs", "web"]),
+        ("See ./services/api-docs/README.md", ["schema", "api", "web"]),
+        ("Add a field to schema/user.json", ["api-docs"]),
+        ("Fix the cobweb/ folder", []),
+    ],
+)
+def test_the_packages_that_an_order_does_not_call_for(order, left_out):
+    steps = {"install": ["get"], "checks": ["test"]}
+    declared = {
+        "schema": Package("schema", **steps),
+        "api": Package("services/api", depends_on=["schema"], **steps),
+        "api-docs": Package("services/api-docs", **steps),
+        "web": Package("web", depends_on=["schema"], **steps),
+        "nothing-to-install": Package("tools", checks=["test"]),
+    }
+    assert packages.not_called_for(Gate(packages=declared), order) == left_out
+
+
 def test_packages_that_depend_on_each_other_are_checked_in_one_group():
     needs = {"app": ["unchecked"], "cli": [], "lib": [], "tool": ["cli"]}
     declared = {name: Package(name, ["test"], others) for name, others in needs.items()}

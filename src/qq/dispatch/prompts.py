@@ -120,6 +120,13 @@ def order(text: str, run: Run, failed_setup: Result | None) -> str:
     return "\n\n".join(parts)
 
 
+def not_installed(names: list[str]) -> str:
+    return (
+        f"# Not installed here\n\nThese packages were left out: {listing(names, MOST_LISTED)}. To "
+        "work in one, first run its `install` and `setup` from qq.yaml, in its folder."
+    )
+
+
 def resuming(run: Run, message: str | None, logs: Path) -> str | None:
     """Returns what a resumed run is told next. None if its work order is all it needs."""
     if message and run.progress.outcome is Outcome.BLOCKED:

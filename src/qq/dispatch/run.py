@@ -106,6 +106,7 @@ def prepare(job: Job) -> str:
     run = job.run
     if caveat := choice.untold_caveat(job.context.sandbox):
         job.journal.step(caveat)
+    text = files.read_text(job.folder.order, 2 * LARGEST_ORDER)
     failed_setup = None
     if run.asked.writes:
         untouched = last_writer.read(job.checkout) is None
@@ -113,14 +114,15 @@ def prepare(job: Job) -> str:
             partial_clone.fetch_files(job.checkout, run.asked.base)
             git_filters.require_working(job.context, job.checkout)
         found_work.save_ignored(job.context, job.folder.found)
-        failed_setup = job.runner.set_up(job.checkout, untouched)
+        failed_setup = job.runner.set_up(job.checkout, text, untouched=untouched)
         last_writer.record(job.checkout, run.run_id)
         found_work.save_edits(job.checkout, run)
     job.context = worktree.for_delegate(job.context, job.checkout)
     if run.progress.briefed and job.follow_up:
         return job.follow_up
-    text = files.read_text(job.folder.order, 2 * LARGEST_ORDER)
     order = prompts.order(text, run, failed_setup)
+    if left_out := worktree.note(job.checkout).left_out:
+        order += f"\n\n{prompts.not_installed(left_out)}"
     if learned := lessons.section(job.context.repo, text):
         order += f"\n\n{learned}"
     if job.follow_up:

@@ -142,16 +142,19 @@ class Runner:
         with self._prepared(checkout, commit, steps) as fresh:
             yield fresh
 
-    def set_up(self, checkout: Git, untouched: bool) -> Result | None:
-        """Installs and sets up a worktree, once. Returns a failure that a delegate may fix.
+    def set_up(self, checkout: Git, order: str, *, untouched: bool) -> Result | None:
+        """Installs and sets up a worktree for `order`, once. Returns a failure to be fixed there.
 
         `untouched` says that no delegate has worked in `checkout`.
         """
         repo = self.context.repo
         tree = self.context.tree
         services.require_network(self.gate.services, self.context)
-        steps = packages.preparation(self.gate, self.gate.packages)
         note = worktree.note(checkout)
+        if untouched and not note.done:
+            note.left_out = packages.not_called_for(self.gate, order)
+        names = [name for name in self.gate.packages if name not in note.left_out]
+        steps = packages.preparation(self.gate, names)
         note.services = self.gate.services
         # In a worktree of the operator's own, what is installed has to go on working for them.
         if untouched and tree.parent == repo.state.worktrees:

@@ -79,6 +79,27 @@ def needed(gate: Gate, wanted: list[Check]) -> list[str]:
     return found
 
 
+def not_called_for(gate: Gate, order: str) -> list[str]:
+    """The packages whose install and setup a work order can do without.
+
+    An order calls for the packages whose paths it gives, and for all that checking those takes.
+    One that gives no package's path may be about any.
+    """
+    named = []
+    for package in gate.packages.values():
+        # A top-level folder's name may be an ordinary word, so it counts only with its slash.
+        end = r"(?![\w-])" if "/" in package.path else "/"
+        if package.path != "." and re.search(rf"(?<![\w-]){re.escape(package.path)}{end}", order):
+            named.append(package.path)
+    checked = [*affected(gate, named), *needed(gate, checks(gate, named))]
+    called_for = _with_dependencies(gate, checked)
+    found = []
+    for name, package in gate.packages.items():
+        if name not in called_for and (package.install or package.setup):
+            found.append(name)
+    return found
+
+
 def _with_dependencies(gate: Gate, names: Iterable[str]) -> list[str]:
     """`names` and all that they depend on. Outside a circle, dependencies come first."""
     ordered: list[str] = []

@@ -22,6 +22,7 @@ _NOTE = "qq-setup.json"
 class Note(files.Record):
     # Settled before its first delegate, since an agent finds its session again by that path.
     at_fixed_path: bool = False
+    left_out: list[str] = []  # the packages that its first work order did not call for
     done: str = ""  # a digest of the commands that passed
     services: dict[str, Service] = {}
 
