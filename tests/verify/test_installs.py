@@ -3,6 +3,7 @@
 import json
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -13,7 +14,7 @@ from qq.core.git import repository
 from qq.models.scripted import bash, envelope
 from qq.sandbox import choice
 from qq.sandbox.context import SandboxContext
-from qq.verify import checks, packages
+from qq.verify import checks, packages, remembered
 from qq.verify.results import verdict
 from support import supplies
 from support.world import commit, need
@@ -47,11 +48,12 @@ def on_branch(world, files, name="topic"):
     return made
 
 
-def check(world, commit="main", gate=None, **options):
+def check(world, commit="main", gate=None, grants=None, **options):
     """Checks a commit. Returns the results, and the kind of each command that really ran."""
     repo, checkout = repository.locate()
     sandbox = choice.choose(config.operator_config().sandbox)
     context = SandboxContext(sandbox, repo, repo.primary, repo.state.root / "work", True)
+    context = replace(context, grants=grants or context.grants)
     gate = gate or config.gate(repo)
     ran = []
     runner = checks.Runner(context, gate, repo.state.root / "logs", on_result=ran.append)
@@ -125,7 +127,7 @@ def test_checks_that_start_together_share_one_install(inside, bubblewrapped):
     assert sorted(ran) == ["check", "check", "check", "install"]
 
 
-def test_a_green_is_remembered_and_a_red_is_not(inside):
+def test_a_green_is_remembered_and_a_changes_red_is_not(inside):
     inside.commit({"state": "good"})
     inside.gate(checks=["grep good state"])
     assert outcome(inside) == ("green", ["check"])
@@ -134,6 +136,27 @@ def test_a_green_is_remembered_and_a_red_is_not(inside):
     assert outcome(inside, afresh=True) == ("green", ["check"])
     broken = on_branch(inside, {"state": "bad"})
     assert outcome(inside, broken) == outcome(inside, broken) == ("red", ["check"])
+
+
+def test_a_red_base_is_measured_once_for_the_tasks_of_one_qq(inside, monkeypatch):
+    inside.gate(checks=["echo broken; false"])
+    with ThreadPoolExecutor(3) as pool:
+        runs = list(pool.map(lambda _: check(inside), range(3)))
+    assert [kind for _, ran in runs for kind in ran] == ["check"]
+    assert {(result.passed, result.excerpt()) for [result], _ in runs} == {(False, "broken")}
+    monkeypatch.setattr(remembered, "_THIS_PROCESS", "the operator's next try")
+    assert outcome(inside) == ("red", ["check"])
+
+
+def test_a_worktree_gets_only_the_packages_that_its_order_calls_for(world, bubblewrapped):
+    world.commit({"a/file": "", "b/file": "", ".gitignore": "env\n"})
+    steps = {"install": ["touch env"], "checks": ["test -f env"]}
+    world.gate(packages={name: {"path": name, **steps} for name in "ab"})
+    result = world.dispatch(commit("a/file"), envelope(), order="Edit a/file")
+    assert (result["outcome"], result["gate"]) == ("succeeded", "green"), result
+    assert [path.parent.name for path in Path(result["worktree"]).glob("*/env")] == ["a"]
+    assert "These packages were left out: b." in world.model.requests[0].last
+    assert len(list(world.state.glob("repos/*/runs/*/logs/*-install.log"))) == 1
 
 
 def test_a_checkout_has_no_dot_folder_and_its_logs_lead_to_the_file(each_way):
@@ -221,3 +244,54 @@ def test_npm_installs_again_for_a_file_dependency_or_a_prepare_script(
         "red",
         ["install", "check"],
     )
+
+
+BACKEND = """
+import subprocess, zipfile
+
+def build_wheel(folder, *_, **__):
+    subprocess.run(["cc", "-shared", "-fPIC", "-o", "/tmp/size.so", "native/size.c"], check=True)
+    with zipfile.ZipFile(f"{folder}/shop-1-py3-none-any.whl", "w") as wheel:
+        wheel.write("/tmp/size.so", "size.so")
+        wheel.write("src/shop.py", "shop.py")
+        wheel.writestr("shop-1.dist-info/METADATA", "Metadata-Version: 2.1\\nName: shop\\nVersion: 1")
+        wheel.writestr("shop-1.dist-info/WHEEL", "Wheel-Version: 1.0\\nRoot-Is-Purelib: true")
+        wheel.writestr("shop-1.dist-info/RECORD", "")
+    return "shop-1-py3-none-any.whl"
+"""
+
+
+def test_pip_installs_again_when_a_copied_module_or_a_compiled_header_changes(
+    inside, bubblewrapped
+):
+    need("cc")
+    uses = "import ctypes, shop; assert ctypes.CDLL('env/size.so').size() == shop.SIZE"
+    inside.commit(
+        {
+            "pyproject.toml": "[build-system]\nrequires = []\nbuild-backend = 'backend'\nbackend-path = ['.']",
+            "backend.py": BACKEND,
+            "native/size.c": '#include "size.h"\nint size(void) { return SIZE; }',
+            "native/size.h": "#define SIZE 1",
+            "src/shop.py": "SIZE = 1",
+            "tests/uses.py": uses,
+        }
+    )
+    install = "python3 -m pip install --no-index --no-compile --target env ."
+    inside.gate(install=[install], checks=["PYTHONPATH=env python3 tests/uses.py"])
+    assert outcome(inside) == ("green", ["install", "check"])
+    assert outcome(inside, on_branch(inside, {"tests/uses.py": f"{uses}\n"})) == (
+        "green",
+        ["check"],
+    )
+    for edit in ({"src/shop.py": "SIZE = 2"}, {"native/size.h": "#define SIZE 2"}):
+        assert outcome(inside, on_branch(inside, edit)) == ("red", ["install", "check"])
+
+
+def test_an_edit_deep_in_a_granted_folder_installs_again(inside, bubblewrapped):
+    source = inside.write(inside.root / "wheels/a/b/c/d/source", "good")
+    inside.gate(install=[f"cp {source} made"], checks=["grep good made"])
+    grants = config.Grants(read=[str(inside.root / "wheels")])
+    assert outcome(inside, grants=grants) == ("green", ["install", "check"])
+    assert outcome(inside, grants=grants) == ("green", [])
+    inside.write(source, "broken")
+    assert outcome(inside, grants=grants) == ("red", ["install", "check"])
