@@ -182,6 +182,38 @@ def test_npm_is_held_to_its_lock_file_only_if_ci_holds_it(inside, in_ci, install
     assert proposed(inside, files | {CI: workflow(a=job(in_ci, "npm test"))}).install == [install]
 
 
+@pytest.mark.parametrize(("steps", "checks", "left_out"), [
+    (["cargo +1.40 test --lib", "cargo +stable test -q", "cargo +nightly test"], ["cargo test -q"], 0),
+    (["cargo test --target x86_64-unknown-linux-gnu --all-targets"], ["cargo test --all-targets"], 0),
+    (["cargo clippy --target=wasm32-wasip2", "cargo test --target-dir out"], ["cargo test --target-dir out"], 1),
+    (["cargo test --features a", "cargo test --no-default-features", "cargo test", "cargo test -v"],
+     ["cargo test --features a", "cargo test --no-default-features", "cargo test"], 0),
+])  # fmt: skip
+def test_cargo_keeps_each_set_of_features_and_no_other_platform(inside, steps, checks, left_out):
+    jobs = {f"job{number}": job(step) for number, step in enumerate(steps)}
+    text = rendered(inside, {"Cargo.toml": '[package]\nname = "a"', CI: workflow(**jobs)})
+    assert config.parse_gate(text, "qq.yaml").checks == checks
+    assert text.count("needs another platform's compiler") == left_out
+
+
+def test_a_member_runs_the_poe_tasks_of_its_workspace(inside):
+    tasks = '[tool.poe.tasks]\n"ci:style" = "ruff format --check ${PWD}"\ntest = "pytest ${PWD}"'
+    steps = [{"run": f"uv run poe {name}", "working-directory": "api"} for name in ("ci:style", "test")]  # fmt: skip
+    gate = proposed(inside, {
+        "pyproject.toml": f'[tool.uv.workspace]\nmembers = ["api"]\n{tasks}',
+        "api/pyproject.toml": '[project]\nname = "api"', CI: workflow(a=job(*steps)),
+    })  # fmt: skip
+    assert without_launcher(gate.packages["api"].checks) == ["poe ci:style", "poe test"]
+
+
+def test_a_workflow_from_elsewhere_is_named_and_no_script_that_repairs_stands_in(inside):
+    scripts = {"lint": "eslint --fix .", "types": "tsc --noEmit", "test": "ava"}
+    shared = {"uses": "team/shared/.github/workflows/node.yml@v1"}
+    text = rendered(inside, {"package.json": package("a", scripts=scripts), CI: workflow(a=shared)})
+    assert text.startswith("# Left out: team/shared/.github/workflows/node.yml cannot be read.")
+    assert config.parse_gate(text, "qq.yaml").checks == ["npm run types", "CI=true npm run test"]
+
+
 def test_tox_gives_way_to_the_commands_inside_it(inside):
     gate = proposed(inside, {
         "setup.py": 'setup(extras_require={"fast": []})', "requirements/ci.txt": "pytest==8\n", "src/a.py": "",

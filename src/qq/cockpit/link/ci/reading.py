@@ -33,7 +33,7 @@ class Reader:
         if command not in self._known:
             self._known[command] = []  # a task may call itself
             self._depth += 1
-            self._known[command] = self._read(command)
+            self._known[command] = self._read(tools.for_any_machine(command))
             self._depth -= 1
         return self._known[command]
 
@@ -50,7 +50,7 @@ class Reader:
         if tools.installs(command):
             return [Install(command)]
         if need := tools.need_of(command):
-            is_check = bool(re.search(r"\b(test|hatch)\b", command.line))
+            is_check = bool(re.search(r"\b(test|hatch|clippy|cargo (build|check))\b", command.line))
             return [LeftOut(command, need, is_check)]
         if re.match(r"(python\S* -I?m )?tox\b", command.line):
             return self._environments(tox.environments(self.tree, command))
@@ -100,7 +100,8 @@ class Reader:
         found += [variable for variable in command.env if variable.startswith("GOOS=")]
         found += [name for name in command.values("-k", "-m", "-run") if name not in tool.name]
         if command.args[0] in ("cargo", "tsc"):
-            found += command.values("-p")
+            found += command.values("-p", "--features")
+            found += [word for word in command.args if word.endswith("-features")]
         for operand in command.operands():
             path = joined(command.folder, operand)
             if path != command.folder and (self.tree.has_file(path) or self.tree.has_folder(path)):

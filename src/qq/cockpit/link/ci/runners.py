@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from qq.cockpit.link.ci import shell
 from qq.cockpit.link.ci.shell import Command, command_of
-from qq.cockpit.link.tree import Tree, items, joined, strings, table
+from qq.cockpit.link.tree import Manifest, Tree, items, joined, strings, table
 
 _RULE = re.compile(
     r"^@?([\w./-][^:=#\n]*(?:=[^:\n]*)?):(?!=)([^=\n]*)\n((?:[ \t].*\n|#.*\n|\n)*)", re.M
@@ -110,13 +110,18 @@ def _taskfile(tree: Tree, folder: PurePosixPath) -> dict[str, _Recipe]:
 
 
 def _poe(tree: Tree, folder: PurePosixPath) -> dict[str, _Recipe]:
+    """Returns the tasks of the nearest manifest that has any."""
+    declared = (_poe_tasks(tree, parent) for parent in (folder, *folder.parents))
     recipes = {}
-    manifest = tree.manifest(folder / "pyproject.toml")
-    for name, task in table(manifest, "tool", "poe", "tasks").items():
+    for name, task in next(filter(None, declared), {}).items():
         sequence = task if isinstance(task, list) else table(task).get("sequence")
         script = table(task).get("cmd") or table(task).get("shell") or task
         recipes[name] = _Recipe(strings(sequence), script if isinstance(script, str) else "")
     return recipes
+
+
+def _poe_tasks(tree: Tree, folder: PurePosixPath) -> Manifest:
+    return table(tree.manifest(folder / "pyproject.toml"), "tool", "poe", "tasks")
 
 
 _RECIPE_READERS = {"make": _make, "just": _just, "task": _taskfile, "poe": _poe}

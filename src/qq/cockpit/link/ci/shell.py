@@ -50,6 +50,14 @@ class Command:
         """Returns the command that starts after the first `count` words."""
         return replace(self, words=self.words[count:])
 
+    def without(self, *options: str) -> "Command":
+        """Returns the command less each of `options`, and the value that it is given."""
+        kept = []
+        for previous, word in zip(("", *self.words), self.words, strict=False):
+            if previous not in options and word.partition("=")[0] not in options:
+                kept.append(word)
+        return replace(self, words=tuple(kept))
+
     def values(self, *options: str) -> list[str]:
         """Returns what any of `options` is given, as `--option VALUE` or `--option=VALUE`."""
         found = []

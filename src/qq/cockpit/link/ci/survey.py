@@ -18,7 +18,7 @@ _NOT_FOR_CHECKS = re.compile(
     r".*\$|.*=''$|[^=]*[^\w=]",
     re.S,
 )
-_SHARDING = ("--shard", "--splits", "--group", "--partition")
+_SHARDING = ("--shard", "--splits", "--group", "--partition")  # run only part of a suite
 
 
 @dataclass
@@ -65,11 +65,10 @@ class Survey:
         if "test" in check.kinds:
             env = shell.assignments(job.env) + env
         kept = tuple(entry for entry in dict.fromkeys(env) if not _NOT_FOR_CHECKS.match(entry))
-        words = check.command.words
-        if any("$" in word and "$(gofmt" not in word for word in words):
+        if any("$" in word and "$(gofmt" not in word for word in check.command.words):
             self._leave_out(LeftOut(check.command, "a value that only CI has"))
             return
-        check = replace(check, command=replace(check.command, words=_unsharded(words), env=kept))
+        check = replace(check, command=replace(check.command.without(*_SHARDING), env=kept))
         self._taken.add(_key(check))
         if check.command not in self._commands:
             self._commands.add(check.command)
@@ -82,12 +81,3 @@ class Survey:
 
 def _key(check: Check) -> tuple[PurePosixPath, str]:
     return check.command.folder, check.name
-
-
-def _unsharded(words: tuple[str, ...]) -> tuple[str, ...]:
-    """Returns a command without the options that would run only part of a suite."""
-    kept = []
-    for previous, word in zip(("", *words), words, strict=False):
-        if previous not in _SHARDING and word.partition("=")[0] not in _SHARDING:
-            kept.append(word)
-    return tuple(kept)

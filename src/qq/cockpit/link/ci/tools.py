@@ -1,6 +1,7 @@
 """What well-known programs do, by how their command lines begin."""
 
 import re
+from dataclasses import replace
 from typing import Literal, NamedTuple
 
 from qq.cockpit.link.ci.shell import Command
@@ -51,6 +52,7 @@ _NEEDS = {
     _DOCKER: r"docker|docker-compose|podman",
     _BROWSER: r"(playwright|playwright-core) (test|install)|cypress|karma|wdio",
     "root": r"sudo",
+    "another platform's compiler": r"cargo .*--target(=\S+)?",
     "Hatch's environments": r"hatch (run|test)",
 }
 _PUBLISHES = r"\S+ (publish|deploy|upload)|semantic-release|gh|git push"
@@ -70,12 +72,25 @@ def _begins(pattern: str, command: Command) -> re.Match[str] | None:
 
 def identify(command: Command) -> Tool | None:
     """Returns the tool that a command runs, if it is one that checks something."""
-    if {"--version", "--help", "--watch", "--fix", "--fix-only", "--write"} & set(command.args):
+    if {"--version", "--help", "--watch"} & set(command.args) or rewrites_files(command):
         return None
     for (stack, kind), pattern in _PATTERNS.items():
         if found := _begins(pattern, command):
             return Tool(stack, kind, found[1])
     return None
+
+
+def for_any_machine(command: Command) -> Command:
+    """Returns a command without the options that only name CI's own compiler and platform."""
+    if command.args[0] != "cargo":
+        return command
+    if command.values("--target") == ["x86_64-unknown-linux-gnu"]:
+        command = command.without("--target")
+    return replace(command, words=tuple(word for word in command.words if word != "+stable"))
+
+
+def rewrites_files(command: Command) -> bool:
+    return bool({"--fix", "--fix-only", "--write"} & set(command.args))
 
 
 def kind_by_name(name: str) -> Kind | None:

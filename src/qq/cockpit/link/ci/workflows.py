@@ -113,12 +113,18 @@ def _workflow_jobs(tree: Tree, workflow: Manifest, outer: _Scope) -> Iterator[Jo
             if not scope.must_pass(job) or re.search("(?i)windows|macos", machine):
                 continue
             if "uses" in job:
-                called = tree.settings(_local_path(job["uses"]))
+                called = _called_workflow(tree, job["uses"])
                 inputs = table(called, "on", "workflow_call", "inputs")
                 yield from _workflow_jobs(tree, called, scope.calling(inputs, job.get("with")))
             else:
                 commands = list(_commands(tree, job.get("steps"), scope))
                 yield Job(commands, scope.env, _services(job, scope))
+
+
+def _called_workflow(tree: Tree, uses: Any) -> Manifest:
+    if "@" in str(uses):  # it is in another repository
+        tree.unreadable.add(PurePosixPath(str(uses).partition("@")[0]))
+    return tree.settings(_local_path(uses))
 
 
 def _matrix(matrix: Any) -> list[Any]:

@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 from pathlib import PurePosixPath
 
-from qq.cockpit.link.ci import scripts
+from qq.cockpit.link.ci import scripts, shell, tools
 from qq.cockpit.link.ci.shell import Command, command_of
 from qq.cockpit.link.projects import Project, is_member, needed
 from qq.cockpit.link.stacks.base import Environment
@@ -26,7 +26,7 @@ _INSTALL_UNLOCKED = {
 }
 _FLAGS_TO_KEEP = ("--ignore-scripts", "--legacy-peer-deps", "--ignore-engines")
 _EXEC = {"npm": ("npx",), "pnpm": ("pnpm", "exec"), "yarn": ("yarn",), "bun": ("bunx",)}
-_USUAL_SCRIPTS = re.compile(r"(format|fmt)[:-]check|lint|type-?check|check[:-]types|test")
+_USUAL_SCRIPTS = re.compile(r"(format|fmt)[:-]check|lint|types|type-?check|check[:-]types|test")
 _USES_A_BUILD = re.compile(r"\b(dist|build|lib|out)/")
 
 
@@ -50,8 +50,13 @@ def find(tree: Tree) -> list[Project]:
 
 
 def usual(tree: Tree, project: Project, projects: list[Project]) -> list[Command]:
-    names = filter(_USUAL_SCRIPTS.fullmatch, scripts.of(tree, project.folder))
-    return [_call(project, name) for name in names]
+    calls = []
+    for name, script in scripts.of(tree, project.folder).items():
+        # One that repairs what it finds would pass a commit that still has the fault.
+        repairs = any(map(tools.rewrites_files, shell.commands(script, project.folder)))
+        if _USUAL_SCRIPTS.fullmatch(name) and not repairs:
+            calls.append(_call(project, name))
+    return calls
 
 
 def builds(tree: Tree, project: Project, projects: list[Project]) -> list[Command]:
