@@ -3,9 +3,10 @@
 import math
 from bisect import bisect_right
 from collections import Counter, defaultdict
+from collections.abc import Callable
 from functools import partial
 from itertools import compress, count, pairwise, starmap
-from typing import get_args
+from typing import Any, get_args
 
 from msgspec import Struct
 
@@ -18,6 +19,7 @@ from qq.observe.usage import Usage
 
 # A set of phases is an int, with one bit for each.
 _BITS: dict[Phase | None, int] = {phase: 1 << n for n, phase in enumerate([*get_args(Phase), None])}
+RunAll = Callable[[list[Callable[[], Any]]], list[Any]]  # returns the result of each job
 
 
 class PhaseTime(Struct):
@@ -74,7 +76,11 @@ class Summary(Struct):
 def summarize(repo: Repository, window: Window | None = None) -> Summary:
     """Adds up the repository's spans that start in `window`."""
     window = window or Window()
-    tallies = scan(store.path(repo), repo.id, window)
+    return add_up(scan(store.path(repo), repo.id, window), window, in_parallel)
+
+
+def add_up(tallies: list[Tally], window: Window, run_all: RunAll) -> Summary:
+    """Returns the summary of the spans that `tallies` hold between them."""
     traces: set[int] = set()
     not_ok: list[SpanStatus] = []
     for tally in tallies:
@@ -90,7 +96,7 @@ def summarize(repo: Repository, window: Window | None = None) -> Summary:
         spans=spans,
         traces=trace_count,
         skipped=sum(tally.skipped for tally in tallies),
-        phases=_phases(tallies),
+        phases=_phases(tallies, run_all),
         recurrence=recurrence,
         statuses=dict(statuses.most_common()),
         usage=_spend(tallies),
@@ -113,7 +119,7 @@ def _look_up(wanted: set[int], tally: Tally) -> tuple[dict[int, int], dict[int, 
     return phases, above
 
 
-def _enclosing(tallies: list[Tally]) -> dict[int, int]:
+def _enclosing(tallies: list[Tally], run_all: RunAll) -> dict[int, int]:
     """Returns, for each span with children, its own phase and those of the spans above it."""
     parents: set[int] = set()
     for tally in tallies:
@@ -122,7 +128,7 @@ def _enclosing(tallies: list[Tally]) -> dict[int, int]:
     parents.discard(0)
     if not parents:
         return {}
-    (phases, above), *others = in_parallel([partial(_look_up, parents, tally) for tally in tallies])
+    (phases, above), *others = run_all([partial(_look_up, parents, tally) for tally in tallies])
     for more_phases, more_above in others:
         phases |= more_phases
         above |= more_above
@@ -139,9 +145,9 @@ def _enclosing(tallies: list[Tally]) -> dict[int, int]:
     return phases
 
 
-def _phases(tallies: list[Tally]) -> list[PhaseTime]:
+def _phases(tallies: list[Tally], run_all: RunAll) -> list[PhaseTime]:
     """Returns the time in each phase, leaving out spans whose time an enclosing span holds."""
-    enclosing = _enclosing(tallies)
+    enclosing = _enclosing(tallies, run_all)
     found = []
     for phase, bit in _BITS.items():
         times: list[float] = []

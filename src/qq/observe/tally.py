@@ -140,7 +140,7 @@ class Tally:
         for span in calls:
             facts = span.attributes
             if day_start is None or day_end is None or not day_start <= span.start_time < day_end:
-                self._day = _local_day(span.start_time)
+                self._day = local_day(span.start_time)
                 date, day_start, day_end = self._day
             key = (facts.role or span.actor, facts.model, facts.task, date)
             if key != previous_key:
@@ -165,7 +165,7 @@ def _extend(column: "array[Any]", values: list[Any]) -> None:
 _days: dict[int, Day] = {}
 
 
-def _local_day(moment: datetime) -> Day:
+def local_day(moment: datetime) -> Day:
     """Returns the local day of `moment`, with its ends in the same zone, to compare quickly."""
     quarter = int(moment.timestamp() // 900)  # every zone's midnight is on a quarter of an hour
     try:
@@ -249,10 +249,14 @@ def scan(path: Path, repo_id: str, window: Window) -> list[Tally]:
         end = size * (number + 1) // parts
         jobs.append(partial(_part, path, start, end, repo_id, window))
     tallies = in_parallel(jobs)
+    tallies[-1].add(latest_revisions(tallies), latest=True)
+    return tallies
+
+
+def latest_revisions(tallies: list[Tally]) -> list[Brief]:
+    """Returns each span that `tallies` have set aside, in its highest revision."""
     revisions = []
     for tally in tallies:
         revisions += tally.revisions
     revisions.sort(key=lambda span: span.attributes.revision)
-    highest = {(span.trace_id, span.span_id): span for span in revisions}
-    tallies[-1].add(list(highest.values()), latest=True)
-    return tallies
+    return list({(span.trace_id, span.span_id): span for span in revisions}.values())

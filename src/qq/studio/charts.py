@@ -1,22 +1,12 @@
-"""The numbers behind the charts.
+"""The numbers behind the charts."""
 
-A summary splits a large store between forked processes, which a server with threads cannot do.
-So it is made by running this module, and kept until the store changes.
-"""
-
-import sys
 from collections import Counter
-from datetime import date, datetime, time, timedelta
-from functools import lru_cache
-from pathlib import Path
+from datetime import date, timedelta
+from functools import cache
 
-import msgspec
-
-from qq.core import paths, process
 from qq.core.git.repository import Repository
-from qq.observe import reading, store
-from qq.observe.summary import Share, Summary, summarize
-from qq.observe.times import Window
+from qq.observe.ledger import Ledger
+from qq.observe.summary import Share, Summary
 from qq.observe.usage import Usage
 
 PERIODS = {7: "7 days", 30: "30 days", 90: "90 days", 0: "All time"}
@@ -26,13 +16,12 @@ MOST_DAYS = 90
 def summary(repo: Repository, days: int) -> Summary:
     """Of the last `days` local days, today included; with 0, of everything."""
     first = date.today() - timedelta(days - 1) if days else None
-    return _summary(repo, first, reading.size(store.path(repo)))
+    return _ledger(repo).summary(first)
 
 
-@lru_cache(maxsize=16)
-def _summary(repo: Repository, first: date | None, _size: int) -> Summary:
-    argv = [*paths.python_module(__name__), str(repo.common), str(first or "")]
-    return msgspec.json.decode(process.run(argv, name="The summary").stdout, type=Summary)
+@cache
+def _ledger(repo: Repository) -> Ledger:
+    return Ledger(repo)
 
 
 def distinct_names(repos: list[Repository]) -> dict[Repository, str]:
@@ -52,14 +41,3 @@ def daily(found: Summary) -> list[Share]:
     length = min((last - first).days + 1, MOST_DAYS)
     days = (str(last - timedelta(back)) for back in reversed(range(length)))
     return [Share(day, spent.get(day, Usage(cost_usd=0))) for day in days]
-
-
-def _print_summary(common: str, first: str) -> None:
-    since = datetime.combine(date.fromisoformat(first), time()).astimezone() if first else None
-    found = summarize(Repository(Path(common)), Window(since))
-    found.span_statuses, found.recurrence, found.usage.by_task = [], [], []  # long, and not drawn
-    sys.stdout.buffer.write(msgspec.json.encode(found))
-
-
-if __name__ == "__main__":
-    _print_summary(*sys.argv[1:])
