@@ -72,6 +72,6 @@ def test_stacks_and_tasks_that_have_not_started_are_shown(inside):
         records.save(repo, Roster(id=id, started=now(), tasks=unstarted))
         page = client.get("").text
     assert groups(page)["Queued, waiting or never started"] == ["T-3", "T-4"]
-    for words in (">queued<", "It waits for T-3 to be ready.", "Stacked on T-1"):
+    for words in (">queued<", "It waits for T-3 to be ready.", ">stacked<", "Merge T-1, then"):
         assert words in page
     assert "Not started. Its batch was killed." in client.get("").text

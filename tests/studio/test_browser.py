@@ -53,10 +53,10 @@ def page(browser, inside):
 def test_the_board_follows_every_repository_and_keeps_the_keyboards_place(inside, page):
     repo, other = repository(inside.repo), repository(inside.new_repo(inside.root / "other"))
     store_change(repo, "T-1", "reviewing", "paused")
-    card = page.get_by_label("Reviewing").get_by_role("link")
+    card = page.get_by_label("Paused").get_by_role("link")
     card.focus()
     store_change(other, "T-2", "ready", "succeeded")
-    expect(page.get_by_label("Ready", exact=True)).to_contain_text("other · T-2")
+    expect(page.get_by_label("To merge")).to_contain_text("other · T-2")
     expect(page).to_have_title(re.compile(r"^\(2\)"))
     page.keyboard.press("Enter")
     expect(page.locator("h1")).to_have_text("Work on T-1")
@@ -86,7 +86,7 @@ def test_an_answer_resumes_a_real_run_and_its_delivery_which_outlive_the_page(in
     blocked = deliver(inside)
     page.get_by_role("link", name="Answer").click()
     expect(page.locator(".question")).to_contain_text("Which name?")
-    expect(page.locator(".question")).to_contain_text("the delivery of T-1 goes on")
+    expect(page.locator("#answer")).to_contain_text("the delivery of T-1 goes on")
     page.get_by_label("Your answer").fill("--größe & $(id)\nplease")
     page.get_by_role("button", name="Resume").click()
     expect(page.locator(".transcript")).to_contain_text("until [ -e go ]")
@@ -130,7 +130,7 @@ def test_every_page_shows_markup_as_text_and_fits_a_phone_in_light_and_dark(insi
     pages = {
         "": "1 thing needs you", "runs?q=onerror": "T-1", at_run: "Your answer",
         f"{repo.id}/changes/T-1": "<b>.html", f"{at_run}/logs/1-ci.log": "A job in CI",
-        f"{repo.id}/traces/{call.trace_id}": "1m30s", "charts": "at most $1.25",
+        f"{repo.id}/traces/{call.trace_id}": "1m30s", "charts": "the highest is $1.25",
     }  # fmt: skip
     page.set_viewport_size({"width": 360, "height": 700})
     for address, expected in pages.items():

@@ -59,8 +59,11 @@ def doubts(run: Run) -> list[str]:
         return []
     role = run.asked.role
     risks = [quoting(f"The {role} sees a risk", risk) for risk in said.unresolved_risks]
-    questions = [quoting(f"The {role} asks", question) for question in said.open_questions]
-    return risks + questions
+    return risks + questions(run)
+
+
+def questions(run: Run) -> list[str]:
+    return [quoting(f"The {run.asked.role} asks", question) for question in run.questions]
 
 
 def quoting(lead: str, words: str) -> str:

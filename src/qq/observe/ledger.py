@@ -1,7 +1,7 @@
 """A repository's spans, tallied by day, for a server that is asked about them again and again."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import date, datetime, time
 from itertools import groupby
 from pathlib import Path
@@ -67,6 +67,6 @@ def _day_of(span: Brief) -> str:
     return local_day(span.start_time).date
 
 
-def _in_turn(jobs: list[Callable[[], Any]]) -> list[Any]:
+def _in_turn(jobs: Sequence[Callable[[], Any]]) -> list[Any]:
     """A process with threads cannot fork."""
     return [job() for job in jobs]

@@ -3,10 +3,10 @@
 import math
 from bisect import bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import compress, count, pairwise, starmap
-from typing import Any, get_args
+from typing import get_args
 
 from msgspec import Struct
 
@@ -19,7 +19,8 @@ from qq.observe.usage import Usage
 
 # A set of phases is an int, with one bit for each.
 _BITS: dict[Phase | None, int] = {phase: 1 << n for n, phase in enumerate([*get_args(Phase), None])}
-RunAll = Callable[[list[Callable[[], Any]]], list[Any]]  # returns the result of each job
+_Found = tuple[dict[int, int], dict[int, int]]
+RunAll = Callable[[Sequence[Callable[[], _Found]]], list[_Found]]  # returns the result of each job
 
 
 class PhaseTime(Struct):
@@ -104,7 +105,7 @@ def add_up(tallies: list[Tally], window: Window, run_all: RunAll) -> Summary:
     )
 
 
-def _look_up(wanted: set[int], tally: Tally) -> tuple[dict[int, int], dict[int, int]]:
+def _look_up(wanted: set[int], tally: Tally) -> _Found:
     """Returns the phases whose time each wanted span holds, and its parent if it has one."""
     phases = {}
     above = {}

@@ -6,13 +6,6 @@ from starlette.responses import Response
 from qq.studio import overview, web
 from qq.studio.overview import Item, Overview
 
-COLUMNS = {
-    "Implementing": ("starting", "started", "implementing"),
-    "Reviewing": ("reviewing",),
-    "Waiting for CI": ("publishing", "waiting for CI"),
-    "Ready": ("ready", "stacked"),
-    "Merged": ("merged", "landed"),
-}
 _IN_ORDER = "To merge, in this order"
 _LEFT_OUT = "Ready, but not in that order"
 _UNORDERED = "To merge"
@@ -30,22 +23,18 @@ MOST_ROWS = 25  # of each group, so that a long one pushes no other out of sight
 
 def page(request: Request) -> Response:
     found = overview.gather(web.repositories(request))
-    everything = [*found.running, *found.waiting, *found.landed]
-    columns = {}
-    for name, stages in COLUMNS.items():
-        columns[name] = [item for item in everything if item.stage in stages]
     return web.show(
         request,
         "board",
         found=found,
         groups=grouped(found),
-        columns=columns,
+        in_order=_IN_ORDER,
         most=None if "all" in request.query_params else MOST_ROWS,
     )
 
 
 def grouped(found: Overview) -> dict[str, list[Item]]:
-    """Returns what needs the operator under headings, with what is ready in its merge order."""
+    """Returns everything under headings, with what is ready in its merge order."""
     heading_of = {state: heading for heading, states in GROUPS.items() for state in states}
     groups: dict[str, list[Item]] = {heading: [] for heading in (*GROUPS, _THE_REST)}
     places: dict[tuple[str, str], int] = {}
@@ -60,5 +49,7 @@ def grouped(found: Overview) -> dict[str, list[Item]]:
     groups[_UNORDERED].sort(key=lambda item: (bool(item.stacked_on), item.since))
     if groups[_IN_ORDER]:
         groups[_LEFT_OUT] = groups.pop(_UNORDERED)
+    groups["Running"] = found.running
     groups["Queued, waiting or never started"] = found.unstarted
+    groups["Landed"] = found.landed
     return {heading: items for heading, items in groups.items() if items}

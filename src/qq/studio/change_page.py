@@ -20,8 +20,7 @@ def page(request: Request, refusal: str = "", draft: str = "") -> Response:
     repo, change = web.named_change(request)
     observed = observer.observe(repo, change)
     found = status.status(change, observed)
-    checked = change.latest(Checked)
-    head = observed.head or (checked.commit if checked else change.base)
+    head = observed.head or _last_head(change, observed)
     reviews = list(next_step.reviews(change, replace(observed, head=head)).values())
     writer = next_step.implementer(change, observed)
     denials = []
@@ -56,10 +55,18 @@ def page(request: Request, refusal: str = "", draft: str = "") -> Response:
     )
 
 
+def _last_head(change: Change, observed: Observed) -> str:
+    """Returns where a branch that is gone was last seen."""
+    if checked := change.latest(Checked):
+        return checked.commit
+    writer = next_step.implementer(change, observed)
+    return writer.measured.head if writer else change.base
+
+
 def _fork(repo: Repository, change: Change, head: str) -> str:
     """Returns where the branch forks now. Once it is merged, that would be its own head."""
     with suppress(QQError):
-        if (point := repo.fork_point(head)) != head:
+        if (point := repo.fork_point(head, change.branch)) != head:
             return point
     checked = change.checks_of(head)
     if checked and (point := repo.git.merge_base(checked.target_tip, head) or head) != head:

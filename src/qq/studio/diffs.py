@@ -134,6 +134,12 @@ def _numbers(header: str) -> tuple[int, int]:
     return (int(match[1]), int(match[2])) if match else (0, 0)
 
 
+def lexer_for(path: str) -> Lexer | None:
+    """Returns the lexer for a file. The first of each kind is slow to make."""
+    name = PurePosixPath(path)
+    return _lexer(f"file{name.suffix}" if name.suffix else name.name)
+
+
 @lru_cache(maxsize=256)
 def _lexer(name: str) -> Lexer | None:
     found = find_lexer_class_for_filename(name)
@@ -141,8 +147,7 @@ def _lexer(name: str) -> Lexer | None:
 
 
 def _colour(path: str, lines: list[Line]) -> None:
-    name = PurePosixPath(path)
-    if not (lexer := _lexer(f"file{name.suffix}" if name.suffix else name.name)):
+    if not (lexer := lexer_for(path)):
         return
     hunks: list[list[Line]] = [[]]
     for line in lines:

@@ -1,15 +1,20 @@
 """The pages that span runs: their list and search, a trace, and the charts."""
 
 from datetime import timedelta
+from operator import itemgetter
 
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
+from qq.core.errors import QQError
+from qq.core.git.repository import Repository
+from qq.dispatch import recovery, runs
 from qq.observe import reading, waterfall
 from qq.observe.usage import Usage
 from qq.search import finding
-from qq.studio import charts, overview, records, transcripts, web
+from qq.search.finding import Hit
+from qq.studio import charts, records, transcripts, web
 from qq.studio.paging import Page
 
 RUNS_PAGE = 50
@@ -20,23 +25,25 @@ NOTES_SHOWN = 8
 def runs_page(request: Request) -> Response:
     words = request.query_params.get("q", "").strip()
     start = web.number(request) or 0
-    problems: list[str] = []
     notes = []
-    known = []
+    found: list[tuple[str, Repository, list[Hit]]] = []
     for repo in web.repositories(request):
-        where = overview.place(repo)
-        hits = {}
         if words:
             # One more than the page holds tells whether there is another page.
             hits = finding.in_runs(repo, words, start + RUNS_PAGE + 1)
-            notes += [(where, hit) for hit in finding.in_notes(repo, words, NOTES_SHOWN)]
-        for run in records.all_runs(repo, problems):
-            named = f"{run.run_id} {run.asked.task or ''} {run.asked.title}"
-            if run.run_id in hits or words.lower() in named.lower():
-                known.append((where, run, hits.get(run.run_id, [])))
-    known.sort(key=lambda row: row[1].progress.started, reverse=True)
-    rows = known[start : start + RUNS_PAGE]
-    page = Page(start, start + len(rows), len(known), RUNS_PAGE)
+            notes += [(repo, hit) for hit in finding.in_notes(repo, words, NOTES_SHOWN)]
+        else:
+            hits = {run_id: [] for run_id in runs.ids(repo)}
+        found += [(run_id, repo, places) for run_id, places in hits.items()]
+    found.sort(key=itemgetter(0), reverse=True)  # a run's id starts with its time
+    page = Page(start, min(start + RUNS_PAGE, len(found)), len(found), RUNS_PAGE)
+    rows = []
+    problems = []
+    for run_id, repo, places in found[page.start : page.end]:
+        try:
+            rows.append((repo, recovery.current(repo, run_id), places))
+        except (QQError, OSError) as error:
+            problems.append(str(error))
     return web.show(
         request, "runs", rows=rows, notes=notes, page=page, words=words, problems=problems
     )

@@ -19,6 +19,14 @@ def _as_text(value: Any) -> Any:
     return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
 
 
+def _shell_path(folder: str) -> str:
+    """Returns a folder as one would type it."""
+    path = Path(folder)
+    if Path.home() not in path.parents:
+        return shlex.quote(folder)
+    return "~/" + shlex.quote(str(path.relative_to(Path.home())))
+
+
 def environment(root: str) -> jinja2.Environment:
     def url(*parts: object) -> str:
         return "/".join([root, *(quote(str(part), safe="") for part in parts or [""])])
@@ -32,7 +40,8 @@ def environment(root: str) -> jinja2.Environment:
     made.filters |= {
         "age": overview.age,
         "clip": clip,
-        "shell_word": lambda path: shlex.quote(str(path)),
+        "shell_word": shlex.quote,
+        "shell_path": _shell_path,
         "ms": format_milliseconds,
         "local": lambda moment: f"{moment.astimezone():%Y-%m-%d %H:%M}",
         "share": lambda part, whole: f"{100 * part / (whole or 1):.3f}%",

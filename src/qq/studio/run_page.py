@@ -24,6 +24,8 @@ def page(request: Request, refusal: str = "", draft: str = "") -> Response:
     change = changes.find(repo, run.asked.task) if run.asked.task else None
     folder = repo.state.run(run.run_id)
     diff = web.diff(request, repo, run.asked.base, run.measured.head) if run.asked.writes else None
+    asks = run.progress.outcome is Outcome.BLOCKED
+    shown_apart = attention.questions(run) if asks else []
     return web.show(
         request,
         "run",
@@ -35,7 +37,8 @@ def page(request: Request, refusal: str = "", draft: str = "") -> Response:
         unfinished=partial_output.read(folder),
         task=change.task if change else None,
         delivering=change and run.run_id in survey.of(repo, change).relies_on,
-        attention=attention.of_run(run),
+        asks=asks,
+        attention=[one for one in attention.of_run(run) if one not in shown_apart],
         sought=request.query_params.get("q", ""),
         found_at=web.number(request, "at"),
         refusal=refusal,

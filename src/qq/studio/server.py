@@ -18,7 +18,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from qq.core import files, layout
 from qq.core.git.repository import Repository
-from qq.studio import routes
+from qq.studio import routes, warming
 
 _HEADERS = {
     "Content-Security-Policy": (
@@ -97,4 +97,5 @@ class Studio:
         """Until a signal, which is the usual way to end, and so no failure."""
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             signal.signal(number, self._server.handle_exit)
+        threading.Thread(target=warming.warm_up, daemon=True).start()
         self._server.run([self._socket])
