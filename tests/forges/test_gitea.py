@@ -5,7 +5,7 @@ import pytest
 from qq import forges
 from qq.core.errors import QQError
 from qq.core.git import repository
-from qq.forges import access, workflows
+from qq.forges import access, transport, workflows
 from qq.forges import gitea as client
 from support.forges import BRANCH, connected, push
 from support.world import wait_for
@@ -80,12 +80,17 @@ def test_a_renamed_repository_still_works_through_its_old_remote(hosted, inside)
     assert hosted.forge.find(BRANCH).number == number
 
 
-def test_the_token_pushes_where_git_has_no_login_and_is_not_stored(hosted, inside, monkeypatch):
+def test_the_token_stands_in_where_git_has_no_login_and_is_not_stored(hosted, inside, monkeypatch):
     inside.git("config", "--global", f"credential.{hosted.server.url}.helper", "store")
     repo = repository.locate()[0]
     assert access.prove(repo, hosted.forge) == []
-    access.run_git(repo, hosted.forge, "push", "origin", "HEAD:refs/heads/pushed")
+    transport.write(repo, hosted.forge, "push", "origin", "HEAD:refs/heads/pushed")
     assert {branch["name"] for branch in hosted.call("GET", "/branches")} == {"main", "pushed"}
+    head = inside.git("rev-parse", "HEAD")
+    assert transport.tips(repo, "pushed", "absent") == {"pushed": head}
+    inside.git("update-ref", "-d", "refs/remotes/origin/pushed")
+    transport.fetch(repo, "pushed")
+    assert repo.remote_tip("pushed") == head
     assert not Path(inside.env["HOME"], ".git-credentials").exists()
     monkeypatch.setenv("GITEA_TOKEN", hosted.server.token(hosted.reviewer(writer=False)))
     with pytest.raises(QQError, match="cannot push"):

@@ -12,6 +12,7 @@ from qq.core.git.repository import Repository
 from qq.core.text import listing, one_line
 from qq.delivery import branch_names, canceling, changes, landing, refresh, starting, survey
 from qq.delivery.change import Change
+from qq.forges import transport
 
 app = output.new_app("Start, inspect, stop or land a Task's branch.\n\nExample: qq change status")
 
@@ -28,7 +29,7 @@ def start(task: output.TaskId, as_json: output.Json = False) -> None:
     Example: qq change start T-12
     """
     repo, _ = repository.locate()
-    repo.fetch(*branch_names.to_fetch(repo, task))
+    transport.fetch(repo, *branch_names.to_fetch(repo, task))
     listed = tasks.source(repo).load()
     found = listed.get(task)
     with changes.lock(repo, found.id):
@@ -113,7 +114,7 @@ def land(task: output.TaskId, as_json: output.Json = False) -> None:
     Example: qq change land T-12
     """
     repo, _ = repository.locate()
-    repo.fetch()
+    transport.fetch(repo)
     found = tasks.source(repo).load().get(task)
     with changes.lock(repo, found.id):
         change = changes.get(repo, found.id)
@@ -136,7 +137,7 @@ def retire(
     """
     repo, _ = repository.locate()
     if not unmerged:
-        repo.fetch()
+        transport.fetch(repo)
     task_id = _named(repo, task).task
     with changes.lock(repo, task_id):
         forge = None if unmerged else forges.connect(repo)

@@ -19,6 +19,7 @@ from qq.delivery.slots import Slot
 from qq.delivery.status import Status
 from qq.dispatch import admission
 from qq.dispatch.budget import Budget
+from qq.forges import transport
 from qq.forges.base import Forge
 from qq.observe.spans import now
 
@@ -122,7 +123,7 @@ def main(
 
 
 def create(repo: Repository, text: str, options: admission.Options) -> str:
-    repo.fetch()  # or its id might be one that someone has just pushed
+    transport.fetch(repo)  # or its id might be one that someone has just pushed
     opening.refuse_early(repo, options)
     task = tasks.source(repo).create(text).id
     output.note(f"Created {task}. To continue after a stop, run `qq deliver {task}`.")

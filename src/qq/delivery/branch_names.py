@@ -1,7 +1,6 @@
 """Naming a Change's branch, so that it collides with no ref here or on the remote."""
 
 import itertools
-import os
 from pathlib import PurePosixPath
 
 from qq.core import conventions
@@ -9,6 +8,7 @@ from qq.core.errors import Outcome
 from qq.core.git import worktrees
 from qq.core.git.repository import Repository
 from qq.delivery import changes
+from qq.forges import transport
 from qq.forges.base import Forge
 from qq.tasks.base import Task
 
@@ -38,7 +38,7 @@ def free(repo: Repository, task: Task, forge: Forge | None) -> str:
     folders = _folders(nested)
     branches = pushed | {ref.removeprefix("refs/heads/") for ref in repo.git.refs("refs/heads")}
     if forge:
-        branches |= _on_remote(repo, folders)
+        branches.update(transport.tips(repo, *folders))
     taken = branches | {ref.removeprefix("refs/tags/") for ref in repo.git.refs("refs/tags")}
     taken.update(*map(_folders, branches))
 
@@ -63,11 +63,3 @@ def _prefixes(repo: Repository, task_id: str) -> tuple[str, str]:
 
 def _folders(branch: str) -> set[str]:
     return set(map(str, PurePosixPath(branch).parents[:-1]))
-
-
-def _on_remote(repo: Repository, branches: set[str]) -> set[str]:
-    """Returns those of `branches` that the remote has now."""
-    refs = [f"refs/heads/{branch}" for branch in branches]
-    listed = repo.remote_git.run("ls-remote", "--", repo.remote or "", *refs, timeout=300).stdout
-    names = os.fsdecode(listed).split()
-    return {branch for branch in branches if f"refs/heads/{branch}" in names}

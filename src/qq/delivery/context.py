@@ -18,6 +18,7 @@ from qq.delivery.slots import Slot
 from qq.dispatch.admission import Options
 from qq.dispatch.journal import Watcher
 from qq.dispatch.record import Run
+from qq.forges import transport
 from qq.forges.base import Forge
 from qq.observe import store
 from qq.observe.spans import Context, now
@@ -49,7 +50,7 @@ class Delivery:
 
     def fetch(self) -> None:
         """Brings what qq knows of the remote and the pull request up to date."""
-        self.repo.fetch(self.change.branch)
+        transport.fetch(self.repo, self.change.branch)
         self.ask_forge()
 
     def ask_forge(self) -> None:

@@ -9,6 +9,7 @@ from qq.delivery import changes, target
 from qq.delivery.change import Change
 from qq.delivery.facts import Checked, Landed, PullSeen
 from qq.delivery.observed import Merge
+from qq.forges import transport
 from qq.forges.base import Forge
 
 
@@ -34,9 +35,7 @@ def refreshed(repo: Repository, change: Change, forge: Forge | None) -> Change:
     pull = asked.pull_request
     if pull and pull.state == "merged" and not repo.git.resolve(f"{pull.head}^{{commit}}"):
         # Others pushed to it last, and its branch may be gone. Only this shows what it held.
-        fetch = ("fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--")
-        source = (repo.upstream or "", f"refs/pull/{pull.number}/head")
-        repo.remote_git.run(*fetch, *source, check=False, timeout=300)
+        transport.fetch_pull_request(repo, pull.number)
     changes.save(repo, asked)
     return asked
 

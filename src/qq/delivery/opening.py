@@ -20,7 +20,7 @@ from qq.delivery.slots import Slot
 from qq.dispatch import admission, recovery, roles
 from qq.dispatch.admission import Options
 from qq.dispatch.budget import Budget
-from qq.forges import access
+from qq.forges import access, transport
 from qq.forges.base import Forge
 
 IMPLEMENTER = "implementer"
@@ -96,12 +96,12 @@ def begin(
 ) -> Iterator[Delivery]:
     """Locks a Task's Change, starting it from its freshly fetched target if need be."""
     fetched = branch_names.to_fetch(repo, task_id)
-    repo.fetch(*fetched)
+    transport.fetch(repo, *fetched)
     preflight(repo, options)
     listed = tasks.source(repo).load()
     task = listed.get(task_id)
     if (wanted := branch_names.to_fetch(repo, task.id)) != fetched:
-        repo.fetch(*wanted)
+        transport.fetch(repo, *wanted)
     # Money stops runs only. Pushing what has been paid for, and waiting for its CI, are free.
     stop = Stop(also=[budget.check_time for budget in options.budgets])
     forge = forge or forges.connect(repo, stop, lambda text: tell(task.id, text))

@@ -20,6 +20,7 @@ from qq.dispatch.journal import Watcher
 from qq.dispatch.problems import Problem
 from qq.dispatch.record import Run
 from qq.dispatch.run import execute
+from qq.forges import transport
 from qq.tasks import plan as plans
 from qq.tasks.base import Task, is_hold
 from qq.tasks.plan import Goal, Plan
@@ -119,7 +120,7 @@ def accept(repo: Repository, run_id: str, plan: Plan) -> list[Task]:
     folder = repo.state.run(run_id)
     with files.lock(folder.lock, f"Run {run_id} is still running."):
         found = record(repo, run_id)
-        repo.fetch()  # or an id might be one that someone has just pushed
+        transport.fetch(repo)  # or an id might be one that someone has just pushed
         made = tasks.source(repo).create_subtasks(found.goal, plan)
         found.created = [task.id for task in made[1:]]
         files.save(folder.planning, found)

@@ -7,6 +7,7 @@ from qq.delivery import changes, merge_state, requests
 from qq.delivery.change import Change
 from qq.delivery.facts import CiSeen, Landed
 from qq.delivery.observer import Observer
+from qq.forges import transport
 from qq.forges.base import Forge
 
 
@@ -23,7 +24,7 @@ def refresh(repo: Repository, only: str | None = None, *, forge: Forge | None = 
         return []
     published = [change.task for change in unfinished if change.pull_request]
     try:
-        repo.fetch(*(change.branch for change in unfinished if change.pull_request))
+        transport.fetch(repo, *(change.branch for change in unfinished if change.pull_request))
         if not is_watching:  # a watch reads its own Tasks
             tasks.source(repo).refresh(change.task for change in unfinished)
         forge = forge or (forges.connect(repo) if published else None)

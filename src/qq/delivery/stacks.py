@@ -12,6 +12,7 @@ from qq.core.git.repository import Repository, base_ref
 from qq.core.text import listing
 from qq.delivery import changes, merge_state, target
 from qq.delivery.facts import Parent, Stacked
+from qq.forges import transport
 from qq.forges.base import Forge
 
 JOINS = "qq/base/"  # the branches that hold the merge of several parents
@@ -27,7 +28,7 @@ def ask_about(repo: Repository, task_ids: list[str], forge: Forge | None) -> Non
             with suppress(changes.Taken), changes.lock(repo, change.task):  # else that qq asks
                 merge_state.refreshed(repo, changes.get(repo, change.task), forge)
     # Last, so that the default branch holds each merge that the forge has reported.
-    repo.fetch(*(change.branch for change in found))
+    transport.fetch(repo, *(change.branch for change in found))
 
 
 def build(

@@ -152,21 +152,6 @@ class Repository:
     def default_branch(self) -> str:
         return default_branch.find(self.git, self.upstream)
 
-    def fetch(self, *also: str) -> None:
-        """Updates the remote's copy of the default branch, and of the patterns in `also`."""
-        if not self.remote:
-            return
-        wanted = {self.upstream or self.remote: [self.default_branch]}
-        for name in also:
-            wanted.setdefault(self.remote, []).append(name)
-        flags = ("--quiet", "--no-tags", "--prune", "--no-prune-tags", "--no-write-fetch-head")
-        # Two fetches of one ref would trip over each other's lock.
-        with files.lock(self.state.lock("fetch")):
-            for remote, names in wanted.items():
-                # As a pattern, a branch that the remote does not have yet is no error.
-                specs = [f"+refs/heads/{name}*:refs/remotes/{remote}/{name}*" for name in names]
-                self.remote_git.run("fetch", *flags, "--", remote, *specs, timeout=300)
-
     @property
     def remote_git(self) -> Git:
         """Git for talking to the remote: in the primary checkout, where a relative URL starts."""

@@ -19,6 +19,7 @@ from qq.delivery.context import Teller
 from qq.delivery.dependencies import Dependencies, waits_for
 from qq.delivery.status import Status
 from qq.dispatch.budget import Budget
+from qq.forges import transport
 from qq.observe.spans import now
 from qq.observe.usage import Usage
 from qq.tasks.base import Task
@@ -124,7 +125,7 @@ class Lineup:
         self._classify(self.having("waiting"))
 
     def _load(self) -> None:
-        self.repo.fetch()
+        transport.fetch(self.repo)
         labels = self.wanted.labels if isinstance(self.wanted, selection.Filter) else []
         self._listed = tasks.source(self.repo).load(labels)
         self._looked = time.monotonic()

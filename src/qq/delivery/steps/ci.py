@@ -1,6 +1,5 @@
 """Waiting until every check on the pull request's current head has settled."""
 
-import os
 import time
 from collections.abc import Callable
 from functools import partial
@@ -15,7 +14,7 @@ from qq.delivery.context import Delivery
 from qq.delivery.facts import CiSeen, FeedbackSeen
 from qq.delivery.observed import Observed
 from qq.delivery.steps import conversation, feedback
-from qq.forges import workflows
+from qq.forges import transport, workflows
 from qq.forges.base import Check, is_named
 from qq.observe.spans import now
 
@@ -130,11 +129,5 @@ def _look(work: Delivery, head: str) -> list[Check] | None:
 
 def _tip_on_remote(work: Delivery) -> str | None:
     """Asks with no fetch, whose lock a batch's many waiting Tasks would never leave free."""
-    ref = f"refs/heads/{work.change.branch}"
-    query = ("ls-remote", "--", work.repo.remote or "", ref)
-    listed = os.fsdecode(work.repo.remote_git.run(*query, timeout=300).stdout)
-    for line in listed.splitlines():
-        tip, _, name = line.partition("\t")
-        if name == ref:
-            return tip
-    return None
+    branch = work.change.branch
+    return transport.tips(work.repo, branch).get(branch)

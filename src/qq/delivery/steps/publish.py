@@ -13,7 +13,7 @@ from qq.delivery.opening import IMPLEMENTER
 from qq.delivery.steps import history, restack
 from qq.dispatch import sensitive
 from qq.dispatch.workspace import leaks
-from qq.forges import access
+from qq.forges import transport
 from qq.sandbox import granted
 
 
@@ -117,7 +117,7 @@ def _push(work: Delivery, commit: str, theirs: str | None) -> bool:
     remote = repo.remote
     assert remote
     assert work.forge
-    git = partial(access.run_git, repo, work.forge)
+    git = partial(transport.write, repo, work.forge)
     if (repo.common / "lfs" / "objects").is_dir():
         git("lfs", "push", remote, commit, timeout=3600)  # the job of a hook that qq never runs
     try:

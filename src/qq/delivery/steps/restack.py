@@ -12,14 +12,14 @@ from qq.delivery.facts import AnyFact, Landed, PullSeen, Restacked, Stacked, Tar
 from qq.delivery.observed import Observed
 from qq.delivery.observer import Observer
 from qq.delivery.steps import history
-from qq.forges import access
+from qq.forges import transport
 
 
 def follow_parents(work: Delivery, observed: Observed) -> None:
     """Records the base that the parents' new commits, or their merges, call for."""
     assert observed.stack and observed.head
     repo = work.repo
-    repo.fetch()  # a default branch from before a parent's merge would take its work away
+    transport.fetch(repo)  # a default branch from before a parent's merge would take its work away
     default = Observer(repo).default_target(work.forge is not None)
     stack = stacks.build(
         repo,
@@ -90,4 +90,4 @@ def undraft(work: Delivery) -> None:
 def _push(work: Delivery, refspec: str, *flags: str) -> None:
     assert work.forge and work.repo.remote
     push = ("push", "--quiet", "--no-follow-tags", *flags, "--", work.repo.remote, refspec)
-    access.run_git(work.repo, work.forge, *push)
+    transport.write(work.repo, work.forge, *push)

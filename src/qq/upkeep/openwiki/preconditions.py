@@ -11,6 +11,7 @@ from qq.core.git.repository import Repository
 from qq.core.text import listing
 from qq.delivery.trash import in_use
 from qq.dispatch.workspace import last_writer
+from qq.forges import transport
 from qq.upkeep.reap.branches import WIKI_BRANCH
 
 Mode = Literal["init", "update"]
@@ -55,7 +56,7 @@ def require_no_delegate(repo: Repository, checkout: Git) -> None:
 def _check_update(repo: Repository, checkout: Git, found: _Obstacles) -> None:
     """Requires a clean checkout of the wiki's branch, at the tip of the default branch."""
     try:
-        repo.fetch()
+        transport.fetch(repo)
     except QQError as error:
         found.faults.append(f"{repo.default_branch} could not be fetched ({error})")
         found.fix("git", "fetch", repo.upstream or repo.remote, repo.default_branch)

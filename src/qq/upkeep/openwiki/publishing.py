@@ -15,7 +15,7 @@ from qq.dispatch import admission, roles
 from qq.dispatch.admission import Options
 from qq.dispatch.record import Run
 from qq.dispatch.run import execute
-from qq.forges import access
+from qq.forges import transport
 from qq.forges.base import Forge
 from qq.upkeep.openwiki import preconditions, runner
 from qq.upkeep.openwiki.preconditions import WIKI
@@ -38,7 +38,7 @@ def publish(repo: Repository, *, extra: list[str], note: Note) -> Result:
     with files.lock(repo.state.lock("openwiki"), "The wiki is being published already."):
         forge = forges.connect(repo)
         admission.connect(roles.load(_REVIEWER, config.operator_config()), Options())
-        repo.fetch(WIKI_BRANCH)
+        transport.fetch(repo, WIKI_BRANCH)
         base = preconditions.target(repo)[0] if forge else repo.default_tip()
         if not repo.git.resolve(f"{base}:{WIKI}"):
             raise QQError(
@@ -150,7 +150,7 @@ def _offer(repo: Repository, forge: Forge | None, *, head: str, review: Run) -> 
         # By its id, since the next round moves the branch before its review.
         return f"The wiki's update is reviewed. There is no forge, so run `git merge {head[:12]}`."
     refspec = f"{head}:refs/heads/{WIKI_BRANCH}"
-    access.run_git(repo, forge, "push", "--quiet", "--no-follow-tags", "--", repo.remote, refspec)
+    transport.write(repo, forge, "push", "--quiet", "--no-follow-tags", "--", repo.remote, refspec)
     said = review.progress.envelope
     assert said
     parts = [

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 from qq.core.errors import QQError
 from qq.core.git.repository import Repository
+from qq.forges import transport
 from qq.upkeep.reap import branches, caches, documents, leftovers
 from qq.upkeep.reap.findings import Findings
 
@@ -13,7 +14,7 @@ def scan(repo: Repository) -> Findings:
     """Returns what could go and what must stay. A part that fails does not stop the others."""
     found = Findings()
     with _noting(found.warnings, "The fetch failed, so this judges by what was fetched before."):
-        repo.fetch()
+        transport.fetch(repo)
     with _noting(found.errors, "Branches, worktrees and runs were not scanned."):
         found.judged_by = f"{repo.default_branch} at {repo.default_tip()[:10]}"
         runs = leftovers.Runs(repo)
