@@ -12,7 +12,7 @@ from qq.core import config
 from qq.core.errors import QQError
 from qq.core.git import repository
 from qq.models.scripted import bash, envelope
-from qq.sandbox import choice
+from qq.sandbox import choice, package_cache
 from qq.sandbox.context import SandboxContext
 from qq.verify import checks, packages, remembered
 from qq.verify.results import verdict
@@ -115,6 +115,16 @@ def test_a_command_that_the_default_branch_lacks_fills_no_cache(inside):
     plant = "mkdir -p ~/.cache; touch ~/.cache/planted"
     assert outcome(inside, gate=config.Gate(install=[plant], checks=["true"]))[0] == "green"
     assert not list(inside.home.glob(".cache/qq/**/planted"))
+
+
+def test_an_installs_downloads_move_to_the_cache_and_merge_with_it(inside, bubblewrapped):
+    get = "mkdir -p ~/.cache/get/{0}; echo > ~/.cache/get/{0}/file; mkfifo ~/.cache/get/{0}/pipe"
+    for name in ("first", "second"):
+        inside.gate(install=[get.format(name)], checks=["test -f ~/.cache/get/first/file"])
+        assert outcome(inside)[0] == "green"
+    shared = package_cache.of(repository.locate()[0]).home / ".cache/get"
+    kept = sorted(inside.home.glob(".cache/qq/**/get/*/*"))
+    assert kept == [shared / "first/file", shared / "second/file"]
 
 
 def test_checks_that_start_together_share_one_install(inside, bubblewrapped):

@@ -51,21 +51,20 @@ def of(repo: Repository) -> RepositoryCache:
     return cache
 
 
-def add_from(home: Path, repo: Repository) -> None:
-    """Copies what is new in the cache folders of `home`. Only trusted code may have written it."""
+def add_from(home: Path, repo: Repository, *, move: bool = False) -> None:
+    """Copies what is new in the cache folders of `home`. Only trusted code may have written it.
+
+    With `move`, those folders go, which leaves what was installed there.
+    """
     shared = of(repo).home
     with files.lock(repo.state.lock("cache")):
         for path in _cached(home):
             target = shared / path.relative_to(home)
             if paths.real(target.parent) == target.parent:
                 files.private_dir(target.parent)
-                _merge(path, target)
-
-
-def remove_from(home: Path) -> None:
-    """Deletes the cache folders of `home`, which leaves what was installed there."""
-    for path in list(_cached(home)):
-        _remove(path)
+                _merge(path, target, move=move)
+            if move:
+                _remove(path)
 
 
 def _cached(home: Path) -> Iterator[Path]:
@@ -83,14 +82,16 @@ def _without(path: Path, left_out: list[Path]) -> Iterator[Path]:
             yield from _without(child, left_out)
 
 
-def _merge(source: Path, target: Path) -> None:
+def _merge(source: Path, target: Path, *, move: bool) -> None:
     """Adds each new folder or file whole, since other commands are reading the cache."""
     if _is_folder(source) and _is_folder(target):
         for child in sorted(source.iterdir()):
             with suppress(PermissionError):  # Go makes a module read-only once it is whole
-                _merge(child, target / child.name)
+                _merge(child, target / child.name, move=move)
         return
     if os.path.lexists(target) and not _is_newer_file(source, target):
+        return
+    if move and _moved(source, target):
         return
     draft = target.with_name(".qq-draft")
     _remove(draft)
@@ -101,6 +102,20 @@ def _merge(source: Path, target: Path) -> None:
     else:
         return
     draft.replace(target)
+
+
+def _moved(folder: Path, target: Path) -> bool:
+    """Renames a folder if it can: a copy of a large one takes as long as its download."""
+    if not _is_folder(folder):
+        return False
+    try:
+        for parent, _, names in os.walk(folder):
+            for name in _special_files(parent, names):
+                os.unlink(os.path.join(parent, name))
+        folder.rename(target)
+    except OSError:  # it is read-only, or on another disk
+        return False
+    return True
 
 
 def _is_newer_file(source: Path, target: Path) -> bool:

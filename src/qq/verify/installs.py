@@ -114,8 +114,7 @@ def _build(
             inputs = watch.inputs(commit, [step.check.folder for step in steps])
             record = _Record(inputs, watch.outputs())
             watch.keep_only_outputs()
-        package_cache.add_from(into.home, repo)
-        package_cache.remove_from(into.home)
+        package_cache.add_from(into.home, repo, move=True)
         files.remove_tree(into.tmp)
         files.save(into.record, record)
     finally:
