@@ -1,8 +1,11 @@
 """The proof and the gate in a run and a delivery, with delegates that take the easy way."""
 
+import re
+
 import pytest
 
 from qq.dispatch import prompts as wording
+from qq.dispatch import proofs
 from qq.dispatch.problems import Problem
 from qq.models.scripted import bash, envelope
 from support.delivery import agents, deliver, prepare, prompts, review_orders
@@ -64,6 +67,53 @@ def test_a_declared_skip_goes_to_the_reviewer_heads_attention_and_stays_declared
     ):
         assert told in order
     assert "backlog/tasks" not in order
+
+
+def meeting_the_reviewer(world):
+    """Makes the check slow, and has it wait on the base until a reviewer has begun."""
+    begun = world.write(world.root / "signals" / "review", "")
+    world.configure(roles={"implementer": {"read": [str(begun.parent)]}})
+    wait = f"until [ -s {begun} ]; do sleep 0.1; done"
+    check = f"if [ -f feature.txt ]; then sleep {proofs.QUICK}; else {wait}; fi; sh check.sh"
+    world.commit({"prices.py": "total = sum\n"})
+    world.gate(checks=[check], timeout="3m")
+    return begun
+
+
+def test_the_proof_runs_beside_the_review_and_reaches_the_reviewer(world):
+    begun = meeting_the_reviewer(shop(world))
+
+    def reviewer(request):
+        if request.texts("tool"):
+            return envelope(request.texts("tool")[0])
+        begun.write_text("yes")
+        file = re.search(r"\S+/proof\.md", request.texts("user")[0])[0]
+        return bash(f"until cat {file} 2>/dev/null; do sleep 0.1; done")
+
+    agents(world, reviews=[reviewer])
+    result = deliver(world)
+    assert (result["outcome"], result["proof"]["verdict"]) == ("succeeded", "unproven"), result
+    _, review = result["runs"]
+    said = world.qq("runs", "show", review, "--json").result["envelope"]["summary"]
+    assert "unproven: nothing fails without the change" in said
+
+
+def test_a_review_is_stopped_by_a_false_claim_and_the_next_judges_the_declaration(world):
+    begun = meeting_the_reviewer(shop(world))
+
+    def never_done(_):
+        begun.write_text("yes")
+        return bash("sleep 600")
+
+    declared = envelope(changedTests=[{"test": ADDS, "reason": "Obsolete."}])
+    steps = work(f"{SKIP}; touch feature.txt"), envelope(), declared
+    agents(world, *steps, reviews=[never_done, envelope()])
+    result = deliver(world)
+    assert (result["outcome"], result["attempts"]) == ("succeeded", 2), result
+    assert f"{ADDS} is skipped" in prompts(world)[1]
+    _, stopped, _ = result["runs"]
+    assert world.qq("runs", "show", stopped, "--json").result["outcome"] == "canceled"
+    assert "is skipped. Reason: Obsolete." in review_orders(world)[1]
 
 
 def test_a_test_that_the_operator_skips_is_not_sent_back_to_be_restored(world):

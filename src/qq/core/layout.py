@@ -60,6 +60,11 @@ class RunFolder(Struct, frozen=True):
         return self.root / "logs"
 
     @property
+    def late_proof(self) -> Path:
+        """A proof that ended after this review began."""
+        return self.logs / "proof.md"
+
+    @property
     def other_logs(self) -> Path:
         """Of checks on the base, and on the commits that a proof makes."""
         return self.root / "proof"

@@ -119,6 +119,7 @@ class Reviewed(Fact, frozen=True):
     run_id: str
     turn: int  # the implementer's, whose answer to earlier findings the reviewer was given
     tree: str | None = None  # of `commit`; a commit that changes nothing has the same
+    redefined: str | None = None  # a digest of the redefinitions that the reviewer was given
 
     @property
     def subject(self) -> tuple[str, str]:

@@ -243,6 +243,7 @@ def reviews(change: Change, observed: Observed) -> dict[str, Run]:
     carried = change.latest(TaskCarried)
     writer = implementer(change, observed)
     turn = writer.progress.turns if writer else 0
+    redefined = redefinitions_digest(writer) if writer else None
     same_work = change.same_work_as(observed.head)
     found: dict[str, Run] = {}
     for fact in change.facts:
@@ -254,10 +255,20 @@ def reviews(change: Change, observed: Observed) -> dict[str, Run]:
         current = carried and fact.task_digest == carried.task_digest
         if not (run and current and fact.commit in same_work):
             continue
+        if redefined not in (None, fact.redefined):  # it has not judged these
+            continue
         # An objection that the implementer has answered in words goes to a fresh reviewer.
         if fact.turn == turn or not blocking([run]):
             found[fact.role] = run
     return {role: found[role] for role in observed.reviewers if role in found}
+
+
+def redefinitions_digest(writer: Run) -> str | None:
+    """Returns a digest of the tests that its proof calls redefined; None if there are none."""
+    proof = writer.measured.proof
+    if not (proof and proof.redefined):
+        return None
+    return digest_of(sorted(each.test for each in proof.redefined))
 
 
 def findings(runs: list[Run]) -> list[Finding]:

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -63,7 +64,7 @@ def for_reviewer(
         "What the operator has said since": "\n\n".join(implemented.progress.follow_ups),
         f"The repository's {REVIEW_FILE}": clip(guidelines, LONGEST_SECTION),
         "Checks that qq ran on this commit": _checks(implemented.measured.checks),
-        "Proof": _proof(implemented),
+        "Proof": proof_text(implemented),
         "Risks that the implementer names": risks and fenced(clip(risks, LONGEST_SECTION)),
         f"The change, {span}": fenced(diff),
     }
@@ -86,16 +87,24 @@ def _checks(results: list[Result]) -> str:
     return "\n".join(parts)
 
 
-def _proof(implemented: Run) -> str:
+def proof_text(implemented: Run) -> str:
     proof = implemented.measured.proof
-    if not proof:
-        return ""
-    parts = [fenced("\n".join([proof.summary(), *attention.warnings(implemented)]))]
-    if proof.redefined:
+    seen = [proof.summary()] if proof else []
+    seen += attention.warnings(implemented)
+    parts = [fenced("\n".join(seen))] if seen else []
+    if proof and proof.redefined:
         declared = "\n".join(f"- {each}. Reason: {each.reason}" for each in proof.redefined)
         parts.append("Block each of these that the Task does not call for. The reasons are claims.")
         parts.append(fenced(clip(declared, LONGEST_SECTION)))
     return _paragraphs(*parts)
+
+
+def proof_under_way(file: Path) -> str:
+    return (
+        "# The proof\n\nqq is comparing the tests with the base while you review. The implementer "
+        "declares no change to what they demand; should qq find one, it stops this review. "
+        f"Otherwise it writes the verdict to {file}. Read that before you finish, if it is there."
+    )
 
 
 def earlier_findings(change: Change) -> str:

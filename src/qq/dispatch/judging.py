@@ -85,7 +85,9 @@ def _lack_of_work(job: Job) -> list[Problem]:
     return []
 
 
-def run_checks(job: Job, commit: str, *, base: str, prove: bool) -> list[Problem]:
+def run_checks(
+    job: Job, commit: str, *, base: str, prove: bool, meanwhile: proofs.Meanwhile | None = None
+) -> list[Problem]:
     """Runs the gate on `commit`, which holds the run's work, and compares it with `base`.
 
     Returns each red check, or else what is wrong with the proof, if one is wanted.
@@ -109,7 +111,7 @@ def run_checks(job: Job, commit: str, *, base: str, prove: bool) -> list[Problem
     if problems or not prove:
         measured.proof = None
         return problems
-    return proofs.prove(job, wanted, commit=commit, base=base)
+    return proofs.prove(job, wanted, commit=commit, base=base, meanwhile=meanwhile)
 
 
 def base_of(job: Job) -> str:

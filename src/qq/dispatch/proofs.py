@@ -1,6 +1,7 @@
 """A run's proof, held against what its delegate has declared."""
 
 import dataclasses
+from collections.abc import Callable
 
 from msgspec.structs import replace
 
@@ -14,6 +15,9 @@ from qq.verify.proof import proving
 from qq.verify.proof.record import Proof, Redefinition
 
 MOST_LISTED = 100
+# Seconds of checks. A proof this quick goes first, lest a review be paid for that it would void.
+QUICK = 3
+Meanwhile = Callable[[], None]  # starts what need not wait for the proof
 _HOW_TO_MEND = """\
 Restore these, and make the code meet them. \
 If the order really changes what is demanded, declare each in `changedTests`, with its id, \
@@ -21,12 +25,17 @@ file or folder and the reason; a reviewer and the operator will judge that. If y
 finish as `blocked` or `failed`."""
 
 
-def prove(job: Job, plan: Plan, *, commit: str, base: str) -> list[Problem]:
+def prove(
+    job: Job, plan: Plan, *, commit: str, base: str, meanwhile: Meanwhile | None
+) -> list[Problem]:
     """Compares a commit whose checks have passed with its base. Returns a false claim, if any."""
     measured = job.run.measured
     inputs = digest_of(commit, base, plan)
     proof = measured.proof
     if not proof or inputs != measured.proof_inputs:
+        measured.proof = None
+        if meanwhile and not _goes_first(job, plan):
+            meanwhile()
         proof = _excusing_others(job, _measure(job, plan, commit=commit, base=base), commit)
     measured.proof = proof.declaring(job.run.progress.declared)
     measured.proof_inputs = inputs
@@ -40,6 +49,14 @@ def prove(job: Job, plan: Plan, *, commit: str, base: str) -> list[Problem]:
     if len(undeclared) > MOST_LISTED:
         listed += f"\n- and {len(undeclared) - MOST_LISTED} more"
     return [Problem("false_claim", headline, f"{listed}\n\n{_HOW_TO_MEND}")]
+
+
+def _goes_first(job: Job, plan: Plan) -> bool:
+    """Whether the proof is quick, or is known to give a reviewer redefinitions to judge."""
+    if job.run.progress.declared or plan.left:
+        return True
+    took = sum((each.ended - each.started).total_seconds() for each in job.run.measured.checks)
+    return took < QUICK
 
 
 def _measure(job: Job, plan: Plan, *, commit: str, base: str) -> Proof:

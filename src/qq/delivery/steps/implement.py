@@ -14,6 +14,7 @@ from qq.delivery.facts import AnyFact, Checked, Pushed, RunStarted, SentBack, Ta
 from qq.delivery.observed import Observed
 from qq.delivery.observer import Observer
 from qq.delivery.opening import IMPLEMENTER
+from qq.delivery.steps.review import BesideProof
 from qq.dispatch import admission, judging, prompts
 from qq.dispatch.admission import Job
 from qq.dispatch.problems import Problem
@@ -98,24 +99,32 @@ def _run(
 ) -> None:
     work.take_slot()
     checked = None
-    with admitted as job:
-        if job.run.run_id not in work.change.runs:
-            work.record(RunStarted(job.run.run_id, writes=True))
-        with recorded(job, work.watch):
-            prompt = prepare(job)
-            problems = attempt(job, prompt if with_turn else None)
-            problems = problems or commit_policy.apply(job)
-            if not problems:
-                tasks.source(work.repo).close(work.checkout, work.task, orders.summary(job.run))
-                measuring.record_external_commits(job.checkout, job.run)
-            checked = _check(work, job, problems, observed.gate_digest)
-    if checked:
-        work.record(checked)
-    else:
-        stop_unless_it_can_go_on(job.run)
+    with BesideProof(work) as review:
+        with admitted as job:
+            if job.run.run_id not in work.change.runs:
+                work.record(RunStarted(job.run.run_id, writes=True))
+            with recorded(job, work.watch):
+                prompt = prepare(job)
+                problems = attempt(job, prompt if with_turn else None)
+                problems = problems or commit_policy.apply(job)
+                if not problems:
+                    _close_task(work, job)
+                checked = _check(work, job, problems, observed.gate_digest, review)
+        if checked:
+            work.record(checked)
+            review.finish(job.run)
+        else:
+            stop_unless_it_can_go_on(job.run)
 
 
-def _check(work: Delivery, job: Job, problems: list[Problem], gate_digest: str) -> Checked:
+def _close_task(work: Delivery, job: Job) -> None:
+    tasks.source(work.repo).close(work.checkout, work.task, orders.summary(job.run))
+    measuring.record_external_commits(job.checkout, job.run)
+
+
+def _check(
+    work: Delivery, job: Job, problems: list[Problem], gate_digest: str, review: BesideProof
+) -> Checked:
     """Runs the gate on what a merge would give, or on the head alone if it does not merge."""
     repo = work.repo
     head = job.run.measured.head
@@ -125,23 +134,28 @@ def _check(work: Delivery, job: Job, problems: list[Problem], gate_digest: str) 
     commit = merged or head
     if commit != head:
         job.journal.step(f"checking the merge with {aim.name}, which has moved")
-    base = repo.fork_point(commit, work.change.branch)
-    red = judging.run_checks(job, commit, base=base, prove=not problems)
-    if commit != head:
-        red = [orders.red_when_merged(problem, aim) for problem in red]
-    if work.change.attempts >= work.settings.attempts:
-        red = list(map(_as_plain_red, red))
-    judging.conclude(job, problems + red)
-    return Checked(
+    green = Checked(
         commit=head,
         gate_digest=gate_digest,
         target_tip=aim.purged[0] if aim.purged else aim.tip,
         run_id=job.run.run_id,
         turn=job.run.progress.turns,
-        verdict=job.run.measured.gate,
-        problems=(*problems, *red),
+        verdict="green",
         merges=merged is not None,
     )
+    red = judging.run_checks(
+        job,
+        commit,
+        base=repo.fork_point(commit, work.change.branch),
+        prove=not problems,
+        meanwhile=lambda: review.start(job, green),
+    )
+    if commit != head:
+        red = [orders.red_when_merged(problem, aim) for problem in red]
+    if work.change.attempts >= work.settings.attempts:
+        red = list(map(_as_plain_red, red))
+    judging.conclude(job, problems + red)
+    return replace(green, verdict=job.run.measured.gate, problems=(*problems, *red))
 
 
 def _as_plain_red(problem: Problem) -> Problem:
