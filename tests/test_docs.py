@@ -24,13 +24,13 @@ from support.supplies import PINS
 from support.world import QQ, ROOT, commit, need
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*/*.md"))]
+WALKTHROUGH = ROOT / "docs/guide/walkthrough.md"
 FENCED = re.compile(r"^ *```(\w*)\n(.*?)^ *```$", re.M | re.S)
 # These are only parsed. Their own tests run them, against stand-ins.
 CANNOT_RUN = {
     "qq openwiki": "needs OpenWiki, and its own model",
     "--watch": "goes on until it is stopped",
-    "qq plan": "needs a model that plans",
-    "qq pr watch": "waits for a person to merge on a forge",
+    "qq pr watch 12": "waits for a person to merge on a forge",
     "qq pins install codex": "downloads from a registry",
     "--agent codex": "needs that download, and a Codex login",
 }
@@ -75,6 +75,16 @@ def parse(words):
         found.make_context("qq", list(map(os.path.expanduser, rest)))
 
 
+def plan_of_two():
+    ledger = {"key": "ledger", "title": "Keep a ledger of gift cards", "depends_on": []}
+    pay = {"key": "pay", "title": "Take a gift card at checkout", "depends_on": ["ledger"]}
+    tasks = [
+        task | {"description": "As titled.", "criteria": ["It works"]} for task in (ledger, pay)
+    ]
+    plan = {"title": "Gift cards", "approach": "Store them, then spend them.", "tasks": tasks}
+    return scripted.envelope(f"```json\n{json.dumps(plan)}\n```")
+
+
 def work(request):
     """Whatever the order, a writer commits one file of its own and a reader approves."""
     tools = {tool["function"]["name"] for tool in request.body["tools"]}
@@ -85,6 +95,7 @@ def work(request):
 
 def furnish(world, shown):
     """Gives the world the Tasks, files and models that the commands in `shown` name."""
+    need("make")
     del world.env["XDG_DATA_HOME"]  # `qq install` writes there
     (own := world.home / ".local/share/qq/pins").mkdir(parents=True)
     for name in pins.ESSENTIAL:
@@ -115,22 +126,42 @@ def furnish(world, shown):
         world.git("merge", "-q", "--no-ff", "--no-edit", "finished")
 
 
-@pages(runnable)
+def type_in(world, line):
+    """Runs one line of a page, answering yes to its question."""
+    serves = line.startswith("qq studio")
+    typed = line.removeprefix("bin/").replace("REPORT", "latest")
+    argv = ["bash", "-ec", "exec " * serves + typed]
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    process = subprocess.Popen(argv, cwd=world.repo, env=world.env, text=True, **pipes)
+    world.started.append(process)
+    if serves:
+        link = process.stdout.readline().strip()
+        assert httpx.get(link, trust_env=False, timeout=90).is_success
+        process.terminate()
+    done = world.finish(process, "y\n")
+    assert done.code == 0, (line, done)
+
+
+@pages(lambda page: page != WALKTHROUGH and runnable(page))
 def test_the_commands_of_a_page_succeed_in_the_order_shown(world, page):
-    need("make")
     furnish(world, "\n".join(runnable(page)))
     for line in runnable(page):
-        serves = line.startswith("qq studio")
-        typed = line.removeprefix("bin/").replace("REPORT", "latest")
-        argv = ["bash", "-ec", "exec " * serves + typed]
-        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-        process = subprocess.Popen(argv, cwd=world.repo, env=world.env, text=True, **pipes)
-        world.started.append(process)
-        if serves:
-            assert httpx.get(process.stdout.readline().strip(), trust_env=False, timeout=90).is_success  # fmt: skip
-            process.terminate()
-        done = world.finish(process, "y\n")
-        assert done.code == 0, (line, done)
+        type_in(world, line)
+
+
+def test_the_walkthrough_ends_with_its_stack_merged(world, gitea):
+    furnish(world, "\n".join(lines(WALKTHROUGH)))
+    world.configure(delivery={"ci_grace": "0.1s"})
+    hosted = gitea.host(world)
+    for line in lines(WALKTHROUGH):
+        plans = line.startswith("qq plan")
+        world.model.script = (lambda request: plan_of_two()) if plans else work
+        if watched := re.match(r"qq pr watch (\d+)", line):
+            hosted.merge(int(watched[1]), "squash")
+        type_in(world, line + " --yes" * plans)  # it asks only on a terminal
+    assert [pull["merged"] for pull in hosted.pulls()] == [True, True]
+    assert len(list(world.repo.glob("*.txt"))) == 2
+    assert world.git("branch", "--list", "qq/*") == ""
 
 
 def test_every_command_shown_in_a_page_or_a_help_text_parses(inside):
@@ -191,3 +222,10 @@ def test_the_architecture_page_names_files_that_exist():
         re.findall(r"\b[a-z_/]+\.py\b", (ROOT / "docs/internals/architecture.md").read_text())
     )
     assert named and [name for name in named if not (ROOT / "src/qq" / name).exists()] == []
+
+
+def test_every_page_that_a_message_or_a_record_names_exists():
+    files = [*ROOT.glob("src/**/*.py"), *ROOT.glob("backlog/**/*.md"), *ROOT.glob("*.md")]
+    text = "".join(file.read_text() for file in files)
+    named = set(re.findall(r"docs/(?:guide|reference|internals)/[\w-]+\.md", text))
+    assert named and [name for name in named if not (ROOT / name).exists()] == []
