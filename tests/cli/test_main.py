@@ -6,7 +6,8 @@ from importlib import import_module
 import pytest
 import typer
 
-from qq.cli.main import COMMANDS
+from qq.cli.main import COMMANDS, run
+from qq.core.errors import QQError
 from support.world import QQ, ROOT
 
 
@@ -61,6 +62,29 @@ def test_every_command_has_help_that_ends_with_an_example(name, capsys):
         shown, path = capsys.readouterr().out, " ".join(["qq", name, *words])
         assert shown.startswith(f"Usage: {path} ")
         assert re.search(rf"\n\nExample: .*{path}.*\n$", shown)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["delivr"], "Unknown command 'delivr'. Did you mean 'deliver'?"),
+        (["version"], "Unknown command 'version'. `qq --help` lists them."),
+        (["task", "create"], "Choose from: list, ready, show. See `qq task --help`."),
+        (["runs", "logs"], "Unknown command 'logs'. Did you mean 'log'?"),
+        (["plan", "add", "gift", "cards"], "'gift cards' was not expected. If it is part of a"),
+        (["deliver", "Add gift cards"], "To create it, put --new first."),
+        (["deliver", "--jobs", "0"], "'--jobs': 0 is less than 1."),
+        (["deliver", "--max-tokens", "9k"], "'9k' is not a whole number."),
+        (["search", "cards", "--limit", "900"], "900 is not between 1 and 500."),
+    ],
+)
+def test_a_mistyped_command_line_is_explained(arguments, cause):
+    name, *rest = arguments
+    with pytest.raises(QQError, match=re.escape(cause)):
+        if name in COMMANDS:  # `run` would freeze this process's garbage collector
+            import_module(f"qq.cli.{name}").app.run(f"qq {name}", rest)
+        else:
+            run(arguments)
 
 
 def test_help_is_also_a_command_and_what_a_bare_group_prints(world):

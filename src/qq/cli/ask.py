@@ -31,7 +31,10 @@ def main(
     ] = False,
     model: Annotated[
         list[str] | None,
-        typer.Option(metavar="PROVIDER/ID[:THINKING]", help="Once for each member of a council."),
+        typer.Option(
+            metavar="PROVIDER/ID[:THINKING]",
+            help="Instead of the role's model; for a council, give one for each member.",
+        ),
     ] = None,
     budget: Dollars = None,
     max_tokens: Tokens = None,

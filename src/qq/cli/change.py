@@ -17,8 +17,8 @@ from qq.forges import transport
 app = output.new_app("Start, inspect, stop or land a Task's branch.\n\nExample: qq change status")
 
 
-def _named(repo: Repository, task: str) -> Change:
-    """By its exact id first, since a Change can outlive its Task's file."""
+def change_named(repo: Repository, task: str) -> Change:
+    """Returns a Task's Change: by its exact id first, since it can outlive the Task's file."""
     return changes.find(repo, task) or changes.get(repo, tasks.source(repo).load().get(task).id)
 
 
@@ -52,7 +52,7 @@ def status(
     """
     repo, _ = repository.locate()
     if task:
-        change_view.verdict(survey.of(repo, _named(repo, task)), as_json)
+        change_view.verdict(survey.of(repo, change_named(repo, task)), as_json)
         return
     problems: list[str] = []
     found = [standing for _, standing in survey.of_open(repo, problems) if standing]
@@ -99,7 +99,9 @@ def finish(as_json: output.Json = False) -> None:
     done = landing.finish_merged(repo, forges.connect(repo))
     problems += done.problems
     outcome = Outcome.BLOCKED if problems else Outcome.SUCCEEDED
-    said = f"Landed and retired {listing(done.retired)}." if done.retired else "None was retired."
+    said = "No Change was ready to retire."
+    if done.retired:
+        said = f"Landed and retired {listing(done.retired)}."
     output.conclude(outcome, said, as_json, retired=done.retired, problems=problems)
     if not as_json:
         undo = [f"{task}: qq reap undo {id}" for task, id in done.retired.items() if id]
@@ -138,7 +140,7 @@ def retire(
     repo, _ = repository.locate()
     if not unmerged:
         transport.fetch(repo)
-    task_id = _named(repo, task).task
+    task_id = change_named(repo, task).task
     with changes.lock(repo, task_id):
         forge = None if unmerged else forges.connect(repo)
         undo = landing.retire(repo, changes.get(repo, task_id), forge=forge, unmerged=unmerged)

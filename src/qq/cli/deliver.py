@@ -14,6 +14,7 @@ from qq.core import files, process, stop
 from qq.core.errors import Outcome, QQError
 from qq.core.git import repository
 from qq.core.git.repository import Repository
+from qq.core.text import one_line
 from qq.delivery import loop, opening, survey
 from qq.delivery.slots import Slot
 from qq.delivery.status import Status
@@ -39,7 +40,9 @@ Model = Annotated[
 ]
 Jobs = Annotated[
     int | None,
-    typer.Option(metavar="N", min=1, help="Tasks at work at once, across all qq; 2 for a batch."),
+    typer.Option(
+        metavar="N", min=1, help="Tasks at work at once on this machine. A batch's default: 2."
+    ),
 ]
 MaxTime = Annotated[str | None, typer.Option(metavar="8h", help="Stop after this long.")]
 TaskDollars = Annotated[
@@ -63,7 +66,10 @@ def main(
         bool, typer.Option("--stack", help="Build on dependencies that are ready, but not merged.")
     ] = False,
     watch: Annotated[
-        bool, typer.Option("--watch", help="Keep going, until a cap or Ctrl-C.")
+        bool,
+        typer.Option(
+            "--watch", help="Go on with new Tasks, comments and merges, until a cap or Ctrl-C."
+        ),
     ] = False,
     labels: task_filter.Labels = None,
     assignees: task_filter.Assignees = None,
@@ -87,8 +93,7 @@ def main(
     Example: qq deliver --ready --jobs 4 --budget 20
     """
     named = task_ids or []
-    if [bool(named), new is not None, ready].count(True) != 1:
-        raise QQError("Name Tasks, describe one with --new TEXT, or take all with --ready.")
+    _require_one_source(named, new=new, ready=ready)
     wanted = task_filter.of(labels, assignees, milestones)
     if wanted and not ready:
         raise QQError("--label, --assignee and --milestone narrow --ready. Add that, or drop them.")
@@ -120,6 +125,14 @@ def main(
     found = carry_out(repo, task, options, as_json=as_json, jobs=jobs, stack=stack, detach=detach)
     change_view.verdict(found, as_json)
     output.finish(found.outcome)
+
+
+def _require_one_source(named: list[str], *, new: str | None, ready: bool) -> None:
+    if [bool(named), new is not None, ready].count(True) != 1:
+        raise QQError('Name Tasks, describe one with --new "TEXT", or take all with --ready.')
+    for name in named:
+        if len(name.split()) > 1:
+            raise QQError(f"'{one_line(name)}' is no Task's id. To create it, put --new first.")
 
 
 def create(repo: Repository, text: str, options: admission.Options) -> str:

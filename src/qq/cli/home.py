@@ -21,7 +21,7 @@ app = output.new_app()
 def main(
     folder: output.Folder = None,
     agent: Annotated[
-        bool, typer.Option("--agent", help="Go to its accountable agent; from one, to the next.")
+        bool, typer.Option("--agent", help="Go to its accountable agent, or on to the next one.")
     ] = False,
     focused: Annotated[
         bool, typer.Option("--focused", help="Only print the focused pane's worktree, if any.")

@@ -18,7 +18,7 @@ app = output.new_app()
 def idea(
     words: Annotated[
         list[str],
-        typer.Argument(metavar="TEXT", help="- for stdin. Put -- before text that starts with -."),
+        typer.Argument(metavar="TEXT", help="The idea; - for stdin. Put -- before a leading dash."),
     ],
     as_json: output.Json = False,
 ) -> None:

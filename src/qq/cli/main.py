@@ -7,7 +7,7 @@ import sys
 from importlib import import_module
 from itertools import chain
 
-from qq.core.errors import Outcome, QQError, suggestion
+from qq.core.errors import Outcome, QQError, nearest
 
 GROUPS = {
     "Start": {
@@ -54,6 +54,7 @@ GROUPS = {
     },
 }
 COMMANDS = list(chain.from_iterable(GROUPS.values()))
+_SEE_HELP = "`qq --help` lists them."
 
 
 def usage() -> str:
@@ -85,7 +86,7 @@ def run(arguments: list[str]) -> None:
         gc.enable()
         sys.exit(command.app.run(f"qq {name}", arguments[1:]))
     else:
-        raise QQError(f"Unknown command '{name}'. {suggestion(name, COMMANDS)}")
+        raise QQError(f"Unknown command '{name}'. {nearest(name, COMMANDS) or _SEE_HELP}")
 
 
 def main() -> None:

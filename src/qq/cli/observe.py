@@ -1,5 +1,6 @@
 """`qq observe`. Hooks run `record`, so each subcommand imports its own modules when it runs."""
 
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -21,7 +22,8 @@ app = output.new_app(
 _TIME = "ISO 8601, now, or a duration such as 7d for that long ago."
 Since = Annotated[str | None, typer.Option(metavar="TIME", help=_TIME)]
 Until = Annotated[str | None, typer.Option(metavar="TIME", help="Spans that start before this.")]
-Id = Annotated[str | None, typer.Option(metavar="HEX")]
+TraceId = Annotated[str | None, typer.Option(metavar="HEX", help="The trace to add to.")]
+ParentId = Annotated[str | None, typer.Option(metavar="HEX", help="The span to put it under.")]
 PhaseName = Annotated[
     str,
     typer.Option(help="orientation, alignment, implementation, review, research or delivery."),
@@ -50,15 +52,15 @@ def record(
     name: Annotated[str, typer.Option(help="What was done.")],
     actor: Annotated[str, typer.Option(help="Who did it.")],
     start: Annotated[str, typer.Option(metavar="TIME", help=_TIME)],
-    end: Annotated[str, typer.Option(metavar="TIME")],
+    end: Annotated[str, typer.Option(metavar="TIME", help="Written like --start.")],
     phase: PhaseName = "none",
     status: Annotated[str, typer.Option(help="Anything but ok is a failure.")] = "ok",
-    source: str = "manual",
+    source: Annotated[str, typer.Option(help="What recorded it.")] = "manual",
     attribute: Annotated[list[str] | None, typer.Option(metavar="K=V", help="Repeatable.")] = None,
-    trace_id: Id = None,
-    span_id: Id = None,
-    parent_span_id: Id = None,
-    root_span_id: Id = None,
+    trace_id: TraceId = None,
+    span_id: Annotated[str | None, typer.Option(metavar="HEX", help="Its own id.")] = None,
+    parent_span_id: ParentId = None,
+    root_span_id: Annotated[str | None, typer.Option(metavar="HEX", help="The top span.")] = None,
     as_json: output.Json = False,
 ) -> None:
     """Append one span, and print its ids as JSON.
@@ -116,8 +118,8 @@ def read_session(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="A Pi session's .jsonl file.")],
     phase: PhaseName = "none",
     actor: Annotated[str, typer.Option(help="The role its cost is put to.")] = "accountable",
-    trace_id: Id = None,
-    parent_span_id: Id = None,
+    trace_id: TraceId = None,
+    parent_span_id: ParentId = None,
     as_json: output.Json = False,
 ) -> None:
     """Import a Pi session's model and tool calls. Importing again adds only what is new.
@@ -252,8 +254,6 @@ def export(
     try:
         from qq.observe import otlp
     except ModuleNotFoundError:
-        import sys
-
         raise QQError(
             "Exporting needs qq's `otlp` extra. Install it with: "
             f"{sys.executable} -m pip install "

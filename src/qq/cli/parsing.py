@@ -9,9 +9,19 @@ import typer
 from typer._click.exceptions import UsageError  # Typer exports only some of its subclasses
 from typer.core import TyperCommand, TyperGroup
 
-from qq.core.errors import QQError
+from qq.core.errors import QQError, suggestion
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+# Typer's messages, and plainer words for them.
+_REWORDED = {
+    r"Got unexpected extra arguments?(?:\(s\))? \((.*)\)": (
+        r"'\1' was not expected. If it is part of a text, put that in quotes."
+    ),
+    r"is not in the range x>=(\d+)": r"is less than \1",
+    r"is not in the range (\d+)<=x<=(\d+)": r"is not between \1 and \2",
+    r"is not a valid int(eger)?( range)?": "is not a whole number",
+    r"(?<![.?])$": ".",
+}
 
 
 class _Command(TyperCommand):
@@ -25,6 +35,11 @@ class _Group(TyperGroup):
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         return super().parse_args(ctx, args or ["--help"])
+
+    def resolve_command(self, ctx: Any, args: list[str]) -> Any:
+        if args[0] not in self.commands:
+            ctx.fail(f"Unknown command '{args[0]}'. {suggestion(args[0], self.commands)}")
+        return super().resolve_command(ctx, args)
 
 
 class App(typer.Typer):
@@ -48,7 +63,9 @@ class App(typer.Typer):
         try:
             return self(arguments, prog_name=name, standalone_mode=False) or 0
         except UsageError as error:
-            cause = re.sub(r"(?<![.?])$", ".", error.format_message())
+            cause = error.format_message()
+            for pattern, plain in _REWORDED.items():
+                cause = re.sub(pattern, plain, cause)
             where = error.ctx.command_path if error.ctx else name
             raise QQError(f"{cause} See `{where} --help`.") from None
 

@@ -30,7 +30,9 @@ def main(
         str | None,
         typer.Argument(metavar="[GOAL]", help="Text, a file, a Task or an issue; - for stdin."),
     ] = None,
-    yes: Annotated[bool, typer.Option("--yes", help="Create the Tasks without asking.")] = False,
+    yes: Annotated[
+        bool, typer.Option("--yes", "-y", help="Create the Tasks without asking.")
+    ] = False,
     earlier: Annotated[
         str | None,
         typer.Option("--run", metavar="RUN", help="Go on with this plan. GOAL is then your reply."),

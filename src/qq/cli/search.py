@@ -17,7 +17,9 @@ _IN_RUNS = {"run": "qq runs show", "finding": "qq runs show", "transcript": "qq 
 
 @app.command()
 def main(
-    words: Annotated[list[str], typer.Argument(metavar="WORDS", help='Quote a "whole phrase".')],
+    words: Annotated[
+        list[str], typer.Argument(metavar="WORDS", help="""Write a phrase as '"no such table"'.""")
+    ],
     limit: Annotated[int, typer.Option(metavar="N", min=1, max=500, help="The best N.")] = 10,
     meaning: Annotated[
         bool, typer.Option("--meaning", help="Also find what is said in other words.")

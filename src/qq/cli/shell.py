@@ -9,12 +9,11 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from qq import tasks
 from qq.cli import by_hand, output, run_view
+from qq.cli.change import change_named
 from qq.core import files, stop
 from qq.core.git import Git, repository
 from qq.core.git.repository import Repository
-from qq.delivery import changes
 from qq.dispatch import runs
 from qq.sandbox import interactive, private_git
 from qq.sandbox.context import ExtraAccess, SandboxContext
@@ -28,7 +27,7 @@ Opened = Iterator[tuple[SandboxContext, ExtraAccess]]
 @app.command()
 def main(
     task: Annotated[
-        str | None, Argument(metavar="TASK", help="Look at this Task's worktree.")
+        str | None, Argument(metavar="[TASK]", help="Look at this Task's worktree.")
     ] = None,
     command: Annotated[
         str | None, Option("--command", "-c", metavar="COMMAND", help="Run this, and exit.")
@@ -62,7 +61,7 @@ def main(
 def _in_worktree(
     repo: Repository, task: str, folder: Path, on_denial: Callable[[Denial], None]
 ) -> Opened:
-    change = changes.find(repo, task) or changes.get(repo, tasks.source(repo).load().get(task).id)
+    change = change_named(repo, task)
     tree = Path(change.worktree)
     checkout = repo.checkout_at(tree)
     context = replace(

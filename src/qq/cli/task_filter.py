@@ -13,7 +13,8 @@ Assignees = Annotated[
     list[str] | None, typer.Option("--assignee", metavar="NAME", help="Only this person's Tasks.")
 ]
 Milestones = Annotated[
-    list[str] | None, typer.Option("--milestone", metavar="NAME", help="Only this milestone's.")
+    list[str] | None,
+    typer.Option("--milestone", metavar="NAME", help="Only this milestone's Tasks."),
 ]
 
 

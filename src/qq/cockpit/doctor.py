@@ -240,9 +240,11 @@ def stored() -> dict[str, str]:
 LEAVES = {
     "model provider": "work orders, piped input, and whatever an agent reads or runs",
     "forge": "pushed branches, and pull requests with their evidence",
-    "package registries": "downloads of the pins, and whatever `setup` fetches",
+    "notify addresses": "how a delivery ended, with its Task's title and its pull request",
+    "package registries": "downloads of the pins, and whatever `install` and `setup` fetch",
     "allowed hosts": "anything a delegate sends them; see `qq roles explain ROLE`",
     "pi.dev": "your own Pi's catalog refreshes, unless PI_OFFLINE=1",
     "github.com": "your own Pi's download of a missing fd or ripgrep, unless PI_OFFLINE=1",
+    "huggingface.co": "the download of an embedding model, only on `qq search --meaning`",
     "a collector": "spans, only on `qq observe export`; qq has no telemetry",
 }

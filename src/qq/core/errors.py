@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from enum import StrEnum
 
+_MOST_CHOICES = 20
+
 
 class Outcome(StrEnum):
     RUNNING = "running"
@@ -32,13 +34,18 @@ def outcome_of(error: QQError | OSError) -> Outcome:
     return error.outcome if isinstance(error, QQError) else Outcome.FAILED
 
 
-def suggestion(wrong: str, known: Iterable[str]) -> str:
-    """Returns a sentence to follow "unknown X": the nearest name, or else the choices."""
+def nearest(wrong: str, known: Iterable[str]) -> str:
+    """Returns a question that offers the nearest name, or "" if none is near."""
     from difflib import get_close_matches
 
+    found = get_close_matches(wrong.lower(), list(known), n=1)
+    return f"Did you mean '{found[0]}'?" if found else ""
+
+
+def suggestion(wrong: str, known: Iterable[str]) -> str:
+    """Returns a sentence to follow "unknown X": the nearest name, or else the choices."""
     names = sorted(known)
-    if nearest := get_close_matches(wrong.lower(), names, n=1):
-        return f"Did you mean '{nearest[0]}'?"
-    if len(names) > 20:
-        names[20:] = ["..."]
-    return f"Choose from: {', '.join(names) or 'none'}."
+    choices = ", ".join(names[:_MOST_CHOICES]) or "none"
+    if len(names) > _MOST_CHOICES:
+        choices += f" and {len(names) - _MOST_CHOICES} more"
+    return nearest(wrong, names) or f"Choose from: {choices}."
