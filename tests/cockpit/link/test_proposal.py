@@ -196,6 +196,16 @@ def test_cargo_keeps_each_set_of_features_and_no_other_platform(inside, steps, c
     assert text.count("needs another platform's compiler") == left_out
 
 
+@pytest.mark.parametrize(("step", "added"), [
+    ("c8 --include=src npm test", []), ("nyc report --reporter=lcov > out", []),
+    ("c8 --100 npm test", ["CI=true npx c8 --100 npm test"]),
+])  # fmt: skip
+def test_coverage_is_a_check_only_with_a_floor(inside, step, added):
+    files = {"package.json": package("a", scripts={"test": "ava"})}
+    gate = proposed(inside, files | {CI: workflow(a=job("npm test"), b=job(step))})
+    assert gate.checks == ["CI=true npm test", *added]
+
+
 def test_a_member_runs_the_poe_tasks_of_its_workspace(inside):
     tasks = '[tool.poe.tasks]\n"ci:style" = "ruff format --check ${PWD}"\ntest = "pytest ${PWD}"'
     steps = [{"run": f"uv run poe {name}", "working-directory": "api"} for name in ("ci:style", "test")]  # fmt: skip

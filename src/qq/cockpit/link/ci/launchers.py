@@ -27,10 +27,15 @@ _LAUNCHERS = {
     "yarn exec": "",
     "yarn dlx": "",
 }
+# Coverage of a script, with no floor that could fail it.
+_ONLY_MEASURES = re.compile(r"(c8|nyc)( --(include|exclude|reporter)[= ]\S+)* (?=npm|pnpm|yarn)")
 
 
 def split(command: Command) -> tuple[Command, Command] | None:
     """Returns the launcher with its options, and the command that it starts."""
+    if measured := _ONLY_MEASURES.match(command.line):
+        count = len(measured[0].split())
+        return replace(command, words=command.words[:count]), command.after(count)
     for launcher, takes_value in _LAUNCHERS.items():
         length = len(launcher.split())
         if command.args[:length] != launcher.split():

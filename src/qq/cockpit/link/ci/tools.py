@@ -25,7 +25,8 @@ _PATTERNS: dict[tuple[Stack, Kind], str] = {
     r"bandit|lint-imports|deptry|vulture",
     ("python", "types"): r"mypy|pyright|basedpyright|ty check|pyrefly check",
     ("python", "build"): r"uv build|poetry build",
-    ("node", "test"): r"vitest|jest|mocha|ava|tap|uvu|borp|c8|nyc|bun test|node(?=.* --test)",
+    ("node", "test"): r"vitest|jest|mocha|ava|tap|uvu|borp|bun test|node(?=.* --test)|"
+    r"(?:c8|nyc)(?! report| merge| instrument)",
     ("node", "format"): rf"(?:prettier|oxfmt){_CHECKING}|dprint check|biome format",
     ("node", "lint"): r"eslint|oxlint|biome (?:check|ci|lint)|xo|standard|stylelint|knip|publint",
     ("node", "types"): r"tsc|tsgo|vue-tsc|svelte-check|tsd|tstyche",
