@@ -206,6 +206,28 @@ def test_coverage_is_a_check_only_with_a_floor(inside, step, added):
     assert gate.checks == ["CI=true npm test", *added]
 
 
+def test_libraries_that_poetry_builds_and_pip_installs(inside):
+    install = 'pip install -r "$(git rev-parse --show-toplevel)/tools.txt" -r requirements.txt'
+    steps = job(
+        install, 'black --check $(git ls-files "*.py")', "pyright", "pytest $SUITE", "pytest"
+    )
+    gate = proposed(inside, {
+        "pyproject.toml": "", "tools.txt": "black\npyright\npytest", "templates/lib/test_new.py": "",
+        "lib/pyproject.toml": '[build-system]\n[tool.poetry]\nname = "lib"', "lib/requirements.txt": "",
+        CI: workflow(a=steps | {"defaults": {"run": {"working-directory": "lib"}}}),
+    })  # fmt: skip
+    lib = gate.packages["lib"]
+    assert lib.install[1].endswith("pip install -q -e . -r ../tools.txt -r requirements.txt")
+    lines = [line.removeprefix(". .venv/bin/activate && ") for line in lib.install[2:] + lib.checks]
+    assert lines == [
+        "pyright --version",
+        'black --check $(git ls-files "*.py")',
+        "pyright",
+        "pytest",
+    ]
+    assert gate.checks == []
+
+
 def test_a_member_runs_the_poe_tasks_of_its_workspace(inside):
     tasks = '[tool.poe.tasks]\n"ci:style" = "ruff format --check ${PWD}"\ntest = "pytest ${PWD}"'
     steps = [{"run": f"uv run poe {name}", "working-directory": "api"} for name in ("ci:style", "test")]  # fmt: skip

@@ -110,6 +110,11 @@ def is_ours(folder: PurePosixPath) -> bool:
     return not any(map(_NOT_OURS.fullmatch, folder.parts))
 
 
+def is_sample(path: str) -> bool:
+    """Whether a file lies in a top-level folder of examples or templates."""
+    return bool(re.match(rf"_?({_SAMPLE})/", path, re.I))
+
+
 def joined(folder: PurePosixPath, path: str) -> PurePosixPath:
     """Returns `path` as seen from `folder`, with no `..` in the middle."""
     return PurePosixPath(os.path.normpath(folder / path))

@@ -18,6 +18,7 @@ _TOKEN = re.compile(
 _HERE_DOCUMENT = re.compile(r"""<<-? *['"]?(\w+)['"]?(.*\n)(?:.*\n)*?\s*\1$""", re.M)
 _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
 _VARIABLE = re.compile(r"\$(\w+)|\$\{(\w+)(?::?-([^}]*))?\}")
+_TOP_LEVEL = "$(git rev-parse --show-toplevel)"
 _LEAD_INS = {"if", "!", "then", "elif", "else", "do", "{", "time", "exec", "env", "cross-env"}
 
 
@@ -102,7 +103,8 @@ def commands(
     folders = [folder]  # the last is that of the innermost subshell
     found = []
     for written, operator, is_excused in _statements(script):
-        words = _with_values(written, known)
+        to_the_root = "/".join([".."] * len(folders[-1].parts)) or "."
+        words = _with_values([word.replace(_TOP_LEVEL, to_the_root) for word in written], known)
         env = tuple(takewhile(_ASSIGNMENT.match, words))
         rest = tuple(dropwhile(_ASSIGNMENT.match, words))
         if not rest or rest[0] == "export":

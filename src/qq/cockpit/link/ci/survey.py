@@ -18,6 +18,7 @@ _NOT_FOR_CHECKS = re.compile(
     r".*\$|.*=''$|[^=]*[^\w=]",
     re.S,
 )
+_ONLY_CI_KNOWS = re.compile(r"\$(?!\((gofmt|git ls-files|go list))")
 _SHARDING = ("--shard", "--splits", "--group", "--partition")  # run only part of a suite
 
 
@@ -65,7 +66,7 @@ class Survey:
         if "test" in check.kinds:
             env = shell.assignments(job.env) + env
         kept = tuple(entry for entry in dict.fromkeys(env) if not _NOT_FOR_CHECKS.match(entry))
-        if any("$" in word and "$(gofmt" not in word for word in check.command.words):
+        if _ONLY_CI_KNOWS.search(" ".join(check.command.words)):
             self._leave_out(LeftOut(check.command, "a value that only CI has"))
             return
         check = replace(check, command=replace(check.command.without(*_SHARDING), env=kept))

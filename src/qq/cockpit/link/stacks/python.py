@@ -11,16 +11,17 @@ from qq.cockpit.link.projects import Project, is_member, needed
 from qq.cockpit.link.stacks import requirements
 from qq.cockpit.link.stacks.base import Environment
 from qq.cockpit.link.stacks.requirements import Wanted, normal_name
-from qq.cockpit.link.tree import ROOT, Manifests, Tree, strings, table
+from qq.cockpit.link.tree import ROOT, Manifests, Tree, is_sample, strings, table
 
 _TEST_FILE = re.compile(r"(.*/)?(test_[^/]*|[^/]*_test)\.py")
+_PIP_FILES = ("requirements.txt", "requirements-dev.txt", "dev-requirements.txt")
 # Each is run if the project both configures and requires it.
 _USUAL_LINTERS = {"ruff": "ruff check .", "mypy": "mypy ."}
 
 
 def find(tree: Tree) -> list[Project]:
     folders = tree.folders_with("pyproject.toml", "setup.py", "requirements.txt")
-    test_files = list(filter(_TEST_FILE.fullmatch, tree.files))
+    test_files = [path for path in filter(_TEST_FILE.fullmatch, tree.files) if not is_sample(path)]
     if test_files and not folders:
         folders = [ROOT]
     manifests = {folder: tree.manifest(folder / "pyproject.toml") for folder in folders}
@@ -65,16 +66,21 @@ def install(tree: Tree, wanted: Environment, projects: list[Project]) -> list[st
     members = [other for other in projects if other.stack == "python" and other.home == home.folder]
     contents = requirements.wanted_in(tree, wanted, members)
     if home.manager == "pip":
-        return _pip_install(tree, home, contents, needed(home, projects))
-    if home.manager == "uv":
+        lines = _pip_install(tree, home, contents, needed(home, projects))
+    elif home.manager == "uv":
         lines = [_uv_sync(tree, home.folder, contents)]
-        pip = "uv pip install --python .venv"
+        lines += _the_rest("uv pip install --python .venv", contents)
     else:
         lines = [_poetry_install(contents)]
-        pip = "poetry run python -m pip install -q"
-    if more := _arguments(contents):
-        lines.append(f"{pip} {shlex.join(more)}")
+        lines += _the_rest("poetry run python -m pip install -q", contents)
+    if "pyright" in wanted.tools:  # its first run downloads, which a check may not
+        lines.append(spelled(home, command_of(home.folder, "pyright", "--version"), False))
     return lines
+
+
+def _the_rest(pip: str, wanted: Wanted) -> list[str]:
+    more = _arguments(wanted)
+    return [f"{pip} {shlex.join(more)}"] if more else []
 
 
 def spelled(project: Project, command: Command, is_task: bool) -> str:
@@ -123,6 +129,8 @@ def _manager(tree: Tree, home: PurePosixPath) -> str:
     settings = table(tree.manifest(home / "pyproject.toml"), "tool")
     if lock := tree.first_file(home, "uv.lock", "poetry.lock"):
         return lock.stem
+    if "uv" not in settings and tree.first_file(home, *_PIP_FILES):  # Poetry only builds it
+        return "pip"
     return next(filter(settings.__contains__, ("uv", "poetry")), "pip")
 
 
