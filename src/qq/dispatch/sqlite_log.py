@@ -9,23 +9,27 @@ from typing import IO
 from qq.core.text import redact
 
 _BYTE_ORDERS = {b"\x37\x7f\x06\x82": "<", b"\x37\x7f\x06\x83": ">"}
-_HEADER, _FRAME_HEADER = 32, 24
+_HEADER = 32
+_FRAME_HEADER = 24
 
 
 def mask(file: IO[bytes], secrets: list[str]) -> None:
     """Masks the frames that are valid, and keeps them so. Any other file is left as it is."""
     header = file.read(_HEADER)
-    order, page = _BYTE_ORDERS.get(header[:4]), int.from_bytes(header[8:12])
+    order = _BYTE_ORDERS.get(header[:4])
+    page = int.from_bytes(header[8:12])
     if not order or page not in (2**n for n in range(9, 17)):
         return
     stored = wanted = header[24:]
     while len(frame := file.read(_FRAME_HEADER + page)) == _FRAME_HEADER + page:
-        start, before = frame[:16], frame[_FRAME_HEADER:]
+        start = frame[:16]
+        before = frame[_FRAME_HEADER:]
         clean = redact(before, secrets)
         if clean == before and wanted == stored:
             stored = wanted = frame[16:24]
             continue
-        if (stored := _checksum(order, stored, start[:8] + before)) != frame[16:24]:
+        stored = _checksum(order, stored, start[:8] + before)
+        if stored != frame[16:24]:
             return  # torn, or left from before the last checkpoint
         wanted = _checksum(order, wanted, start[:8] + clean)
         file.seek(-len(frame), 1)

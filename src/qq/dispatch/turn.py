@@ -1,5 +1,6 @@
 """One turn: the agent runs confined on one prompt until it settles."""
 
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import msgspec
@@ -13,6 +14,7 @@ from qq.dispatch.ending import Ending
 from qq.dispatch.events import Event
 from qq.dispatch.journal import Journal
 from qq.models import providers
+from qq.models.relay import Relay
 from qq.sandbox.base import Command
 from qq.sandbox.context import ExtraAccess, SandboxContext
 
@@ -38,56 +40,30 @@ def take(
     if agent.steerable:
         access += ExtraAccess(read=[files.private_dir(folder.steering)])
         env["QQ_STEERING"] = str(folder.steering)
-    ending = Ending()
-    meter = relaying.Meter(journal)
-    unfinished = partial_output.Keeper(folder)
-    other_output = ""
-
-    def tick() -> None:
-        context.stop.check()
-        meter.check()
-        unfinished.save_if_due()
-
-    def see(event: Event) -> None:
-        unfinished.see(event)
-        if event.kind == "tool_output":
-            return
-        model_failed = event.kind == "model" and event.failed
-        if model_failed and relay and (refusal := relay.refusal):
-            event.text = refusal.said  # an agent's own account may leave the reset out
-            event.retry_at = refusal.retry_at
-        ending.see(event)
-        if event.kind == "steered":
-            steering.take(journal, event.name)
-            return
-        if event.kind == "tool_end" and not (agent.steerable or ending.tools_running):
-            ending.interrupted = bool(steering.waiting(journal))
-        if model_failed:
-            event = msgspec.structs.replace(event, text=providers.in_words(event.text))
-        journal.add(event)
-        if event.kind == "tool_end" and event.failed:
-            context.explain_failure(event.text, access)
-        meter.see(event)
-
+    listener = _Listener(
+        agent=agent,
+        relay=relay,
+        context=context,
+        access=access,
+        journal=journal,
+        secrets=secrets,
+        meter=relaying.Meter(journal),
+        unfinished=partial_output.Keeper(folder),
+    )
+    ending = listener.ending
     try:
         scrubbing.remember(folder, secrets)
-        tick()
+        listener.tick()
         with prompt.open("rb") as stdin:
             command = Command(argv=launch.argv, cwd=context.tree, env=env, stdin=stdin)
-            with context.start(command, access) as child, relaying.serving(relay, meter):
-                for raw in process.lines(child, tick):
-                    line = context.with_real_paths(redact(raw, secrets))
-                    if not line.startswith(b"{"):
-                        text = line[:2000].decode(errors="replace")
-                        other_output = clip(other_output + text, 2000)
-                        continue
-                    for event in agent.read(line):
-                        see(event)
+            with context.start(command, access) as child, relaying.serving(relay, listener.meter):
+                for line in process.lines(child, listener.tick):
+                    listener.read(line)
                     if ending.over:
                         break  # an agent that lingers is killed, not waited for
     finally:
         scrubbing.clean_up(folder)
-        unfinished.save()
+        listener.unfinished.save()
     if error := ending.provider_error:
         raise providers.ProviderError(
             error.text,
@@ -96,6 +72,57 @@ def take(
             retry_at=error.retry_at,
         )
     if not ending.over:
-        said = other_output.strip() or "it printed nothing"
+        said = listener.other_output.strip() or "it printed nothing"
         raise QQError(f"{agent.name} exited {child.returncode} mid-run: {said}", Outcome.FAILED)
     return ending
+
+
+@dataclass
+class _Listener:
+    """Passes what the agent prints to the journal, the meter and the turn's ending."""
+
+    agent: Agent
+    relay: Relay | None
+    context: SandboxContext
+    access: ExtraAccess
+    journal: Journal
+    secrets: list[str]
+    meter: relaying.Meter
+    unfinished: partial_output.Keeper
+    ending: Ending = field(default_factory=Ending)
+    other_output: str = ""  # the lines that were no events
+
+    def tick(self) -> None:
+        """Raises if the run must stop. It is called even while the agent is silent."""
+        self.context.stop.check()
+        self.meter.check()
+        self.unfinished.save_if_due()
+
+    def read(self, raw: bytes) -> None:
+        line = self.context.with_real_paths(redact(raw, self.secrets))
+        if not line.startswith(b"{"):
+            text = line[:2000].decode(errors="replace")
+            self.other_output = clip(self.other_output + text, 2000)
+            return
+        for event in self.agent.read(line):
+            self.unfinished.see(event)
+            if event.kind != "tool_output":
+                self._see(event)
+
+    def _see(self, event: Event) -> None:
+        model_failed = event.kind == "model" and event.failed
+        if model_failed and self.relay and (refusal := self.relay.refusal):
+            event.text = refusal.said  # an agent's own account may leave the reset out
+            event.retry_at = refusal.retry_at
+        self.ending.see(event)
+        if event.kind == "steered":
+            steering.take(self.journal, event.name)
+            return
+        if event.kind == "tool_end" and not (self.agent.steerable or self.ending.tools_running):
+            self.ending.interrupted = bool(steering.waiting(self.journal))
+        if model_failed:
+            event = msgspec.structs.replace(event, text=providers.in_words(event.text))
+        self.journal.add(event)
+        if event.kind == "tool_end" and event.failed:
+            self.context.explain_failure(event.text, self.access)
+        self.meter.see(event)
