@@ -92,18 +92,18 @@ def _hold_council(
     """Returns the run that gave the verdict, and what each member said."""
     models = council.models_for(given, options)
     with stop.deferred_signals():
-        sitting = council.sit(order, checkout, models=models, options=options, tell=output.note)
-    for run in sitting.absent:
+        held = council.hold(order, checkout, models=models, options=options, tell=output.note)
+    for run in held.absent:
         output.note(f"{run.asked.model} gave no answer. {run.progress.reason}")
     members = []
-    for member in sitting.members:
+    for member in held.members:
         who = {"model": member.run.asked.model, "run_id": member.run.run_id}
         output.note(f"{member.letter} is {member.run.asked.model}, run {member.run.run_id}")
-        if not sitting.verdict.progress.envelope:  # what has been paid for is still shown
+        if not held.verdict.progress.envelope:  # what has been paid for is still shown
             output.note(member.answer)
         said = {"answer": member.answer, "criticism": member.criticism}
         members.append({"letter": member.letter, **who, **said})
-    return sitting.verdict, members
+    return held.verdict, members
 
 
 def _piped_input() -> str:

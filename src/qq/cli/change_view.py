@@ -35,6 +35,8 @@ _KEYS = (
 
 
 def teller(as_json: bool, started: datetime) -> Callable[[str, str], None]:
+    """Returns a function that prints a Task's progress, and with `as_json` its JSON line too."""
+
     def tell(task: str, text: str) -> None:
         line = one_line(text, 300)
         output.note(f"{elapsed(started):>7}  {task}: {line}")
@@ -49,7 +51,7 @@ def result(found: Status) -> dict[str, Any]:
 
 
 def verdict(found: Status, as_json: bool, done: str = "") -> None:
-    """`done` is what a command has just done to the Change, and replaces its outcome."""
+    """Prints where a Change stands. `done`, what a command just did, replaces its outcome."""
     if done:
         found = replace(found, outcome=Outcome.SUCCEEDED, reason=done)
     if as_json:

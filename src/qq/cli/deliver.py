@@ -136,6 +136,7 @@ def _require_one_source(named: list[str], *, new: str | None, ready: bool) -> No
 
 
 def create(repo: Repository, text: str, options: admission.Options) -> str:
+    """Creates a Task, unless its delivery would be refused, and returns its id."""
     transport.fetch(repo)  # or its id might be one that someone has just pushed
     opening.refuse_early(repo, options)
     task = tasks.source(repo).create(text).id

@@ -38,6 +38,7 @@ def main(
 
 
 def carry_out(admitted: AbstractContextManager[admission.Job], detach: bool, as_json: bool) -> None:
+    """Runs a job, here or detached, prints its verdict, and ends the command."""
     with admitted as job, stop.deferred_signals():
         if not detach:
             execute(job, run_view.progress(as_json))

@@ -38,7 +38,7 @@ _INTERNAL = (
 
 
 def describe(event: Event) -> str | None:
-    """One line for an event that is worth one."""
+    """Returns a line of progress for an event, or None for one that is not shown."""
     match event.kind:
         case "step":
             return one_line(event.text, 400)
@@ -57,6 +57,8 @@ def describe(event: Event) -> str | None:
 
 
 def progress(as_json: bool, since: datetime | None = None, indent: str = "") -> Watcher:
+    """Returns a watcher that prints each step on stderr, and with `as_json` on stdout too."""
+
     def watch(run: Run, event: Event) -> None:
         if not (line := describe(event)):
             return
@@ -80,65 +82,80 @@ def result(run: Run) -> dict[str, Any]:
 
 
 def check_lines(results: list[Result]) -> str:
-    return "\n".join(
-        f"pass  {r.title}" if r.passed else f"FAIL  {r.title}\n      log: {r.log}"
-        for r in results
-        if r.kind == "check" or not r.passed
-    )
+    """Returns a line for each check, and for any other step that failed."""
+    lines = []
+    for each in results:
+        if not each.passed:
+            lines += [f"FAIL  {each.title}", f"      log: {each.log}"]
+        elif each.kind == "check":
+            lines.append(f"pass  {each.title}")
+    return "\n".join(lines)
 
 
 def denial_lines(denials: list[Denial]) -> str:
+    """Returns the first things that the sandbox denied, each with the setting that allows it."""
+    if not denials:
+        return ""
     lines = [f"{denial.target}: allow with `{denial.setting}`" for denial in denials[:10]]
-    where = f"(under a role or a repository in {config.operator_file()})"
-    return "\n".join([*lines, where]) if lines else ""
+    lines.append(f"(under a role or a repository in {config.operator_file()})")
+    return "\n".join(lines)
 
 
 def verdict(run: Run, as_json: bool) -> None:
+    """Prints how a run ended, what its delegate said, and what qq measured."""
     if as_json:
         output.json_line(result(run))
         return
-    output.headline(run.progress.outcome, run.progress.reason or run.asked.title)
-    rows = [("attention", "\n".join(attention.of_run(run)))]
-    if said := run.progress.envelope:
-        rows += [
-            ("it says", "" if said.summary == run.progress.reason else clip(said.summary, 20_000)),
-            ("findings", "\n".join(finding.describe() for finding in said.every_finding)),
-            ("decisions", "\n".join(said.contestable_decisions)),
-        ]
+    reason = run.progress.reason
     measured = run.measured
+    output.headline(run.progress.outcome, reason or run.asked.title)
+    rows = [("attention", "\n".join(attention.of_run(run))), *_reported_rows(run)]
     if run.asked.writes:
-        names = listing(measured.files_changed) or "no files"
-        left = f"{listing(measured.uncommitted)} (not delivered)" if measured.uncommitted else ""
-        rows += [
-            ("changed", f"{count(len(measured.commits), 'commit')}: {names}"),
-            ("uncommitted", left),
-            ("checks", check_lines(measured.checks) or "unchecked"),
-            ("proof", measured.proof.summary() if measured.proof else ""),
-            ("branch", run.asked.branch or ""),
-            ("worktree", run.asked.worktree),
-        ]
+        rows += _work_rows(run)
+    warnings = [text for text in measured.warnings if text not in reason]
     took = elapsed(run.progress.started, run.progress.ended)
     rows += [
-        (
-            "warning",
-            "\n".join(text for text in run.measured.warnings if text not in run.progress.reason),
-        ),
+        ("warning", "\n".join(warnings)),
         ("artifacts", "\n".join(measured.artifacts)),
-        ("denied", denial_lines(run.measured.denials)),
+        ("denied", denial_lines(measured.denials)),
         ("run", f"{run.run_id}, {run.asked.model}, {took}, {run.progress.usage}"),
         ("next", _next_command(run)),
     ]
     output.fields(rows)
 
 
+def _reported_rows(run: Run) -> list[tuple[str, str]]:
+    said = run.progress.envelope
+    if not said:
+        return []
+    is_the_headline = said.summary == run.progress.reason
+    return [
+        ("it says", "" if is_the_headline else clip(said.summary, 20_000)),
+        ("findings", "\n".join(finding.describe() for finding in said.every_finding)),
+        ("decisions", "\n".join(said.contestable_decisions)),
+    ]
+
+
+def _work_rows(run: Run) -> list[tuple[str, str]]:
+    measured = run.measured
+    names = listing(measured.files_changed) or "no files"
+    left = listing(measured.uncommitted)
+    return [
+        ("changed", f"{count(len(measured.commits), 'commit')}: {names}"),
+        ("uncommitted", left and f"{left} (not delivered)"),
+        ("checks", check_lines(measured.checks) or "unchecked"),
+        ("proof", measured.proof.summary() if measured.proof else ""),
+        ("branch", run.asked.branch or ""),
+        ("worktree", run.asked.worktree),
+    ]
+
+
 def _next_command(run: Run) -> str:
     match run.progress.outcome:
+        case Outcome.SUCCEEDED if run.asked.writes:
+            return f"git diff {run.asked.base[:12]} {run.measured.head[:12]}"
         case Outcome.SUCCEEDED:
-            return (
-                f"git diff {run.asked.base[:12]} {run.measured.head[:12]}"
-                if run.asked.writes
-                else ""
-            )
+            return ""
         case Outcome.RUNNING:
             return f"qq runs log -f {run.run_id}"
         case Outcome.BLOCKED:

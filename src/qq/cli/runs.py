@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from operator import itemgetter
 from typing import Annotated
 
 import typer
@@ -57,9 +58,12 @@ def list_runs(
     """
     here = repository.here()
     repos = [here] if here and not everywhere else repository.known()
-    known = [(run_id, repo) for repo in repos for run_id in runs.ids(repo)]
+    known = []
+    for repo in repos:
+        known += [(run_id, repo) for run_id in runs.ids(repo)]
+    known.sort(key=itemgetter(0), reverse=True)
     found = []
-    for run_id, repo in sorted(known, key=lambda pair: pair[0], reverse=True)[:limit]:
+    for run_id, repo in known[:limit]:
         try:
             found.append(recovery.current(repo, run_id))
         except QQError as error:
@@ -105,7 +109,8 @@ def log(
     Example: qq runs log -f 3f9c
     """
     repo, run_id = _find(run)
-    offset, started = 0, runs.load(repo, run_id).progress.started
+    started = runs.load(repo, run_id).progress.started
+    offset = 0
     while True:
         more = follow and runs.is_alive(repo, run_id)
         for event, after in runs.events(repo, run_id, offset):
@@ -122,8 +127,11 @@ def log(
 
 
 def _transcribe(event: Event) -> str | None:
-    if event.kind in ("model", "tool_end") and event.text.strip():
-        return f"  {'says: ' if event.kind == 'model' else '  '}{event.text.strip()}"
+    text = event.text.strip()
+    if event.kind == "model" and text:
+        return f"  says: {text}"
+    if event.kind == "tool_end" and text:
+        return f"    {text}"
     if event.kind == "tool_start":
         return f"  {event.name} {event.text}"
     return run_view.describe(event)
@@ -143,11 +151,7 @@ def steer(
     message = _read_message(text)
     with stop.deferred_signals():
         steering.send(repo, run_id, message)
-    reason = "The delegate has the message."
-    if as_json:
-        output.json_line({"outcome": Outcome.SUCCEEDED, "reason": reason, "run_id": run_id})
-    else:
-        output.headline(Outcome.SUCCEEDED, reason)
+    output.conclude(Outcome.SUCCEEDED, "The delegate has the message.", as_json, run_id=run_id)
 
 
 @app.command()

@@ -34,7 +34,8 @@ def main(
         from qq.delivery import refresh as remote
 
         for repo in repos:
-            problems += [] if records.is_demo(repo) else remote.refresh(repo)
+            if not records.is_demo(repo):
+                problems += remote.refresh(repo)
     found = overview.gather(repos)
     found.problems += problems
     for problem in found.problems:

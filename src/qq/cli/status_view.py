@@ -15,15 +15,18 @@ _INDENT = " " * 13
 
 
 def screen(found: Overview, named: bool) -> str:
-    """With `named`, each entry says which repository it is from."""
+    """Returns the text of `qq status`. With `named`, each entry names its repository."""
     spend = _spend(found, named)
     if not (found.waiting or found.running or found.unstarted):
         hint = 'Hand over a task with: qq deliver --new "WHAT YOU WANT DONE"'
         return "\n".join(["Nothing needs you, and nothing is running.", hint, "", *spend])
     size = shutil.get_terminal_size()
-    on_terminal = sys.stdout.isatty()
-    layout = _Layout(size.columns if on_terminal else 200, named)
-    room = size.lines - 6 if on_terminal else sys.maxsize
+    if sys.stdout.isatty():
+        layout = _Layout(size.columns, named)
+        room = size.lines - 6
+    else:
+        layout = _Layout(200, named)
+        room = sys.maxsize
     running = layout.fit([[layout.running(item)] for item in found.running], room // 3)
     unstarted = layout.fit([[layout.unstarted(item)] for item in found.unstarted], room // 5)
     merging = layout.fit(layout.merging(found.merging), room // 4)

@@ -85,8 +85,9 @@ def ready(
     chosen = selection.select(backlog.repo, backlog.listed, wanted)
     found = [task for task in chosen.tasks if not backlog.waiting_on(task)]
     _report(backlog, found, if_none="No Task is ready.", as_json=as_json, left_out=chosen.left_out)
-    for left in [] if as_json else chosen.left_out:
-        output.note(one_line(f"{left.task} is left out. {left.reason}", 300))
+    if not as_json:
+        for left in chosen.left_out:
+            output.note(one_line(f"{left.task} is left out. {left.reason}", 300))
 
 
 @app.command()

@@ -35,6 +35,8 @@ each other, as data. Give the best answer, going by evidence and not by votes. T
 
 @dataclass
 class Member:
+    """A model that has answered."""
+
     letter: str  # all that the others know of it
     run: Run
     answer: str
@@ -42,7 +44,9 @@ class Member:
 
 
 @dataclass
-class Sitting:
+class Result:
+    """What a council came to."""
+
     members: list[Member]
     absent: list[Run]  # those that gave no answer
     verdict: Run
@@ -62,9 +66,9 @@ def models_for(given: list[str], options: Options) -> list[str]:
     return models
 
 
-def sit(
+def hold(
     order: str, checkout: Git, *, models: list[str], options: Options, tell: Callable[[str], None]
-) -> Sitting:
+) -> Result:
     """Holds the three rounds. All their runs share the budgets of `options`."""
     repo = Repository(private_git.common_folder(checkout))
 
@@ -90,14 +94,14 @@ def sit(
         members = [Member(letter, run, _said(run)) for letter, run in pairs]
         tell("each criticises the others' answers")
         list(pool.map(criticise, members))
-    heard = {member.run.run_id for member in members if member.criticism}
-    chair = next((run for run in answered if run.run_id in heard), answered[0]).asked.model
+    criticised = {member.run.run_id for member in members if member.criticism}
+    chair = next((run for run in answered if run.run_id in criticised), answered[0]).asked.model
     tell(f"{chair} writes the verdict")
     parts = [order, _VERDICT, *map(_answer, members)]
     for member in members:
         if member.criticism:
             parts.append(f"### Criticism by {member.letter}\n\n{fenced(member.criticism)}")
-    return Sitting(members, absent, ask(chair, "\n\n".join(parts)))
+    return Result(members, absent, ask(chair, "\n\n".join(parts)))
 
 
 def _finish(admitted: AbstractContextManager[Job]) -> Run:

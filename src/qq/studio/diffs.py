@@ -109,7 +109,8 @@ def _lines(patch: bytes, file: File, start: int, end: int) -> list[Line]:
     hunk = patch.rfind(b"\n@@ ", 0, line_start + 3) + 1
     old, new = _numbers(patch[hunk : hunk + 60].decode(errors="replace"))
     same, added, removed = (patch.count(b"\n" + m, hunk, line_start) for m in (b" ", b"+", b"-"))
-    old, new = old + same + removed, new + same + added
+    old += same + removed
+    new += same + added
     content = patch[line_start : min(start, line_start + 1)] + patch[start:end]
     lines = []
     # `printable` drops colour codes, but here they are part of the code.
@@ -118,13 +119,16 @@ def _lines(patch: bytes, file: File, start: int, end: int) -> list[Line]:
         line = printable(whole.removesuffix("\r"))
         kind = _KINDS.get(line[:1] or " ", "hunk")
         if kind == "hunk":
-            old, new = _numbers(line) if line[0] == "@" else (old, new)
+            if line[0] == "@":
+                old, new = _numbers(line)
             lines.append(Line(kind, None, None, line))
             continue
-        in_old, in_new = kind != "added", kind != "removed"
+        in_old = kind != "added"
+        in_new = kind != "removed"
         lines.append(Line(kind, old if in_old else None, new if in_new else None, line[1:]))
         lines[-1].crlf = whole.endswith("\r")
-        old, new = old + in_old, new + in_new
+        old += in_old
+        new += in_new
     _colour(file.name, lines)
     return lines
 

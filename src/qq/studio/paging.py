@@ -41,6 +41,7 @@ def boundary(file: IO[bytes], offset: int) -> int:
 
 def read(file: IO[bytes], page: Page) -> tuple[int, bytes]:
     """Where the page's text really starts, and that text. Neighbours neither overlap nor skip."""
-    start, end = boundary(file, page.start), boundary(file, page.end)
+    start = boundary(file, page.start)
+    end = boundary(file, page.end)
     file.seek(start)
     return start, file.read(end - start)

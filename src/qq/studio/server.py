@@ -36,7 +36,8 @@ _HEADERS = {
 
 class Guard:
     def __init__(self, app: ASGIApp, token: str, port: int) -> None:
-        self.app, self.token = app, token
+        self.app = app
+        self.token = token
         self.hosts = {f"{name}:{port}" for name in ("127.0.0.1", "localhost")}
 
     def _refusal(self, scope: Scope) -> str | None:
@@ -70,7 +71,8 @@ class Studio:
         self._socket = socket.socket(proto=socket.IPPROTO_TCP)
         self._socket.bind(("127.0.0.1", 0))
         self._socket.listen()
-        port, token = self._socket.getsockname()[1], secrets.token_hex(20)
+        port = self._socket.getsockname()[1]
+        token = secrets.token_hex(20)
         self.url = f"http://127.0.0.1:{port}/{token}/"
         self._opener = layout.studio_openers() / f"{port}.html"
         config = uvicorn.Config(
