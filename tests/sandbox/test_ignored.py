@@ -2,6 +2,7 @@
 
 import os
 import time
+from pathlib import Path
 
 import pytest
 
@@ -10,10 +11,11 @@ from qq.core.errors import QQError
 from qq.core.git import repository
 from qq.core.stop import Stop
 from qq.models.scripted import bash, envelope
-from qq.sandbox import choice, private_git, visible
+from qq.sandbox import choice, masks, private_git, visible
 from qq.sandbox.base import Command
 from qq.sandbox.context import SandboxContext
-from qq.sandbox.ignored import hooks, survey, visits
+from qq.sandbox.ignored import hooks, survey, visits, withheld
+from qq.verify import worktree
 from support.world import commit
 
 IGNORES = ".env\n*.db\nnotes/\nnode_modules/\n.venv/\ndist/\ncache/\n"
@@ -25,8 +27,8 @@ def write(world, tree, files):
         world.write(tree / name, content)
 
 
-def run(world, tree, script, *, writes=True, cache="use"):
-    """Returns what `script` prints in the sandbox, with no agent around it."""
+def started(world, tree, script, *, writes=True, cache="use", layered=False):
+    """Starts `script` in the sandbox, with no agent around it."""
     repo, checkout = repository.locate(tree)
     scratch = world.state / "scratch" / os.urandom(4).hex()
     context = SandboxContext(
@@ -39,7 +41,13 @@ def run(world, tree, script, *, writes=True, cache="use"):
         checkout=checkout,
     )
     _, access = private_git.create_private_repos(checkout, scratch / "git")
-    with context.start(Command(["/bin/bash", "-c", script], tree, {}), access) as child:
+    if layered:
+        context = worktree.for_delegate(context, checkout)
+    return context.start(Command(["/bin/bash", "-c", script], tree, {}, process.PIPE), access)
+
+
+def run(world, tree, script, **options):
+    with started(world, tree, script, **options) as child:
         return b"".join(process.lines(child, Stop(120).check)).decode(errors="replace")
 
 
@@ -66,17 +74,20 @@ def test_a_writer_can_neither_read_nor_change_them(confined, inside):
     confined.commit({".gitignore": IGNORES, "api/pay.py": "code"})
     side = confined.worktree()
     names = (".env", "api/.env", "dev.db", "notes/a.md", "app/[id]/.env", "clone/README.md")
+    names += ("node_modules/mine.md",)
     confined.new_repo(side / "clone")
     write(confined, side, dict.fromkeys(names, TOKEN))
     tidy = """
         cat .env api/.env notes/a.md app/*/.env clone/README.md; echo x > dev.db
+        ln -s . here; mv here/api moved; cat moved/.env; mv moved here/api; rm here
         mv api moved; cat moved/.env; mv moved api; git clean -ffdxq; rm -rf notes
-        echo more >> api/pay.py; echo new > api/new.py; echo cache/ > .gitignore
+        echo more >> api/pay.py; echo new | tee api/new.py app/new.py; echo cache/ > .gitignore
         git add -A; git commit -qm Tidy; git ls-files
     """
     seen = run(confined, side, tidy)
     assert TOKEN not in seen
-    assert seen.split()[-4:] == [".gitignore", "README.md", "api/new.py", "api/pay.py"]
+    tracked = [".gitignore", "README.md", "api/new.py", "api/pay.py", "app/new.py"]
+    assert seen.split()[-5:] == tracked
     assert TOKEN not in run(confined, side, "grep -r sk_live ."), "now that nothing ignores them"
     assert [(side / name).read_text() for name in names] == [TOKEN] * len(names)
 
@@ -163,12 +174,76 @@ def test_files_that_only_lie_among_installed_ones_are_hidden(inside):
     assert sorted_out(inside.repo)["hidden"] == hidden
 
 
-def test_too_many_scattered_files_are_refused_with_the_remedy(inside, monkeypatch):
-    monkeypatch.setattr(survey, "MOST_HIDDEN", 2)
-    inside.commit({".gitignore": IGNORES})
-    write(inside, inside.repo, dict.fromkeys(("a.db", "b.db", "c.db"), "x"))
-    with pytest.raises(QQError, match=r"a\.db.*under `copy`"):
-        sorted_out(inside.repo)
+def test_what_no_installer_put_in_a_dependency_folder_is_hidden(inside):
+    inside.commit({".gitignore": "vendor\ndeps\nnode_modules\n.yarn\n"})
+    records = {
+        "go/vendor/modules.txt": "# example.com/a v1.0.0\n",
+        "php/vendor/composer/installed.json": '{"packages": [{"name": "acme\\/log"}]}',
+    }
+    installed = [
+        "go/vendor/example.com/a/a.go",
+        "php/vendor/acme/log/Log.php",
+        "php/vendor/autoload.php",
+        "vendor/serde/.cargo-checksum.json",
+        "vendor/bundle/ruby/3.3.0/specifications/rake.gemspec",
+        "deps/plug/mix.exs",
+        "node_modules/.package-lock.json",
+        "node_modules/a/test/a.pem",
+        ".yarn/install-state.gz",
+    ]
+    by_hand = [".yarn/.env", "deps/notes.md", "node_modules/todo.md", "php/vendor/bought/a.php"]
+    inside.commit({"go/go.mod": "x", "php/composer.json": "x"})
+    write(inside, inside.repo, dict.fromkeys(installed + by_hand, "x") | records)
+    assert sorted_out(inside.repo)["hidden"] == [*by_hand[:3], "php/vendor/bought"]
+
+
+def test_what_was_compiled_from_a_tracked_file_is_not_hidden(inside):
+    inside.commit({".gitignore": "*.js\n*.map\nkeys.ts\n", "src/a.ts": "code"})
+    names = ("a.js", "a.js.map", "keys.ts", "keys.js")
+    write(inside, inside.repo / "src", dict.fromkeys(names, "x"))
+    assert sorted_out(inside.repo)["hidden"] == ["src/keys.js", "src/keys.ts"]
+
+
+def test_too_many_masks_are_refused_with_the_remedy():
+    mounts = {Path(f"/a/{n}/a.db"): ["--ro-bind", os.devnull] for n in range(3000)}
+    with pytest.raises(QQError, match=r"3,000 .*a\.db.*under `copy`"):
+        masks.refuse_too_many(mounts)
+
+
+@pytest.mark.parametrize("writes", [True, False])
+def test_thousands_of_ignored_files_beside_a_tracked_one_are_hidden(confined, inside, writes):
+    confined.commit({".gitignore": IGNORES, "data/about.txt": "tracked"})
+    side = confined.worktree()
+    write(confined, side / "data", {f"{n}.db": TOKEN for n in range(3100)})
+    seen = run(confined, side, "cat data/about.txt data/7.db", writes=writes)
+    assert "tracked" in seen and TOKEN not in seen
+
+
+@pytest.mark.parametrize("layered", [True, False])
+def test_a_key_file_that_is_saved_while_a_reader_runs_stays_hidden(confined, inside, layered):
+    confined.commit({".gitignore": ".env*\n", "api/pay.py": "code"})
+    write(confined, confined.repo, {"api/.env": "old"})
+    script = "echo started; read -r _; cat .env api/.env; cd api; git ls-files"
+    with started(confined, confined.repo, script, writes=False, layered=layered) as child:
+        assert child.stdout.readline() == b"started\n"
+        confined.write(".env", TOKEN)
+        confined.write(confined.root / "saved", TOKEN).replace(confined.repo / "api/.env")
+        seen = child.communicate(b"\n")[0].decode()
+    assert TOKEN not in seen and seen.endswith("pay.py\n")
+
+
+def test_a_withheld_file_is_still_hidden_and_comes_back_after_a_kill(inside):
+    inside.commit({".gitignore": IGNORES, "api/pay.py": "code"})
+    side = inside.worktree()
+    checkout = repository.locate(side)[1]
+    dotenv = inside.write(side / "api/.env", TOKEN)
+    killed = withheld.nested_key_files(checkout, [dotenv])
+    killed.__enter__()
+    assert not dotenv.exists() and sorted_out(side)["hidden"] == ["api/.env"]
+    (side / "api").rename(side / "moved")
+    (side / "api").symlink_to("moved")
+    withheld.put_back(checkout)
+    assert dotenv.read_text() == TOKEN and not (side / "moved/.env").exists()
 
 
 def test_a_listed_file_is_masked_saved_and_never_accepted_in_history(world):

@@ -15,7 +15,7 @@ from qq.dispatch.record import Run
 from qq.dispatch.workspace import last_writer, measuring, new_worktree, scratch
 from qq.sandbox import choice
 from qq.sandbox.context import SandboxContext
-from qq.sandbox.ignored import hooks
+from qq.sandbox.ignored import hooks, withheld
 
 
 def salvage(repo: Repository, run: Run, *, may_install: bool) -> None:
@@ -23,6 +23,7 @@ def salvage(repo: Repository, run: Run, *, may_install: bool) -> None:
     with suppress(QQError, OSError):  # the worktree is gone
         checkout = repo.checkout_at(Path(run.asked.worktree))
         if run.asked.writes and last_writer.read(checkout) in (None, run.run_id):
+            withheld.put_back(checkout)
             hooks.put_back(checkout)
     if run.progress.private_repos:
         _import_commits(repo, run, may_install=may_install)

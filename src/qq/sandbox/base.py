@@ -34,6 +34,8 @@ class Policy:
     read: list[Path]
     write: list[Path] = field(default_factory=list)
     hidden: list[Path] = field(default_factory=list)
+    # Those of `hidden` that are the operator's files, which they may save anew at any time.
+    ignored: list[Path] = field(default_factory=list)
     # A shared folder that `home` starts as a copy of, and that stays unchanged.
     home_template: Path | None = None
     # For each work tree, the private folder that git uses in place of its `.git`.

@@ -8,11 +8,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from qq.core import files, paths, process, programs
+from qq.core import files, process, programs
 from qq.core.errors import QQError
 from qq.core.layout import Scratch
-from qq.sandbox import visible
+from qq.sandbox import masks, visible
 from qq.sandbox.base import Command, Policy, View, copy_home
+from qq.sandbox.masks import Arguments, Mounts
 from qq.sandbox.proxy import Proxy
 from qq.sandbox.variables import with_proxy
 
@@ -23,9 +24,6 @@ _LISTEN_INSIDE = Path("/run/qq/listen.py")
 _TMP = Path("/tmp")
 _PROXY_PORTS = range(31280, 31380)  # below the ephemeral range, and no common server's
 _LOWEST_PORT = 1024  # that a process with no capabilities may listen on
-
-Arguments = list[str | Path]
-Mounts = dict[Path, Arguments]  # for each mount point, the arguments that go before it
 
 
 class Bubblewrap:
@@ -42,6 +40,7 @@ class Bubblewrap:
         proxy_port = next(port for port in _PROXY_PORTS if port not in forwards)
         env = {
             **command.env,
+            "GIT_DISCOVERY_ACROSS_FILESYSTEM": "1",  # a checkout can be made of several mounts
             "TMPDIR": str(_TMP),
             "HOME": str(policy.home_template or policy.home),
         }
@@ -70,19 +69,19 @@ class Bubblewrap:
         hidden = set(policy.hidden)
         for path in sorted(set(policy.read)):
             # Within a mounted folder the path is there already, perhaps as a symlink.
-            if _nearest_parent(path, {*mounts, *hidden}) not in mounts or path in hidden:
+            if masks.nearest_parent(path, {*mounts, *hidden}) not in mounts or path in hidden:
                 mounts[path] = ["--ro-bind-try", path]
         for path in policy.write:
             mounts[path] = ["--bind", path]
-        mounts |= _masks(policy, set(mounts))
+        mounts |= masks.over([*policy.hidden, *_unix_sockets()], set(mounts))
         for path in policy.sockets:
             mounts[path] = ["--ro-bind-try", path]
         mounts[policy.home_template or policy.home] = self._home(policy)
         mounts[_LISTEN_INSIDE] = ["--ro-bind", _LISTEN]
         for tree, private in policy.git_folders.items():
             mounts[tree / ".git"] = _git_entry(tree, private)
-        if policy.view:
-            mounts |= _view_mounts(policy.view, mounts, Scratch(policy.tmp.parent))
+        mounts = _with_checkout_shown(mounts, policy)
+        masks.refuse_too_many(mounts)
         return mounts | _private_tmp(policy.tmp, list(mounts))
 
     def _home(self, policy: Policy) -> Arguments:
@@ -123,15 +122,32 @@ def _as_seen(path: Path, view: View | None) -> Path:
     return path
 
 
-def _view_mounts(view: View, mounts: Mounts, scratch: Scratch) -> Mounts:
-    """The checkout where it is seen, with the masks and git folders that it has at its own path."""
-    seen = {_as_seen(path, view): mounts[path] for path in mounts if path.is_relative_to(view.tree)}
+def _with_checkout_shown(mounts: Mounts, policy: Policy) -> Mounts:
+    """Adds the checkout where it is seen, with the masks and git folders of its own path."""
+    view = policy.view
+    if not view:
+        return masks.as_listings(mounts, policy.ignored)
+    scratch = Scratch(policy.tmp.parent)
     lower = [view.beneath] if view.beneath else []
     if view.throwaway:
-        seen[view.seen_at] = _overlay([*lower, view.tree], scratch.tree_layer, scratch.tree_overlay)
-    elif lower:
+        lower.append(view.tree)
+        if policy.ignored:
+            lower.append(masks.whiteouts(view.tree, policy.ignored, scratch.sandbox / "whiteouts"))
+        unmasked = masks.taken_off(mounts, set(policy.ignored))
+        seen = _view_mounts(view, unmasked)
+        seen[view.seen_at] = _overlay(lower, scratch.tree_layer, scratch.tree_overlay)
+        if view.seen_at == view.tree:
+            return unmasked | seen
+        return masks.as_listings(mounts, policy.ignored) | seen
+    mounts = masks.as_listings(mounts, policy.ignored)
+    seen = _view_mounts(view, mounts)
+    if lower:
         seen[view.seen_at] = _overlay(lower, view.tree, scratch.tree_overlay)
-    return seen
+    return mounts | seen
+
+
+def _view_mounts(view: View, mounts: Mounts) -> Mounts:
+    return {_as_seen(path, view): mounts[path] for path in mounts if path.is_relative_to(view.tree)}
 
 
 def _forwarded_ports(proxy: Proxy) -> list[int]:
@@ -176,30 +192,10 @@ def _mount_arguments(mounts: Mounts) -> Arguments:
     for path in sorted(mounts, key=lambda path: len(path.parts)):
         mounting += [*mounts[path], path]
         # Else a write to a hidden path would seem to work. Folders right under /tmp stay open.
-        if mounts[path] == ["--tmpfs"] and path.parent != _TMP:
+        is_hidden = mounts[path] == ["--tmpfs"] and path.parent != _TMP
+        if is_hidden or mounts[path] == masks.LISTED:
             sealing += ["--remount-ro", path]
     return mounting + sealing
-
-
-def _nearest_parent(path: Path, among: set[Path]) -> Path | None:
-    for parent in path.parents:
-        if parent in among:
-            return parent
-    return None
-
-
-def _masks(policy: Policy, mounted: set[Path]) -> Mounts:
-    """Covers what a mounted folder would expose: hidden paths, and listening Unix sockets."""
-    masks: Mounts = {}
-    for path in sorted({*policy.hidden, *_unix_sockets()} - mounted):
-        exposed = _nearest_parent(path, {*mounted, *masks}) in mounted
-        if not (exposed and os.path.exists(path) and paths.real(path) == path):
-            continue
-        if path.is_dir():
-            masks[path] = ["--tmpfs"]
-        else:
-            masks[path] = ["--ro-bind", os.devnull]
-    return masks
 
 
 def _unix_sockets() -> Iterator[Path]:

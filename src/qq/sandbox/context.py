@@ -33,8 +33,9 @@ from qq.sandbox.base import Command, Policy, Sandbox, View
 from qq.sandbox.bubblewrap import Bubblewrap
 from qq.sandbox.caps.watch import capped
 from qq.sandbox.guidance import linked_guidance
-from qq.sandbox.ignored import hooks, survey, visits
+from qq.sandbox.ignored import hooks, survey, visits, withheld
 from qq.sandbox.ignored.survey import Survey
+from qq.sandbox.landstrip import Landstrip
 from qq.sandbox.proxy import LOOPBACK, Address, NetworkPolicy, Proxy
 from qq.sandbox.records import Denial
 
@@ -128,7 +129,8 @@ class SandboxContext:
         self._refuse_to_expose_qq()
         found = self.operators_files()
         policy, env = self._policy(access)
-        policy = replace(policy, hidden=policy.hidden + found.hidden)
+        ignored = found.hidden + found.foreseen
+        policy = replace(policy, hidden=policy.hidden + ignored, ignored=ignored)
         letter_case.refuse_if_ignored(policy)
         if self.cache != "none":
             visible.link_user_sites(paths.real(package_cache.of(self.repo).home))
@@ -175,10 +177,14 @@ class SandboxContext:
         checkout = self._own_checkout
         with ExitStack() as guards:
             if checkout and self.writable:
-                hooks.put_back(checkout)  # after a command whose qq was killed
+                # After a command whose qq was killed.
+                withheld.put_back(checkout)
+                hooks.put_back(checkout)
                 guards.enter_context(visits.visit(checkout, found.owned))
                 if self.cache == "use":  # else it runs no code of a delegate's
                     guards.enter_context(hooks.kept_as_they_are(checkout, found.hidden))
+                    if isinstance(self.sandbox, Landstrip):
+                        guards.enter_context(withheld.nested_key_files(checkout, found.hidden))
             yield
 
     def _refuse_to_expose_qq(self) -> None:

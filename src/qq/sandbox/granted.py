@@ -72,7 +72,8 @@ def _files_nearest_first(root: Path, out_of_reach: set[Path]) -> Iterator[Path]:
         path = waiting.popleft()
         if os.path.isfile(path):
             yield path
-        elif not kinds.is_installed(path):
-            for child in kinds.children(path):
-                if child not in out_of_reach and not os.path.islink(child):
-                    waiting.append(child)
+            continue
+        inside = kinds.strays_in(path) if kinds.is_installed(path) else kinds.children(path)
+        for child in inside:
+            if child not in out_of_reach and not os.path.islink(child):
+                waiting.append(child)

@@ -27,13 +27,13 @@ def test_dependencies_and_a_sandboxs_builds_stay_out_of_the_trash(inside):
     time.sleep(0.05)
     rebuilt = ["web/node_modules/a/a.js", "venv/pyvenv.cfg"]
     kept = ["build/by-hand.txt", "notes/plan.md", "vendor/bought.so"]
-    kept += ["notes/lab/pyvenv.cfg", "notes/lab/results.csv"]
+    kept += ["notes/lab/pyvenv.cfg", "notes/lab/results.csv", "notes/node_modules/todo.md"]
     for name in rebuilt + kept:
         inside.write(tree / name, "x")
     shared = inside.write(inside.root / "shared/node_modules/a.js", "x")
     (tree / "node_modules").symlink_to(shared.parent)
     [named] = [each.evidence for each in scan(repo()).nominations if each.kind == "worktree"]
-    assert ".env, notes" in named
+    assert ".env, notes, vendor/bought.so" in named
 
     assert not apply_report().failed
     undo_last()

@@ -36,8 +36,13 @@ def _rebuildable_in(path: Path, past: visits.Visits) -> Iterator[Path]:
 
 def made_by_hand(checkout: Git) -> list[Path]:
     """Returns the ignored paths that no usual tool makes."""
-    found = kinds.ignored_in(checkout)
-    return [path for path in found if not (kinds.is_installed(path) or kinds.is_build_folder(path))]
+    found = []
+    for path in kinds.ignored_in(checkout):
+        if not (kinds.is_installed(path) or kinds.is_build_folder(path)):
+            found.append(path)
+        elif kinds.is_installed(path) and not path.is_symlink():
+            found += kinds.strays_in(path)
+    return found
 
 
 def repository_among(places: list[Path]) -> Path | None:

@@ -4,7 +4,6 @@ No diff shows such a file, yet the operator's next commit or editor in that work
 """
 
 import os
-import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,10 +12,9 @@ from msgspec import Struct
 
 from qq.core import files
 from qq.core.git import Git
-from qq.sandbox.ignored import kinds, visits
+from qq.sandbox.ignored import aside, kinds, visits
 
 _NOTE = "qq-hooks.json"  # in the worktree's git folder, until the hooks have been put back
-_SET_ASIDE = "qq-set-aside"  # there too
 _HOOK_FOLDERS = (".husky", ".githooks", ".lefthook", ".lefthook-local")
 _RUN_UNASKED = (
     "lefthook*.*",
@@ -87,7 +85,7 @@ def _ignored_hooks(checkout: Git, hidden: set[Path]) -> list[Path]:
         places += tree.glob(pattern)
     names = set()
     for place in filter(os.path.lexists, places):
-        links = filter(Path.is_symlink, _folders_above(place, tree))
+        links = filter(Path.is_symlink, aside.folders_above(place, tree))
         names.add(min([place, *links]).relative_to(tree))
     if not names:
         return []
@@ -96,11 +94,6 @@ def _ignored_hooks(checkout: Git, hidden: set[Path]) -> list[Path]:
     for name in checkout.fields("ls-files", "-z", *flags, "--", *names):
         found += _leaves(tree / name)
     return [path for path in found if hidden.isdisjoint((path, *path.parents))]
-
-
-def _folders_above(path: Path, tree: Path) -> list[Path]:
-    """Returns the folders between `tree` and `path`, the outermost first."""
-    return [parent for parent in reversed(path.parents) if tree in parent.parents]
 
 
 def _leaves(path: Path) -> Iterator[Path]:
@@ -151,29 +144,20 @@ def put_back(checkout: Git) -> None:
         _restore(checkout, path, hook)
     added = set(_ignored_hooks(checkout, hidden | visits.load(checkout).owned)) - before.keys()
     for path in added:
-        _set_aside(checkout, path)
+        aside.move(checkout, path)
     (checkout.folder / _NOTE).unlink(missing_ok=True)
 
 
 def _restore(checkout: Git, path: Path, hook: _Hook) -> None:
     tree = checkout.tree
     assert tree
-    for parent in _folders_above(path, tree):
-        if parent.is_symlink() or parent.is_file():
-            _set_aside(checkout, parent)
+    aside.clear_way_to(checkout, path)
     if (path.is_symlink() or path.is_file()) and _read(tree, path) == hook:
         return
     if os.path.lexists(path):
-        _set_aside(checkout, path)
+        aside.move(checkout, path)
     if hook.is_link:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.symlink_to(os.fsdecode(hook.content))
     else:
         files.write_atomic(path, hook.content, mode=hook.mode)
-
-
-def _set_aside(checkout: Git, path: Path) -> None:
-    """Moves `path` out of the work tree. It is kept, since the operator may have written it."""
-    path.parent.chmod(path.parent.stat().st_mode | 0o700)
-    folder = files.private_dir(checkout.folder / _SET_ASIDE)
-    shutil.move(path, folder / f"{os.urandom(4).hex()}-{path.name[:50]}")

@@ -3,9 +3,11 @@
 import os
 import re
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 
 from qq.core.git import Git
+from qq.sandbox.ignored import strays
 
 _CACHES = ("__pycache__", "node_modules", ".egg-info", ".coverage", ".DS_Store", "Thumbs.db")
 _CACHE_MARKS = ("CACHEDIR.TAG", "pyvenv.cfg", "conda-meta")
@@ -32,20 +34,19 @@ _DEPENDENCIES = (
 _COMPILED = re.compile(
     r".\.(py[cod]|l?[oa]|d|so(\.\d+)*|dylib|ko|gcda|gcno|class|beam|elc|mo|tsbuildinfo)$"
 )
-_OF_AN_ENVIRONMENT = (
-    "pyvenv.cfg",
-    "bin",
-    "etc",
-    "include",
-    "lib",
-    "lib64",
-    "man",
-    "share",
-    "src",
-    ".gitignore",
-    ".lock",
-    "CACHEDIR.TAG",
-)
+# The endings that compilers give to what they write beside a source file, by the source's.
+_WRITTEN_BESIDE = {
+    ".ts": (".js", ".js.map", ".d.ts", ".d.ts.map"),
+    ".tsx": (".js", ".jsx", ".js.map", ".d.ts", ".d.ts.map"),
+    ".coffee": (".js", ".js.map"),
+    ".res": (".bs.js", ".res.js", ".res.mjs"),
+    ".scss": (".css", ".css.map"),
+    ".less": (".css", ".css.map"),
+    ".pyx": (".c", ".cpp"),
+    ".proto": (".pb.go", "_grpc.pb.go", ".pb.cc", ".pb.h", "_pb2.py", "_pb2.pyi", "_pb2_grpc.py"),
+    ".dart": (".g.dart", ".freezed.dart"),
+}
+_ENDINGS_WRITTEN = tuple(chain.from_iterable(_WRITTEN_BESIDE.values()))
 _BUILD_FOLDERS = (
     "dist",
     "build",
@@ -82,11 +83,23 @@ def is_installed(path: Path) -> bool:
     return path.name in _DEPENDENCIES or is_cache(path)
 
 
+def compiled_from_tracked(git: Git, ignored: list[Path]) -> set[Path]:
+    """Returns those of `ignored` that a compiler wrote beside a tracked source file."""
+    assert git.tree
+    likely = {path for path in ignored if path.name.endswith(_ENDINGS_WRITTEN)}
+    if not likely:
+        return set()
+    compiled = set()
+    for name in git.fields("ls-files", "-z"):
+        stem, suffix = os.path.splitext(name)
+        for ending in _WRITTEN_BESIDE.get(suffix, ()):
+            compiled.add(git.tree / f"{stem}{ending}")
+    return likely & compiled
+
+
 def strays_in(path: Path) -> list[Path]:
-    """Returns what else a virtual environment holds, as after `python -m venv .` among notes."""
-    if not os.path.exists(path / "pyvenv.cfg"):
-        return []
-    others = [child for child in children(path) if child.name not in _OF_AN_ENVIRONMENT]
+    """Returns what else a dependency folder holds, such as a bought library in `vendor`."""
+    others = strays.among(path, children(path))
     return [child for child in others if not (is_cache(child) or _is_stamp(child))]
 
 
@@ -109,10 +122,21 @@ def is_build_folder(path: Path) -> bool:
 
 def ignored_in(git: Git) -> list[Path]:
     """Returns a work tree's ignored files, with a folder in place of all that it holds."""
+    return list(ignored_with_contents(git))
+
+
+def ignored_with_contents(git: Git) -> dict[Path, list[Path]]:
+    """Maps each path of `ignored_in` to the ignored paths in it, if no rule names it itself."""
     assert git.tree
     flags = ("--others", "--ignored", "--exclude-standard", "--directory")
-    found = {git.tree / name for name in git.fields("ls-files", "-z", *flags)}
-    return sorted(path for path in found if found.isdisjoint(path.parents))
+    listed = {git.tree / name for name in git.fields("ls-files", "-z", *flags)}
+    found: dict[Path, list[Path]] = {}
+    for path in sorted(listed):
+        if above := listed.intersection(path.parents):
+            found[min(above)].append(path)
+        else:
+            found[path] = []
+    return found
 
 
 def files_in(path: Path) -> Iterator[Path]:
@@ -121,9 +145,17 @@ def files_in(path: Path) -> Iterator[Path]:
         return
     if path.is_file():
         yield path
-    for child in children(path):
+    for child in not_installed_in(path):
+        yield from files_in(child)
+
+
+def not_installed_in(folder: Path) -> Iterator[Path]:
+    """Yields what a folder holds, with each dependency folder's strays in its place."""
+    for child in children(folder):
         if not is_installed(child):
-            yield from files_in(child)
+            yield child
+        elif not child.is_symlink():
+            yield from strays_in(child)
 
 
 def children(path: Path) -> list[Path]:

@@ -5,17 +5,28 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import filterfalse
 from pathlib import Path
 
 from qq.core import files
-from qq.core.errors import QQError
 from qq.core.git import Git
-from qq.core.text import listing
 from qq.sandbox import secret_values
-from qq.sandbox.ignored import hooks, kinds, visits
+from qq.sandbox.ignored import hooks, kinds, visits, withheld
 from qq.sandbox.records import Denial
 
-MOST_HIDDEN = 2000  # each is a mount, and bubblewrap takes 9,000 arguments
+_MOST_HIDDEN_SINGLY = 100  # in a folder that holds nothing else
+_USUAL_KEY_FILES = (
+    ".env",
+    ".env.local",
+    ".env.development",
+    ".env.development.local",
+    ".env.production",
+    ".env.production.local",
+    ".env.staging",
+    ".env.test",
+    ".envrc",
+    ".npmrc",
+)
 _GUIDANCE = ("AGENTS.md", "CLAUDE.md")
 _LARGEST_SEARCHED = 64 * files.MB
 REFUSAL = re.compile(r"No such file|Permission denied|not permitted|Read-only|busy|E[A-Z]{4,5}\b")
@@ -29,6 +40,7 @@ class Survey:
     hidden: list[Path] = field(default_factory=list)
     listed: list[Path] = field(default_factory=list)  # in their config, and so in reach
     open: list[Path] = field(default_factory=list)  # guidance, and what a writer's build replaces
+    foreseen: list[Path] = field(default_factory=list)  # not there yet, and hidden if they come
 
     @property
     def owned(self) -> list[Path]:
@@ -63,7 +75,7 @@ def take(checkout: Git, listed: set[Path], *, writes: bool) -> Survey:
     hook_folders = hooks.git_hook_folders(checkout) if writes else []
     sorter = _Sorter(visits.load(checkout), listed, set(hook_folders))
     found = Survey()
-    for entry in _candidates(checkout, sorter.visits):
+    for entry in _candidates(checkout, sorter.visits, writes=writes):
         for path in sorter.operators_parts(entry):
             if path.name in _GUIDANCE:
                 found.open.append(path)
@@ -74,22 +86,23 @@ def take(checkout: Git, listed: set[Path], *, writes: bool) -> Survey:
             else:
                 found.hidden.append(path)
     found.hidden += _secrets_among(found.open, found.hidden)
-    if len(found.hidden) > MOST_HIDDEN:
-        names = listing((str(path.relative_to(checkout.tree)) for path in found.hidden), 3)
-        raise QQError(
-            f"{checkout.tree} has over {MOST_HIDDEN:,} scattered ignored files, too many to hide: "
-            f"{names}. Remove them, or list their patterns under `copy` in your config."
-        )
+    found.hidden += withheld.absent(checkout)
+    if not writes:  # a writer may have to make one
+        usual = (checkout.tree / name for name in _USUAL_KEY_FILES)
+        found.foreseen = list(filterfalse(os.path.lexists, usual))
     return found
 
 
-def _candidates(checkout: Git, past: visits.Visits) -> list[Path]:
+def _candidates(checkout: Git, past: visits.Visits, *, writes: bool) -> list[Path]:
     """Returns ignored paths, nested clones, and what was the operator's and is still not staged."""
     assert checkout.tree
     found: set[Path] = set()
     for git in (checkout, *checkout.submodules()):
         assert git.tree
-        found.update(kinds.ignored_in(git))
+        ignored = []
+        for path, contents in kinds.ignored_with_contents(git).items():
+            ignored += _leaving_room(path, contents) if writes else [path]
+        found.update(set(ignored) - kinds.compiled_from_tracked(git, ignored))
         flags = ["--others", "--exclude-standard"]
         if past.owned:
             flags.append("--modified")
@@ -99,6 +112,20 @@ def _candidates(checkout: Git, past: visits.Visits) -> list[Path]:
             elif name.endswith("/"):
                 found.add(git.tree / name)
     return sorted(path for path in found if found.isdisjoint(path.parents))
+
+
+def _leaving_room(path: Path, contents: list[Path]) -> list[Path]:
+    """Returns `contents` in place of a folder to which a writer could add a file of its own."""
+    if not contents or kinds.is_installed(path) or kinds.is_build_folder(path):
+        return [path]
+    if len(contents) > _MOST_HIDDEN_SINGLY or path / ".gitignore" in contents:
+        return [path]
+    found = []
+    for child in kinds.children(path):
+        below = [other for other in contents if child in other.parents]
+        if below or child in contents:
+            found += _leaving_room(child, below)
+    return found
 
 
 @dataclass(frozen=True)
