@@ -1,6 +1,7 @@
 import random
 import re
 
+import pytest
 from markdown_it import MarkdownIt
 
 from qq.delivery import prose
@@ -19,11 +20,17 @@ def test_lists_and_code_render():
         assert shown in page
 
 
-def test_no_text_mentions_closes_loads_or_swallows_what_follows():
+def test_code_renders_within_a_sentence():
+    page = PARSER.renderInline(prose.inline("`a=1` gives *one*,\nand ` stays"))
+    assert page == "<code>a=1</code> gives *one*,<br>and ` stays"
+
+
+@pytest.mark.parametrize("render", [prose.rendered, prose.inline])
+def test_no_text_mentions_closes_loads_or_swallows_what_follows(render):
     dice = random.Random(18)
     for _ in range(1500):
         text = "".join(dice.choices(PIECES, k=dice.randrange(1, 14)))
-        body = prose.rendered(text)
+        body = render(text)
         page = PARSER.render(f"{body}\n\n## Next")
         outside_code = re.sub(r"<code.*?</code>", "", page, flags=re.S)
         assert "#1" not in body and "@sam" not in outside_code, text

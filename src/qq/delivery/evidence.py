@@ -9,7 +9,7 @@ from qq.delivery import attention, next_step, status
 from qq.delivery.change import Change
 from qq.delivery.context import Delivery
 from qq.delivery.observed import Observed
-from qq.delivery.prose import inert, rendered
+from qq.delivery.prose import inert, inline, rendered
 from qq.dispatch.record import Run
 from qq.observe.spans import now
 from qq.tasks.base import Task
@@ -25,17 +25,17 @@ def body(work: Delivery, observed: Observed) -> str:
     reviews = list(next_step.reviews(change, observed).values())
     proof = implemented.measured.proof
     sections = {
-        "Look closely": _bullets(map(inert, attention.of_change(change, observed))),
-        "Proof": inert(proof.summary()) if proof else "",
+        "Look closely": _bullets(map(inline, attention.of_change(change, observed))),
+        "Proof": inline(proof.summary()) if proof else "",
         "Checks that qq ran": f"{_checks(implemented, observed)}\n\n{_ci(change, observed)}",
         "What the Task asks": rendered(work.task.description, 4000),
         "Acceptance criteria": _criteria(work.task, reviews),
         "What the implementer says": rendered(said.summary),
         "Review": _review(reviews),
-        "Decisions you might contest": _bullets(map(inert, said.contestable_decisions)),
+        "Decisions you might contest": _bullets(map(inline, said.contestable_decisions)),
     }
     parts = [f"## {title}\n\n{text}" for title, text in sections.items() if text]
-    lead = f"Delivers {inert(change.task)}: {inert(work.task.title)}"
+    lead = f"Delivers {inert(change.task)}: {inline(work.task.title)}"
     if closing := tasks.source(work.repo).closing_words(work.task):
         lead += f"\n\n{closing}"
     if change.stacked_on:
@@ -60,8 +60,8 @@ def _criteria(task: Task, reviews: list[Run]) -> str:
     for number, criterion in enumerate(task.criteria, 1):
         evidence = "**no evidence**"
         if number in judged:
-            evidence = f"the reviewer's evidence: {inert(judged[number].evidence)}"
-        lines.append(f"{number}. {inert(criterion.text)} ({evidence})")
+            evidence = f"the reviewer's evidence: {inline(judged[number].evidence)}"
+        lines.append(f"{number}. {inline(criterion.text)} ({evidence})")
     return "\n".join(lines)
 
 
@@ -95,5 +95,5 @@ def _review(reviews: list[Run]) -> str:
     for run in reviews:
         if said := run.progress.envelope:
             who = f"{inert(run.asked.role)} ({inert(run.asked.model)})"
-            parts.append(f"**No blocking findings** from {who}: {inert(said.summary, 4000)}")
+            parts.append(f"**No blocking findings** from {who}: {inline(said.summary, 4000)}")
     return "\n\n".join(parts)

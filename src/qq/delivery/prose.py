@@ -18,6 +18,12 @@ def inert(text: str, limit: int = 1500) -> str:
     return _escaped(printable(clip(text.strip(), limit))).replace("\n", "<br>")
 
 
+def inline(text: str, limit: int = 1500) -> str:
+    """Returns `text` as one run, with its code as code. It does not suit a table's cell."""
+    lines = printable(clip(text.strip(), limit)).split("\n")
+    return "<br>".join(map(_with_code, lines))
+
+
 def rendered(text: str, limit: int = 8000) -> str:
     """Returns `text` with its paragraphs, lists and code as Markdown, and the rest as text."""
     pieces = _FENCE.split(printable(clip(text.strip(), limit)))
@@ -37,12 +43,14 @@ def _escaped(text: str) -> str:
 
 
 def _line(line: str) -> str:
-    marker = ""
     if item := _ITEM.match(line):
-        marker = f"{item[1]}{item[2]} "
-        line = line[item.end() :]
+        return f"{item[1]}{item[2]} {_with_code(line[item.end() :])}"
+    return _with_code(line)
+
+
+def _with_code(line: str) -> str:
     pieces = _CODE.split(line.strip())
-    shown = marker
+    shown = ""
     for index, piece in enumerate(pieces):
         if index % 2:
             shown += f"`{unreferenced(piece)}`"
