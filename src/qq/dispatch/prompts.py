@@ -51,8 +51,9 @@ _CAUSES: dict[Kind, tuple[str, str]] = {
     ),
 }
 _REPORT_AGAIN = (
-    "Then call `structured_output` again, with the truth about the whole run. If you cannot, use "
-    "status `blocked` or `failed` and say why."
+    "Then call `structured_output` again. It replaces your last report, so cover the whole run "
+    "and not only this turn, with the decisions and risks that still hold. If you cannot do the "
+    "work, use status `blocked` or `failed` and say why."
 )
 
 

@@ -14,7 +14,7 @@ def sections(task: Task) -> dict[str, str]:
         "Comments": task.comments,
         "References": _bullets(task.references),
         "Documents": _bullets(task.documents),
-        f"Background: this is one part of {task.parent}": task.parent_text,
+        f"Background: this is one part of {task.parent}": _background(task.parent_text),
     }
 
 
@@ -23,6 +23,12 @@ def without(task: Task) -> Task:
     return replace(
         task, definition_of_done=[], comments="", references=[], documents=[], parent_text=""
     )
+
+
+def _background(text: str) -> str:
+    """Quoted, or the whole's own headings and criteria would read as this Task's."""
+    quoted = "\n".join(f"> {line}".rstrip() for line in text.splitlines())
+    return quoted and f"{quoted}\n\nThat is the whole. Other Tasks do the rest of it."
 
 
 def _bullets(lines: Iterable[str]) -> str:
