@@ -8,12 +8,15 @@ from pathlib import Path
 
 import pytest
 
+from qq import tasks as sources
 from qq.core.errors import QQError
+from qq.core.git import repository
 from qq.delivery import planning
 from qq.models.scripted import bash, envelope
 from qq.tasks import plan
 from support.backlog import write_task
 from support.delivery import agents, deliver, prompts
+from support.world import commit
 
 
 def part(key, *depends_on, **more):
@@ -106,8 +109,15 @@ def test_from_a_question_through_an_edit_to_an_implementer_who_knows_the_whole(w
         "succeeded",
         "waiting",
     ]
-    for words in ("Sell gift cards.", "Keep a ledger.", "Show the balance", "About store."):
+    for words in ("> Sell gift cards.", "Keep a ledger.", "Show the balance", "About store."):
         assert words in prompts(world)[0]
+
+    agents(world, commit("page.txt"), envelope())
+    last = deliver(world, "T-1.2", "--stack")
+    assert "(done before this one" in prompts(world)[0]
+    world.git("stash", "-qu")
+    world.git("merge", "-q", last["branch"])
+    assert {task["status"] for task in listed(world).values()} == {"Done"}
 
 
 def test_a_task_is_split_on_a_terminal_after_an_edit(world):
@@ -150,3 +160,33 @@ def test_the_parts_of_an_issue_take_its_place_under_its_label(world, github):
     assert ready() == {"T-1.1": ["qq", "good first issue"]}
     hosted.label(number, "blocked")
     assert ready() == {}
+
+
+@pytest.mark.parametrize(
+    ("reference", "first_status", "third_needs", "closes"),
+    [
+        ("planned from issue-7", "To Do", ["T-1.2"], "Closes #7"),
+        ("planned from text", "To Do", ["T-1.2"], ""),
+        ("planned from issue-7", "Done", ["T-1.2"], "Closes #7"),
+        ("planned from issue-7", "To Do", ["T-1.1"], None),
+        ("an epic of the operator's", "To Do", ["T-1.2"], None),
+    ],
+)
+def test_the_part_that_comes_after_all_others_closes_a_planned_goal(
+    inside, reference, first_status, third_needs, closes
+):
+    def extend(path, line):
+        path.write_text(path.read_text().replace("title:", f"{line}\ntitle:", 1))
+
+    goal = write_task(inside, "T-1", "Gift cards")
+    extend(goal, f'references: ["{reference}"]')
+    needs = {"T-1.1": [], "T-1.2": ["T-1.1"], "T-1.3": third_needs}
+    for id, dependencies in needs.items():
+        status = first_status if id == "T-1.1" else "To Do"
+        written = write_task(inside, id, "Part", status=status, dependencies=dependencies)
+        extend(written, "parent_task_id: T-1")
+    source = sources.source(repository.locate()[0])
+    second, third = map(source.load().get, ["T-1.2", "T-1.3"])
+    assert not source.goal_finished_by(second) and not source.closing_words(second)
+    assert bool(source.goal_finished_by(third)) == (closes is not None)
+    assert source.closing_words(third) == (closes or "")

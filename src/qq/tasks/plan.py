@@ -62,13 +62,13 @@ def parse(text: str, source: object) -> Plan:
     return plan
 
 
-def reference_to(issue: str) -> str:
-    """Returns the reference by which a plan's parent Task names the issue that it came from."""
-    return _ORIGIN + issue
+def reference_to(goal: Goal) -> str:
+    """Returns the reference by which a parent Task that a plan made says where it came from."""
+    return _ORIGIN + (goal.issue or "text")
 
 
 def origin(references: Iterable[str]) -> str:
-    """Returns the issue that a Task with these references was planned from, or ""."""
+    """Returns what a Task with these references was planned from: an issue, "text", or ""."""
     return next((one.removeprefix(_ORIGIN) for one in references if one.startswith(_ORIGIN)), "")
 
 
@@ -80,6 +80,8 @@ def overview(plan: Plan, part: Part) -> str:
         plan.approach.strip(),
         "",
     ]
+    remarks = dict.fromkeys(part.depends_on, " (done before this one: build on it)")
+    remarks[part.key] = " (this Task)"
     for number, other in enumerate(plan.tasks, 1):
-        lines.append(f"{number}. {other.title.strip()}{' (this Task)' if other is part else ''}")
+        lines.append(f"{number}. {other.title.strip()}{remarks.get(other.key, '')}")
     return "\n".join(lines)

@@ -6,6 +6,7 @@ from graphlib import CycleError, TopologicalSorter
 
 from qq.core.errors import QQError
 from qq.core.text import id_key
+from qq.tasks import plan
 from qq.tasks.backlog.layout import Layout, named_id
 from qq.tasks.base import Task
 
@@ -57,6 +58,23 @@ class Backlog:
             if not task.done and id_key(task.id) not in self._faults:
                 found.append(task)
         return sorted(found, key=lambda task: ranks.get(task.priority, len(ranks)))
+
+    def goal_finished_by(self, task: Task) -> Task | None:
+        """Returns the parent that a plan made for `task`, if every other part comes before it."""
+        goal = next((one for one in self.tasks if one.id == task.parent), None)
+        if not goal or goal.done or not plan.origin(goal.references):
+            return None
+        before = {id_key(task.id)}
+        queue = [task]
+        for later in queue:
+            for key in set(map(self._key, later.dependencies)) - before:
+                before.add(key)
+                queue += self._by_key.get(key, [])
+        undone = {
+            id_key(part.id) for part in self.tasks if part.parent == goal.id and not part.done
+        }
+        is_whole = not any(key.startswith(f"{id_key(goal.id)}.") for key in self._faults)
+        return goal if is_whole and undone <= before else None
 
     def _key(self, id: str) -> str:
         """Returns the key for an id. A bare number gets the backlog's prefix."""

@@ -18,6 +18,8 @@ from qq.tasks.plan import Goal, Plan
 if TYPE_CHECKING:
     from qq.tasks.backlog.branch import TaskFile
 
+_GOAL_SUMMARY = "Delivered by its subtasks."
+
 
 @dataclass
 class BacklogSource:
@@ -62,6 +64,9 @@ class BacklogSource:
         self._file(task).carry(checkout, edited)
 
     def close(self, checkout: Git, task: Task, summary: str) -> None:
+        if goal := self.goal_finished_by(task):
+            self._file(goal).carry(checkout)
+            self._file(goal).close(checkout, _GOAL_SUMMARY)
         self._file(task).close(checkout, summary)
 
     def uncommitted(self) -> list[str]:
@@ -75,6 +80,12 @@ class BacklogSource:
 
     def landed(self, task: Task, summary: str) -> None:
         self._file(task).close_in_place(summary)
+        if goal := self.goal_finished_by(task):
+            self._file(goal).close_in_place(_GOAL_SUMMARY)
+
+    def goal_finished_by(self, task: Task) -> Task | None:
+        """Returns the planned goal that is reached once `task` is merged."""
+        return tasks.load(self.repo).goal_finished_by(task) if task.parent else None
 
     def tidy(self) -> None:
         copies.forget_carried(self.repo)

@@ -31,8 +31,8 @@ def create(repo: Repository, goal: Goal, plan: Plan) -> list[Task]:
             ids = [task.id for task in known.tasks]
             last = writing.last_id(repo, layout, layout.prefix, known=ids)
             drafts.stand_in_for([last] if last else [])
-            origin = [f"--ref={reference_to(goal.issue)}"] if goal.issue else []
-            parent = drafts.add(plan.title, goal.text, *origin)
+            origin = f"--ref={reference_to(goal)}"
+            parent = drafts.add(plan.title, goal.text, origin)
         made: dict[str, Task] = {}
         for part in plan.tasks:
             needs = [made[key].id for key in part.depends_on] or parent.dependencies

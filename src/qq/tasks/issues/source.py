@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from qq.core.errors import Outcome, QQError
 from qq.core.git import Git
 from qq.forges import address, remote
+from qq.tasks import plan
 from qq.tasks.backlog.source import BacklogSource
 from qq.tasks.base import Task, TaskList
 from qq.tasks.issues import copies, ids
@@ -54,7 +55,12 @@ class BacklogAndIssues(BacklogSource):
             super().landed(task, summary)
 
     def closing_words(self, task: Task) -> str:
-        return "" if task.path else f"Closes #{ids.number(task.id)}"
+        closed = task.id
+        if task.path:
+            goal = self.goal_finished_by(task)
+            closed = plan.origin(goal.references) if goal else ""
+        number = self.issue_number(closed)
+        return f"Closes #{number}" if number else ""
 
     def ask(self, task: Task, question: str) -> bool:
         number = self.issue_number(task.id)
