@@ -172,6 +172,9 @@ def test_a_comment_hides_a_fence_and_a_fence_shows_a_comment(body, shown):
         "[SECRET]: <>",
         "> [x]: javascript:a\n> 'SECRET'",
         "[a][b]\n\n[b]: /c 'SECRET'\n[SECRET]: /c",
+        "[a]\n\n[a]: /b\n[a]: /SECRET",
+        "b <!-- [a] -->\n\n[a]: /SECRET",
+        '[a](/b](c "SECRET") <? <!-- SECRET --> <!--',
         '[a](/b "SECRET") ![SECRET](/c)',
         'a <b title="SECRET">c</b> <?SECRET?> <!-- SECRET\nSECRET -->',
         '<div title="a>SECRET">\n<!SECRET>\n</div>',
@@ -193,6 +196,8 @@ def test_what_a_page_hides_is_dropped(hiding):
     [
         "A lone <!-- breaks it.\n\nSo --> mend it.",
         pytest.param("*" * 3000 + "a" + "*" * 3000, id="deep emphasis"),
+        pytest.param("a<!--b<?c<![CDATA[" * 3000, id="openers with no closer"),
+        pytest.param("![[a](" * 10_000, id="deep brackets"),
         "Both `<!--` and `-->`, ``<a b> ` c`` and List<T>.",
         "~~~\n[//]: # (code)\n~~~\n\n    <!-- code -->",
         "See [the spec][Spec] and this[^1].\n\n[spec]: https://h/spec\n\n[^1]: A short note.",

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from markdown_it import MarkdownIt
 from markdown_it.common.html_re import open_tag
+from markdown_it.common.utils import normalizeReference
 from markdown_it.tree import SyntaxTreeNode
 
 _UNSEEN_CHARACTERS = re.compile("[\U000e0000-\U000e01ef]")  # tags and variation selectors
@@ -16,9 +17,11 @@ _IN_PROSE = re.compile(
     r"|<!--.*?-->|<\?.*?\?>|<!\[CDATA\[.*?\]\]>|<![A-Za-z][^>]*+>"
     rf"|(?P<tag>{open_tag})"
     r"|(?P<image>!\[)(?:\\.|[^\[\]\\]|\[[^\[\]]*+\])*+(?=\][(\[])"
-    rf"|(?P<link>\]\(\s*+\S++)\s++{_TITLE}\s*+(?=\))",
+    rf"|(?P<link>\]\(\s*+(?:(?!\]\()\S)++)\s++{_TITLE}\s*+(?=\))",
     re.DOTALL,
 )
+_CLOSERS = {"<!--": "-->", "<?": "?>", "<![CDATA[": "]]>", "<!": ">"}
+_LABEL = re.compile(r"\[([^\[\]]++)\]")
 # Only in a block of HTML does a comment that is never closed hide what follows.
 _IN_HTML = re.compile(
     r"<!--.*?(?:-->|\Z)|<[?!][^>]*+>?|(?P<tag></?[A-Za-z](?:\"[^\"]*+\"|'[^']*+'|[^>])*+>?)",
@@ -35,25 +38,29 @@ class _Parser(MarkdownIt):
 
 def visible(text: str) -> str:
     """Returns `text` with plain line ends, and without the parts that a page does not show."""
-    text = _UNSEEN_CHARACTERS.sub("", re.sub(r"\r\n?", "\n", text))
+    text = re.sub(r"\r\n?", "\n", text).replace("\0", "\ufffd")  # as CommonMark has it
+    text = _UNSEEN_CHARACTERS.sub("", text)
     parser = _Parser("js-default", {"html": True, "inline_definitions": True})
-    parser.disable(["emphasis", "strikethrough"])  # they hide nothing, and nest without limit
+    parser.disable("inline")  # nested brackets cost it minutes
     tree = SyntaxTreeNode(parser.parse(text))
-    linked = {
-        node.attrs.get("href") or node.attrs.get("src") for node in tree.walk() if not node.is_root
-    }
     lines = text.split("\n")
     # A line outside every block is only markup, unless it is nested too deeply to be parsed.
     shown: list[str | None] = ["" if re.search(r"[^\W\d_]", line) else line for line in lines]
+    definitions: dict[str, tuple[int, str]] = {}
     for block in _blocks(tree):
         assert block.map
         start, end = block.map
         source = "\n".join(lines[start:end])
         shown[start:end] = [None] * (end - start)
-        if block.type != "definition":
+        if block.type == "definition":
+            line = f"[{block.meta['label']}]: {block.meta['url']}"
+            definitions.setdefault(block.meta["id"], (start, line))
+        else:
             shown[start] = _shown(block, source, text)
-        elif block.meta["url"] in linked and f"[{block.meta['id']}]" in _without(source, text):
-            shown[start] = f"[{block.meta['label']}]: {block.meta['url']}"
+    labels = _LABEL.findall("\n".join(filter(None, shown)))
+    for used in definitions.keys() & map(normalizeReference, labels):
+        start, line = definitions[used]
+        shown[start] = line
     return "\n".join(line for line in shown if line is not None).strip()
 
 
@@ -66,11 +73,6 @@ def _blocks(node: SyntaxTreeNode) -> Iterator[SyntaxTreeNode]:
             yield from _blocks(child)
 
 
-def _without(source: str, text: str) -> str:
-    """Returns the rest of `text`, in the letter case of a definition's id."""
-    return text.replace(source, "").upper()
-
-
 def _shown(block: SyntaxTreeNode, source: str, text: str) -> str:
     if block.type == "code_block":
         return source
@@ -80,9 +82,17 @@ def _shown(block: SyntaxTreeNode, source: str, text: str) -> str:
         return _IN_HTML.sub(_left_of, source)
     if block.type == "tr":  # a page drops the cells that have no column
         cells = [cell.children[0].content.replace("|", r"\|") for cell in block.children]
-        return f"| {' | '.join(_IN_PROSE.sub(_left_of, cell) for cell in cells)} |"
+        return f"| {' | '.join(map(_shown_of_prose, cells))} |"
     source = _FOOTNOTE.sub(lambda note: note[0] if text.count(note[1]) > 1 else "", source)
-    return _IN_PROSE.sub(_left_of, source)
+    return _shown_of_prose(source)
+
+
+def _shown_of_prose(source: str) -> str:
+    """Openers that nothing closes are masked, or each would be searched to the end of the text."""
+    for opener, closer in _CLOSERS.items():
+        closed, last, rest = source.rpartition(closer)
+        source = closed + last + rest.replace(opener, f"\0{opener[1:]}")
+    return _IN_PROSE.sub(_left_of, source).replace("\0", "<")
 
 
 def _left_of(found: re.Match[str]) -> str:
