@@ -52,6 +52,7 @@ class Batch:
         self.together = Together()
         self._ended = threading.Event()
         self._is_concluded = False
+        self._stopped_by: Outcome | None = None
         self._last_notice = ""
         if lineup.having("queued") or lineup.is_endless:
             opening.preflight(self.repo, self._options(task_budget()))
@@ -82,6 +83,7 @@ class Batch:
                 while entry := self._next(tell):
                     self._start(entry, tell, watch(entry.task.id))
             except QQError as error:  # Ctrl-C, or the budget
+                self._stopped_by = error.outcome
                 tell("batch", str(error))
                 for entry in self.lineup.having("queued"):
                     entry.settle(error.outcome, f"Not started. {error}")
@@ -189,11 +191,14 @@ class Batch:
         # Checks cost no money, so only Ctrl-C and the cap on time stop them.
         stop = Stop(also=[budget.check_time for budget in self.options.budgets])
         try:
-            self.lineup.complain(refresh.refresh(self.repo, forge=self.lineup.forge))
+            if self._stopped_by is not Outcome.CANCELED:  # else the forge could not be asked
+                self.lineup.complain(refresh.refresh(self.repo, forge=self.lineup.forge))
             self.together = together.check(self.repo, stop, partial(tell, "together"))
         except (QQError, OSError) as error:
             self.together = Together(problems=[f"Conflicts were not looked for. {error}"])
         if self.lineup.is_endless:
+            if self._stopped_by:
+                return  # the notice that it has stopped says the same
             tell("watch", f"idle: {self.tally}")
         has_worked = any(entry.started for entry in self.lineup.entries)
         if has_worked or self.outcome is not Outcome.SUCCEEDED:
