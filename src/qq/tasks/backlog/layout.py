@@ -164,12 +164,13 @@ class _WorkTree(Struct, frozen=True):
 class _Commit(Struct, frozen=True):
     git: Git
     id: str
+    top: list[str]  # the names at its root, which save asking git about most paths
 
     def read(self, path: str) -> bytes | None:
-        return self.git.file(self.id, path)
+        return self.git.file(self.id, path) if self.exists(path.partition("/")[0]) else None
 
-    def exists(self, path: str) -> bool:
-        return bool(self.git.resolve(f"{self.id}:{path}"))
+    def exists(self, name: str) -> bool:
+        return name in self.top
 
     def resolve(self, path: str) -> str:
         """Follows symlinks that stay inside the commit."""
@@ -230,7 +231,7 @@ def default_tip(repo: Repository) -> str | None:
 
 def _on_default_branch(repo: Repository) -> Layout:
     if tip := default_tip(repo):
-        return _find(_Commit(repo.git, tip))
+        return _find(_Commit(repo.git, tip, repo.git.fields("ls-tree", "-z", "--name-only", tip)))
     return Layout()
 
 
