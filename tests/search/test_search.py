@@ -77,15 +77,31 @@ def test_each_kind_is_found_with_its_place_and_every_word_beats_some(inside, rep
     assert "limit" in inside.qq("search", "x" * 1001).err
 
 
+def test_the_latest_runs_that_have_a_word_are_the_same_however_many_are_asked_for(repo):
+    ids = []
+    for days in range(9, 0, -1):  # the older a summary, the better it matches
+        said = Envelope("complete", "refund " * days if days % 3 else "Done.")
+        events = [Event("tool_end", text=f"refund {n}") for n in range(0 if days % 3 else 5)]
+        ids.insert(0, store_run(repo, days=days, envelope=said, events=events).run_id)
+    for most in (2, 4, 9):
+        latest = finding.mentions(repo, "refund", runs=most, notes=0).runs
+        assert list(latest) == ids[:most]
+    assert [place.text for place in latest[ids[2]]] == ["refund 0", "refund 1", "refund 2"]
+
+
 def test_it_follows_every_change_and_outlives_its_own_file(inside, repo):
     with alive(repo, run := store_run(repo, "running", events=[Event("step", text="first")])):
         assert found(repo, "first") and not found(repo, "second")
         add_events(repo, run, Event("step", text="second"))
-        assert len(finding.in_runs(repo, "first", 9)[run.run_id]) == 1 and found(repo, "second")
+        assert len(finding.mentions(repo, "first", runs=9, notes=0).runs[run.run_id]) == 1
+        assert found(repo, "second")
     run.progress.envelope = Envelope("complete", "third")
     runs.save(repo, run)
     page = inside.write("backlog/docs/doc-1 - x.md", "fourth")
     assert found(repo, "third") and found(repo, "fourth")
+    add_events(repo, run, Event("step", text="resumed"))
+    runs.save(repo, run)
+    assert found(repo, "resumed")
     page.with_name("link.md").symlink_to(inside.write(inside.home / "notes", "private"))
     assert not found(repo, "private")
     page.write_text("the fifth")
@@ -105,10 +121,10 @@ def test_any_query_stays_text_and_any_word_of_a_text_is_found_in_it(seed):
     for _ in range(60):
         text = "".join(chance.choices(alphabet, k=30))
         query = "".join(chance.choices(alphabet, k=8))
-        for start, end in finding.matches(text, query):
+        for start, end in finding.matches([text], query)[0]:
             assert words.fold(text[start:end]).strip()
         word = unicodedata.normalize("NFD", chance.choice(text.split() or [""]).replace('"', " "))
-        assert bool(finding.matches(text, word)) == bool(words.fold(word).strip())
+        assert bool(finding.matches([text], word)[0]) == bool(words.fold(word).strip())
 
 
 def test_meaning_finds_what_shares_no_word(inside):

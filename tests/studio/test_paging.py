@@ -77,7 +77,8 @@ def test_transcript_pages_hold_every_event_once_and_a_hit_links_to_its_page(insi
         page, more = transcripts.page(repo, run, page.end)
         seen += more
     assert [event for event, _ in seen] == events
-    [hit] = finding.in_runs(repo, 'GRÖßE "150"', 9)[run]
+    [hit] = finding.mentions(repo, 'GRÖßE "150"', runs=9, notes=0).runs[run]
     start = transcripts.lead_in(hit.offset)
     assert (events[150], hit.offset) in transcripts.page(repo, run, start)[1]
-    assert finding.in_runs(repo, "tool_end", 9) == finding.in_runs(repo, ".*", 9) == {}
+    for query in ("tool_end", ".*"):
+        assert finding.mentions(repo, query, runs=9, notes=0).runs == {}

@@ -21,6 +21,7 @@ def new_id() -> str:
 
 def save(repo: Repository, run: Run) -> None:
     files.save(repo.state.run(run.run_id).record, run, spare=True)
+    os.utime(repo.state.runs)  # tells the search index, in one place, that some run has changed
 
 
 def exists(repo: Repository, run_id: str) -> bool:

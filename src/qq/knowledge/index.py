@@ -1,5 +1,6 @@
 """The index: passages in SQLite's FTS5. It holds nothing that cannot be read again."""
 
+import heapq
 import sqlite3
 import unicodedata
 from collections.abc import Iterable, Iterator
@@ -9,6 +10,8 @@ from qq.core.text import printable
 from qq.knowledge import words
 
 Kind = Literal["run", "finding", "transcript", "task", "decision", "solution", "document"]
+NOT_RUNS: tuple[Kind, ...] = ("finding", "task", "decision", "solution", "document")
+_NOTES: tuple[Kind, ...] = ("run", *NOT_RUNS)
 # Part of the file's name. A passage is deleted by its folded words, so those may never change.
 FORMAT = f"1-{unicodedata.unidata_version}"
 # Transcripts are most of the text, and are listed newest first, which needs no ranking.
@@ -41,9 +44,10 @@ class Index:
         self.db = connection
         self.db.executescript(_SCHEMA)
 
-    def signatures(self) -> dict[str, str]:
-        """Returns what each source looked like when it was read."""
-        return dict(self.db.execute("SELECT name, signature FROM sources"))
+    def signatures(self, kind: str) -> dict[str, str]:
+        """Returns what each source whose name starts with `kind` looked like when it was read."""
+        query = "SELECT name, signature FROM sources WHERE name GLOB ?"
+        return dict(self.db.execute(query, (f"{kind} *",)))
 
     def read_to(self, source: str) -> int:
         """Returns how much of a source's transcript has been added."""
@@ -80,19 +84,31 @@ class Index:
             self.db.execute(delete, (id, *_folded(passage)))
         self.db.execute(f"DELETE {which}", (source,))
 
-    def notes(self, match: str) -> Iterator[Passage]:
+    def notes(self, match: str, kinds: Iterable[Kind] = _NOTES) -> Iterator[Passage]:
         """Yields what matches, other than transcripts, best first."""
-        order = f"bm25(notes, {_TITLE_WEIGHT}, 1), rowid DESC"
-        return self._matching("notes", match, order)
+        order = f"bm25(notes, {_TITLE_WEIGHT}, 1), id DESC"
+        return (self.passage(id) for id, _ in self._matching("notes", match, kinds, order))
 
     def transcripts(self, match: str) -> Iterator[Passage]:
         """Yields the events that match, latest first."""
-        return self._matching("transcripts", match, "rowid DESC")
+        return (self.passage(id) for id, _ in self._events(match))
 
-    def _matching(self, table: str, match: str, order: str) -> Iterator[Passage]:
-        query = f"SELECT rowid FROM {table} WHERE {table} MATCH ? ORDER BY {order}"
-        for (id,) in self.db.execute(query, (match,)) if match else ():
-            yield self.passage(id)
+    def places_in_runs(self, match: str) -> Iterator[tuple[int, str]]:
+        """Yields the id and run of each event, order or summary that matches, latest first."""
+        orders = self._matching("notes", match, ["run"], "notes.rowid DESC")
+        return heapq.merge(orders, self._events(match), reverse=True)
+
+    def _events(self, match: str) -> Iterable[tuple[int, str]]:
+        return self._matching("transcripts", match, ["transcript"], "transcripts.rowid DESC")
+
+    def _matching(
+        self, table: str, match: str, kinds: Iterable[Kind], order: str
+    ) -> Iterable[tuple[int, str]]:
+        query = f"""
+            SELECT id, place FROM {table} CROSS JOIN passages ON id = {table}.rowid
+            WHERE {table} MATCH ? AND kind IN ({", ".join(map(repr, kinds))}) ORDER BY {order}
+        """
+        return self.db.execute(query, (match,)) if match else ()
 
     def passage(self, id: int) -> Passage:
         query = f"SELECT {_COLUMNS} FROM passages WHERE id = ?"

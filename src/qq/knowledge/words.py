@@ -94,17 +94,23 @@ def any_word(text: str) -> str:
     return " OR ".join(telling_words(text))
 
 
-def spans(text: str, match: str, most: int = 20) -> list[tuple[int, int]]:
-    """Returns where in `text` the FTS5 query `match` finds its words."""
+def spans(texts: list[str], match: str, most: int) -> list[list[tuple[int, int]]]:
+    """Returns the first places in each text where the FTS5 query `match` finds its words."""
+    if not (match and texts):
+        return [[] for _ in texts]
     with closing(sqlite3.connect(":memory:")) as scratch:
-        scratch.execute(f"CREATE VIRTUAL TABLE one USING fts5(text, tokenize='{TOKENIZER}')")
-        scratch.execute("INSERT INTO one VALUES (?)", (fold(text),))
-        query = "SELECT highlight(one, 0, '[', ']') FROM one WHERE one MATCH ?"
-        marked = scratch.execute(query, (match,)).fetchone() if match else None
+        scratch.execute(f"CREATE VIRTUAL TABLE few USING fts5(text, tokenize='{TOKENIZER}')")
+        insert = "INSERT INTO few (rowid, text) VALUES (?, ?)"
+        scratch.executemany(insert, enumerate(map(fold, texts)))
+        query = "SELECT rowid, highlight(few, 0, '[', ']') FROM few WHERE few MATCH ?"
+        marked = dict(scratch.execute(query, (match,)))
+    return [_bracketed(text, marked.get(number, ""), most) for number, text in enumerate(texts)]
+
+
+def _bracketed(text: str, marked: str, most: int) -> list[tuple[int, int]]:
+    """Returns the parts of `text` that stand in brackets in `marked`, its folding."""
     found = []
-    for number, word in enumerate(re.finditer(r"\[[^\]]*\]", marked[0] if marked else "")):
-        if number == most:
-            break
+    for number, word in enumerate(itertools.islice(re.finditer(r"\[[^\]]*\]", marked), most)):
         start = word.start() - 2 * number
         found.append(_unfolded(text, start, start + len(word[0]) - 2))
     return found

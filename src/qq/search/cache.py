@@ -3,7 +3,7 @@
 import os
 import sqlite3
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
@@ -45,20 +45,39 @@ def _consult(repo: Repository, path: Path, ask: Callable[[Index], T]) -> T:
     files.open_private(path, "ab").close()
     with closing(sqlite3.connect(path)) as connection, connection:
         index = Index(connection)
-        unseen = index.signatures()
-        for name, signature, read in (*_runs(repo, index), *_documents(repo, index)):
-            if unseen.pop(name, None) != signature or signature == _READ_AGAIN:
-                read()
-        for name in unseen:
-            index.remove(name)
+        _catch_up(index, "folder", [_runs_folder(repo, index)])
+        _catch_up(index, "file", _documents(repo, index))
         connection.commit()
         return ask(index)
+
+
+def _catch_up(index: Index, kind: str, sources: Iterable[Source]) -> None:
+    """Reads the sources of one kind that have changed, and forgets those that are gone."""
+    unseen = index.signatures(kind)
+    for name, signature, read in sources:
+        if unseen.pop(name, None) != signature or signature == _READ_AGAIN:
+            read()
+    for name in unseen:
+        index.remove(name)
 
 
 def _signature(status: os.stat_result) -> str:
     if time.time() - status.st_ctime < _JUST_NOW:
         return _READ_AGAIN
     return f"{status.st_ctime_ns} {status.st_size}"
+
+
+def _runs_folder(repo: Repository, index: Index) -> Source:
+    """Saving any run touches the folder of them all, so until then none needs a look."""
+    name = "folder runs"
+    signature = _signature(repo.state.runs.stat()) if repo.state.runs.is_dir() else _READ_AGAIN
+
+    def read() -> None:
+        _catch_up(index, "run", _runs(repo, index))
+        is_settled = _READ_AGAIN not in index.signatures("run").values()
+        index.update(name, signature if is_settled else _READ_AGAIN, [])
+
+    return name, signature, read
 
 
 def _runs(repo: Repository, index: Index) -> Iterator[Source]:

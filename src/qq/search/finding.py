@@ -1,15 +1,16 @@
 """Answering a search: the best places first, each with its passage."""
 
 import itertools
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterable
 from functools import partial
+from operator import attrgetter
 
 from msgspec import Struct
 
 from qq.core.git.repository import Repository
 from qq.knowledge import words
-from qq.knowledge.index import Index, Kind, Passage
+from qq.knowledge.index import NOT_RUNS, Index, Kind, Passage
 from qq.search import cache
 
 _AROUND = 90  # characters on each side of a match
@@ -26,11 +27,16 @@ class Hit(Struct):
     offset: int  # in a transcript, where its event ends
 
 
+class Mentions(Struct):
+    runs: dict[str, list[Passage]]  # the first few in each, from the latest run back
+    notes: list[Passage]  # Tasks, documents and findings, best first
+
+
 def search(repo: Repository, query: str, *, limit: int, by_meaning: bool = False) -> list[Hit]:
     """Returns the best hit in each of the `limit` best runs, findings and documents."""
     words.require_short(query)
     best = cache.consult(repo, partial(_ranked, query=query, limit=limit, by_meaning=by_meaning))
-    return [_hit(passage, query) for passage in best]
+    return hits(best, query)
 
 
 def _ranked(index: Index, *, query: str, limit: int, by_meaning: bool) -> list[Passage]:
@@ -59,55 +65,47 @@ def _first_of_each(passages: Iterable[Passage], limit: int) -> list[Passage]:
     return list(found.values())
 
 
-def in_runs(repo: Repository, query: str, most: int) -> dict[str, list[Hit]]:
-    """Returns the first few places in each of the `most` latest runs that have every word."""
+def mentions(repo: Repository, query: str, *, runs: int, notes: int) -> Mentions:
+    """Returns what has every word: so many of the latest runs, and of the best of the rest."""
+    match = words.every_word(query)
 
-    def ask(index: Index) -> list[Passage]:
-        match = words.every_word(query)
-        found = _few_per_run(index.transcripts(match), most)[::-1]
-        notes = (passage for passage in index.notes(match) if passage.kind == "run")
-        return _few_per_run(notes, most) + found
+    def ask(index: Index) -> Mentions:
+        best = itertools.islice(index.notes(match, NOT_RUNS), notes)
+        return Mentions(_in_latest_runs(index, match, runs), list(best))
 
-    hits: dict[str, list[Hit]] = {}
-    passages = cache.consult(repo, ask)
-    latest = sorted({passage.place for passage in passages}, reverse=True)[:most]
-    for run_id in latest:
-        own = [passage for passage in passages if passage.place == run_id]
-        hits[run_id] = [_hit(passage, query) for passage in own[:_HITS_PER_RUN]]
-    return hits
+    return cache.consult(repo, ask)
 
 
-def in_notes(repo: Repository, query: str, most: int) -> list[Hit]:
-    """Returns the best Tasks, documents and findings that have every word."""
-
-    def ask(index: Index) -> list[Passage]:
-        found = index.notes(words.every_word(query))
-        return list(itertools.islice((one for one in found if one.kind != "run"), most))
-
-    return [_hit(passage, query) for passage in cache.consult(repo, ask)]
-
-
-def _few_per_run(passages: Iterable[Passage], most: int) -> list[Passage]:
-    counts: Counter[str] = Counter()
-    found = []
-    for passage in passages:
-        counts[passage.place] += 1
-        if len(counts) > most:
+def _in_latest_runs(index: Index, match: str, most: int) -> dict[str, list[Passage]]:
+    ids: dict[str, list[int]] = defaultdict(list)
+    for id, run_id in index.places_in_runs(match):
+        if run_id not in ids and len(ids) == most:
             break
-        if counts[passage.place] <= _HITS_PER_RUN:
-            found.append(passage)
+        ids[run_id].append(id)
+    found = {}
+    for run_id, latest_first in ids.items():
+        first = map(index.passage, latest_first[-_HITS_PER_RUN:])
+        found[run_id] = sorted(first, key=attrgetter("offset"))
     return found
 
 
-def matches(text: str, query: str, most: int = 20) -> list[tuple[int, int]]:
-    """Returns where `text` has the query's words: all of them, or else its telling ones."""
-    found = words.spans(text, words.every_word(query), most)
-    return found or words.spans(text, words.any_word(query), most)
+def matches(texts: list[str], query: str, most: int = 20) -> list[list[tuple[int, int]]]:
+    """Returns where each text has the query's words: all of them, or else its telling ones."""
+    found = words.spans(texts, words.every_word(query), most)
+    lacking = [text for text, places in zip(texts, found, strict=True) if not places]
+    others = iter(words.spans(lacking, words.any_word(query), most))
+    return [places or next(others) for places in found]
 
 
-def _hit(passage: Passage, query: str) -> Hit:
+def hits(passages: list[Passage], query: str) -> list[Hit]:
+    """Returns the part of each passage that is around its first match."""
+    found = matches([passage.text for passage in passages], query, 1)
+    return list(map(_hit, passages, found))
+
+
+def _hit(passage: Passage, places: list[tuple[int, int]]) -> Hit:
     text = passage.text
-    start, end = next(iter(matches(text, query, 1)), (0, 0))
+    start, end = places[0] if places else (0, 0)
     return Hit(
         kind=passage.kind,
         title=passage.title,

@@ -1,5 +1,7 @@
 """The pages that span runs: their list and search, a trace, and the charts."""
 
+import heapq
+from collections import defaultdict
 from datetime import timedelta
 from operator import itemgetter
 
@@ -13,7 +15,7 @@ from qq.dispatch import recovery, runs
 from qq.observe import reading, waterfall
 from qq.observe.usage import Usage
 from qq.search import finding
-from qq.search.finding import Hit
+from qq.search.finding import Mentions
 from qq.studio import charts, records, transcripts, web
 from qq.studio.paging import Page
 
@@ -26,27 +28,36 @@ def runs_page(request: Request) -> Response:
     words = request.query_params.get("q", "").strip()
     start = web.number(request) or 0
     notes = []
-    found: list[tuple[str, Repository, list[Hit]]] = []
+    latest_of_each = []
     for repo in web.repositories(request):
-        if words:
-            # One more than the page holds tells whether there is another page.
-            hits = finding.in_runs(repo, words, start + RUNS_PAGE + 1)
-            notes += [(repo, hit) for hit in finding.in_notes(repo, words, NOTES_SHOWN)]
-        else:
-            hits = {run_id: [] for run_id in runs.ids(repo)}
-        found += [(run_id, repo, places) for run_id, places in hits.items()]
-    found.sort(key=itemgetter(0), reverse=True)  # a run's id starts with its time
+        # One more than the page holds tells whether there is another page.
+        mentions = _mentions(repo, words, start + RUNS_PAGE + 1)
+        notes += [(repo, hit) for hit in finding.hits(mentions.notes, words) if not start]
+        latest_of_each.append([(id, repo, places) for id, places in mentions.runs.items()])
+    # A run's id starts with its time.
+    found = list(heapq.merge(*latest_of_each, key=itemgetter(0), reverse=True))
     page = Page(start, min(start + RUNS_PAGE, len(found)), len(found), RUNS_PAGE)
+    shown = found[page.start : page.end]
+    hits = defaultdict(list)
+    for hit in finding.hits([place for *_, places in shown for place in places], words):
+        hits[hit.place].append(hit)
     rows = []
     problems = []
-    for run_id, repo, places in found[page.start : page.end]:
+    for run_id, repo, _ in shown:
         try:
-            rows.append((repo, recovery.current(repo, run_id), places))
+            rows.append((repo, recovery.current(repo, run_id), hits[run_id]))
         except (QQError, OSError) as error:
             problems.append(str(error))
     return web.show(
         request, "runs", rows=rows, notes=notes, page=page, words=words, problems=problems
     )
+
+
+def _mentions(repo: Repository, words: str, most: int) -> Mentions:
+    """Returns what has the words or, with none, every run."""
+    if words:
+        return finding.mentions(repo, words, runs=most, notes=NOTES_SHOWN)
+    return Mentions({run_id: [] for run_id in reversed(runs.ids(repo))}, [])
 
 
 def trace_page(request: Request) -> Response:

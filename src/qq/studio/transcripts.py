@@ -162,7 +162,7 @@ def marked(text: str, query: str) -> list[tuple[str, bool]]:
     text = words.shown(text)
     pieces = []
     position = 0
-    for start, end in finding.matches(text, query):
+    for start, end in finding.matches([text], query)[0]:
         pieces += [(text[position:start], False), (text[start:end], True)]
         position = end
     return [*pieces, (text[position:], False)]
