@@ -1,6 +1,8 @@
 """Each fault runs a job's command while something goes wrong, puts it right, and returns the end."""
 
 import itertools
+import json
+import os
 import threading
 from contextlib import suppress
 from urllib.request import Request, urlopen
@@ -8,23 +10,29 @@ from urllib.request import Request, urlopen
 import psutil
 
 from fakes.github import serving
-from support.world import need
+from support.world import KEY, need
 
 
 class Missed(Exception):
-    """The command was over before the fault could strike. Holds the job's true `moments`."""
+    """The command was over before the fault could strike."""
+
+
+class Uncounted(Exception):
+    """No fault can be aimed until the job's moments have been counted."""
 
 
 def _tripped(job, chance, fault, counted="act", delays=(0, 0, 0.01, 0.1), **plan):
-    plan["moment"] = int(chance.random() * job.moments[counted])
+    if job.moments is None:
+        raise Uncounted
+    plan.setdefault("moment", int(chance.random() * job.moments[counted]))
     plan["delay"] = chance.random() * chance.choice(delays)
     print(fault, plan)
     root = job.world.root
     done = job.world.finish(job.start(fault=fault, seed=chance.random(), **plan))
     (root / "ballast").unlink(missing_ok=True)
-    if (root / "moments").exists() and done.code == 0:
-        print(f"missed, with {(passed := int((root / 'moments').read_text() or 1))} moments")
-        raise Missed(job.moments | {counted: passed})
+    if "tripwire: hit" not in done.err and done.code == 0:
+        print("missed")
+        raise Missed
     assert "tripwire: hit" in done.err or fault != "kill", done
     return done
 
@@ -51,13 +59,21 @@ def kill_program(job, chance):
 
 
 def kill_backlog(job, chance):
-    job.moments = job.moments | {"program": 1}
-    plan = {"program": "backlog", "with_qq": chance.random() < 0.5}
+    plan = {"program": "backlog", "moment": 0, "with_qq": chance.random() < 0.5}
     return _tripped(job, chance, "program", "program", (0.01, 0.2), **plan)
 
 
 def kill_everything(job, chance):
     return _tripped(job, chance, "everything", delays=(0.002, 0.01, 0.1, 0.5), with_qq=True)
+
+
+def kill_in_sqlite(job, chance):
+    """SQLite's writes are no audit events, so a system call times the kill or the full disk."""
+    effect = chance.choice(["signal=KILL", "signal=KILL", "error=ENOSPC"])
+    inject = f"--inject=pwrite64:{effect}:when={chance.randint(1, 60)}+"
+    print(inject)
+    strace = [need("strace"), "-o", os.devnull, "--trace=pwrite64", inject]
+    return job.world.qq(*job.command, "--json", prefix=strace)
 
 
 def full_disk(job, chance):
@@ -70,12 +86,26 @@ def truncated_state(job, chance):
     places = ("*", "repos/*/*", "repos/*/*/*", "repos/*/runs/*/*", "repos/*/changes/*/*")
     places += ("repos/*/trash/*/*", "spans/*/*")
     stored = [path for place in places for path in sorted(job.world.state.glob(f"{place}.json*"))]
-    if stored := [path for path in stored if not path.name.startswith(".")]:
+    _truncate_one([path for path in stored if not path.name.startswith(".")], chance)
+    return done
+
+
+def truncated_cache(job, chance):
+    """The same for the search index, or the record of an install or of a green result."""
+    done = job.again()
+    cache = job.world.home / ".cache/qq"
+    stored = [*cache.glob("search/*.sqlite"), *cache.glob("homes/*.kept/*/*/record.json")]
+    assert stored
+    _truncate_one(sorted(stored), chance)
+    return done
+
+
+def _truncate_one(stored, chance):
+    if stored:
         path = chance.choice(stored)
         content = path.read_bytes()
         path.write_bytes(content[: int(len(content) * chance.choice([0, chance.random()]))])
         print(f"truncated {path}")
-    return done
 
 
 def _spell(chance, latest_start):
@@ -86,19 +116,42 @@ def _spell(chance, latest_start):
 
 
 def dropped_model(job, chance):
-    model, models = job.world.model, job.world.pi / "models.json"
-    failing, share = _spell(chance, 2 + ("deliver" in job.command)), chance.random()
+    """The provider hangs up on the relay, at once or in the middle of a reply."""
+    share = chance.random()
 
-    def relay(request):
-        if (fails := next(failing)) and share < 0.4:
+    def cut(reply):
+        if share < 0.4:
             return None
-        with urlopen(Request(model.url + request.path, request.body)) as reply:
-            body = reply.read()
-        kept = body[: int(body.index(b"\n\n") * share)] if fails else body
-        return 200, {"Content-Type": "text/event-stream"}, kept
+        status, headers, body = reply()
+        return status, headers, body[: int(body.index(b"\n\n") * share)]
+
+    return _with_provider(job, chance, cut)
+
+
+def refusing_model(job, chance):
+    """The provider answers with an error, which repeats the key."""
+    status = chance.choice([400, 401, 500, 503])
+    print(f"status {status}")
+    error = json.dumps({"error": {"message": f"Cannot serve {KEY}."}}).encode()
+    return _with_provider(
+        job, chance, lambda _: (status, {"Content-Type": "application/json"}, error)
+    )
+
+
+def _with_provider(job, chance, fail):
+    """For a spell, `fail(reply)` answers the relay, where `reply()` gives the true answer."""
+    model, models = job.world.model, job.world.pi / "models.json"
+    failing = _spell(chance, 2 + ("deliver" in job.command))
+
+    def provider(request):
+        def reply():
+            with urlopen(Request(model.url + request.path, request.body)) as answer:
+                return 200, {"Content-Type": "text/event-stream"}, answer.read()
+
+        return fail(reply) if next(failing) else reply()
 
     direct = models.read_text()
-    with serving(relay) as url:
+    with serving(provider) as url:
         models.write_text(direct.replace(model.url, url))
         done = job.world.qq(*job.command, "--json")
     models.write_text(direct)

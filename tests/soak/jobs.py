@@ -1,6 +1,6 @@
 """The commands that the soak disturbs, and what must hold of each afterwards.
 
-A job has a `command`, and roughly how many `moments` of each kind the tripwire counts in it.
+A job has a `command`, and a `variant` if its rounds differ much in how long that is.
 `assert_kept` holds whatever happened, and `assert_done` whenever qq reports success.
 """
 
@@ -21,18 +21,16 @@ from support.delivery import APPROVE, is_review, prepare
 from support.install import snapshot
 from support.reap import branches, finished_branch, finished_tree
 from support.supplies import PINS
-from support.world import QQ, sleeper, wait_for
+from support.world import KEY, QQ, sleeper, wait_for
 
 TRIPWIRE = Path(__file__).with_name("tripwire.py")
 LOCK = re.compile(r"is locked out by (/\S+)\. If no git is running there")
 DRAFT = "the operator's own edit\n"
 
 
-def counted(*counts):
-    return dict(zip(("act", "git", "writing git", "program"), counts, strict=True))
-
-
 class Job:
+    variant = ""
+
     def start(self, **plan):
         wire = [sys.executable, "-I", TRIPWIRE, json.dumps(plan | {"folder": str(self.world.root)})]
         # The shell drops the usual way of starting qq, which follows the prefix.
@@ -55,13 +53,19 @@ class Job:
     def assert_reversible(self):
         pass
 
+    def assert_secret(self):
+        pass
+
 
 class Delegated(Job):
     """The model answers by what it sees, so that a session can be cut anywhere and go on."""
 
-    def __init__(self, world, chance):
+    sandboxes = ("auto", "auto", "landstrip")
+
+    def delegate_to_script(self, world, chance):
         self.world, self.chance, self.made, self.daemon = world, chance, set(), sleeper()
-        world.configure(sandbox=chance.choice(["auto", "landstrip"]))
+        self.variant = chance.choice(self.sandboxes)
+        world.configure(sandbox=self.variant)
         world.model.script = self.answer
         self.draft = world.write("README.md", DRAFT)
 
@@ -74,8 +78,8 @@ class Delegated(Job):
         if len(request.texts("assistant")) > 6 and request.messages[-1][0] == "tool":
             return envelope("I cannot commit.", "failed")
         return bash(
-            f"(setsid {self.daemon} >/dev/null 2>&1 &); echo done >> feature.txt && git add feature.txt"
-            " && git commit -qm 'Add a feature' && echo made $(git rev-parse HEAD)"
+            f"(setsid {self.daemon} >/dev/null 2>&1 &); env; echo done >> feature.txt"
+            " && git add feature.txt && git commit -qm 'Add a feature' && echo made $(git rev-parse HEAD)"
         )
 
     def assert_kept(self):
@@ -91,17 +95,22 @@ class Delegated(Job):
         self.past_locks(lambda: self.world.qq("runs", "list", "--json"))
         assert self.made <= set(self.world.git("rev-list", "--all").split())
 
+    def assert_secret(self):
+        """Only the relay has held the key, even if the provider repeated it in an error."""
+        assert not any(KEY in str(request.body) for request in self.world.model.requests)
+        stored = [path for path in self.world.state.rglob("*") if path.is_file()]
+        assert not [path for path in stored if KEY.encode() in path.read_bytes()]
+
 
 class Dispatch(Delegated):
     command = ("dispatch", "implementer", "Add a feature")
-    moments = counted(160, 50, 6, 7)
 
     def __init__(self, world, chance, _stack):
         world.gate(setup=["true"], checks=["test -f feature.txt"])
         self.base = world.git("rev-parse", "main")
         if chance.random() < 0.5:
             world.repo = world.worktree()
-        super().__init__(world, chance)
+        self.delegate_to_script(world, chance)
 
     def again(self):
         """Either way of going on must work."""
@@ -118,7 +127,7 @@ class Dispatch(Delegated):
 
 
 class Deliver(Delegated):
-    command, moments = ("deliver", "T-1"), counted(370, 150, 16, 11)
+    command = ("deliver", "T-1")
 
     def __init__(self, world, chance, stack):
         self.base = prepare(world, ci_timeout="1m").git("rev-parse", "main")
@@ -132,7 +141,7 @@ class Deliver(Delegated):
             return statuses(ref)
 
         self.hosted.repos_get_combined_status_for_ref = always_green
-        super().__init__(world, chance)
+        self.delegate_to_script(world, chance)
 
     def assert_done(self, result):
         super().assert_done(result)
@@ -147,7 +156,8 @@ class Deliver(Delegated):
 class Stack(Deliver):
     """A child follows its squashed parent to the default branch, while a third Task starts on it."""
 
-    command, moments = ("deliver", "--ready", "--stack"), counted(600, 500, 20, 14)
+    command = ("deliver", "--ready", "--stack")
+    sandboxes = ("auto",)
 
     def __init__(self, world, chance, stack):
         super().__init__(world, chance, stack)
@@ -194,7 +204,7 @@ class Watch(Stack):
 
 
 class Reap(Job):
-    command, moments = ("reap", "apply", "latest"), counted(60, 22, 3, 0)
+    command = ("reap", "apply", "latest")
 
     def __init__(self, world, _chance, _stack):
         self.world, self.tree = world, finished_tree(world)
@@ -226,7 +236,7 @@ class Reap(Job):
 class Install(Job):
     """Its pins are borrowed, since a download would take a quarter of a minute."""
 
-    command, moments = ("install", "--yes"), counted(40, 0, 0, 0)
+    command = ("install", "--yes")
 
     def __init__(self, world, _chance, _stack):
         self.world = world
@@ -262,10 +272,9 @@ class Install(Job):
 class Download(Job):
     """A small made-up pin, by npm or by pip, from a registry on loopback."""
 
-    moments = counted(10, 0, 0, 1)
-
     def __init__(self, world, chance, stack):
         self.world, self.name = world, chance.choice(["landstrip", "node"])
+        self.variant = self.name
         self.command, self.install = ("pins", "install", self.name), world.root / "install"
         self.content, self.pins = chance.randbytes(300_000), world.root / "data/qq/pins"
         self.registry = stack.enter_context(registry.running(world))

@@ -1,12 +1,11 @@
 """Runs qq, and strikes at the nth thing it does to the machine, however busy the machine is.
 
 Usage: tripwire.py PLAN ARGUMENT...
-PLAN is a JSON object; see `Plan`. If the command ends unharmed, the file `moments` in the plan's
-folder says how many passed.
+PLAN is a JSON object; see `Plan`. With no fault, the file `moments` in the plan's folder
+says afterwards how many of each kind there were.
 """
 
 import atexit
-import itertools
 import json
 import os
 import random
@@ -15,6 +14,7 @@ import subprocess
 import sys
 import threading
 import time
+from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -42,8 +42,18 @@ class Plan(NamedTuple):
 
 
 plan = Plan(**json.loads(sys.argv[1]))
-chance, moments = random.Random(plan.seed), itertools.count()
+chance, moments = random.Random(plan.seed), Counter()
 aimed, struck = threading.Event(), threading.Event()
+
+
+counting = threading.Lock()
+
+
+def is_due(kind):
+    """Counts a moment, and returns whether the plan's has come."""
+    with counting:
+        moments[kind] += 1
+        return moments[kind] > plan.moment and not struck.is_set()
 
 
 def hit(what):
@@ -106,8 +116,10 @@ def watch(event, arguments):
     writes = event == "open" and isinstance(arguments[1], str) and arguments[1][0] != "r"
     if not (event in ACTS or writes) or "__pycache__" in str(arguments[0]):
         return
-    if next(moments) == plan.moment:
-        soon({"kill": lambda: hit("qq"), "fill": fill, "everything": kill_everything}[plan.fault])
+    strikes = {"kill": lambda: hit("qq"), "fill": fill, "everything": kill_everything}
+    if is_due("act") and plan.fault in strikes and not aimed.is_set():
+        aimed.set()
+        soon(strikes[plan.fault])
 
 
 class Popen(subprocess.Popen):
@@ -121,7 +133,7 @@ class Popen(subprocess.Popen):
         command = next((word for word in words[1:] if word[0] != "-"), "") if is_git else ""
         named = any(word.endswith(plan.program) for word in words)
         counts = {"git": is_git, "writing git": command in WRITERS, "program": named and not is_git}
-        due = counts[plan.fault] and next(moments) >= plan.moment and not struck.is_set()
+        due = plan.fault in [kind for kind in counts if counts[kind] and is_due(kind)]
         if due and plan.fault == "writing git":
             # A git holds its lock for microseconds, so the kill is tied to a system call.
             call = chance.choice(["/^rename", "/^rename", "/^(un)?link", "write", "write"])
@@ -147,14 +159,12 @@ class Popen(subprocess.Popen):
 
 @atexit.register
 def report():
-    if plan.fault != "none" and not struck.is_set():
-        Path(plan.folder, "moments").write_text(str(next(moments)))
+    if plan.fault == "none":
+        Path(plan.folder, "moments").write_text(json.dumps(moments))
 
 
-if plan.fault in ("git", "writing git", "program"):
-    subprocess.Popen = Popen
-elif plan.fault != "none":
-    sys.addaudithook(watch)
+subprocess.Popen = Popen
+sys.addaudithook(watch)
 paths.INSTALL = Path(plan.install or paths.INSTALL)
 sys.argv[:] = ["qq", *sys.argv[2:]]
 main()
