@@ -6,6 +6,7 @@ import signal
 import pytest
 
 from qq.models.scripted import Reply, bash, envelope
+from support.killed_git import killed_at
 from support.reap import add_submodule
 from support.world import commit, need, wait_for
 
@@ -38,6 +39,15 @@ def test_a_checkout_that_fails_asks_the_model_nothing_and_can_be_resumed(world):
     assert not world.model.requests and not run["uncommitted"]
     world.git("config", "filter.slow.smudge", "cat")
     resumed = world.qq("runs", "resume", run["run_id"], "--json").result
+    assert (resumed["outcome"], resumed["files_changed"]) == ("succeeded", ["feature.txt"])
+
+
+@pytest.mark.parametrize("word", ["branch --no-track", "worktree add"])
+def test_a_run_whose_worktree_was_never_added_is_resumed_as_its_message_says(world, word):
+    flag = killed_at(world, word)
+    result = world.dispatch(commit(), envelope())
+    flag.unlink(missing_ok=True)
+    resumed = world.qq(*result["reason"].split("`")[1].split()[1:], "--json").result
     assert (resumed["outcome"], resumed["files_changed"]) == ("succeeded", ["feature.txt"])
 
 

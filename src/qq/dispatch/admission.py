@@ -213,7 +213,7 @@ def resume_run(
         locks.enter_context(files.lock(folder.lock, f"Run {run_id} is still running."))
         run = runs.load(repo, run_id)
         role = roles.load(run.asked.role, config.operator_config())
-        checkout = repo.checkout_at(Path(run.asked.worktree))
+        checkout = new_worktree.of_run(repo, run)
         if run.progress.private_repos:
             raise QQError(f"Run {run_id} cannot go on yet. {' '.join(run.measured.warnings)}")
         if role.writes != run.asked.writes:

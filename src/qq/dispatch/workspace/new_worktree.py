@@ -1,8 +1,11 @@
 """A run's new worktree, and finishing one whose checkout was cut short."""
 
+from pathlib import Path
+
 from qq.core import config, files
 from qq.core.git import Git, partial_clone, worktrees
 from qq.core.git.repository import Repository
+from qq.dispatch.record import Run
 from qq.dispatch.workspace.measuring import has_filters
 
 _FORMAT_1_MARK = "qq-no-files"  # in the worktree's git folder
@@ -20,6 +23,17 @@ def create(repo: Repository, branch: str, commit: str) -> Git:
     (checkout.folder / _FORMAT_1_MARK).unlink(missing_ok=True)
     mark.unlink()
     return checkout
+
+
+def of_run(repo: Repository, run: Run) -> Git:
+    """Returns a run's checkout, which is made now if the run ended before git had added it."""
+    asked = run.asked
+    tree = Path(asked.worktree)
+    never_began = asked.writes and not (run.progress.turns or asked.task)
+    is_missing = never_began and not (tree / ".git").exists()
+    if is_missing and asked.branch and tree == worktrees.path_for(repo, asked.branch):
+        return create(repo, asked.branch, asked.base)
+    return repo.checkout_at(tree)
 
 
 def is_unfinished(repo: Repository, checkout: Git) -> bool:
