@@ -1,6 +1,7 @@
 """Pull requests and CI, against a real Gitea."""
 
 import signal
+import time
 
 import pytest
 
@@ -254,6 +255,21 @@ def test_against_github_a_red_check_runs_log_goes_back(world, github):
         result
     )
     assert len(hosted.pulls()) == 1
+
+
+def test_a_slow_answer_that_shows_no_check_does_not_use_up_the_grace(world, github):
+    hosted = github.host(prepare(world, ci_grace="0.5s"))
+    statuses = hosted.repos_get_combined_status_for_ref
+
+    def slow_at_first(ref):
+        answer = statuses(ref)
+        if ref not in hosted.statuses:
+            hosted.set_status(ref, "success")
+            time.sleep(0.6)
+        return answer
+
+    hosted.repos_get_combined_status_for_ref = slow_at_first
+    assert deliver(world)["ci"] == "green"
 
 
 def test_a_short_outage_does_not_end_the_wait_for_ci(world, hosted):

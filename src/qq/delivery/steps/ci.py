@@ -54,6 +54,7 @@ def _poll(work: Delivery, observed: Observed, head: str) -> CiSeen | None:
     seen: list[Check] = []
     started = time.monotonic()
     changed_at = started
+    asked_at = started
     while (checks := _patiently(work, partial(_look, work, head), grace)) is not None:
         if checks != seen:
             seen = checks
@@ -62,13 +63,14 @@ def _poll(work: Delivery, observed: Observed, head: str) -> CiSeen | None:
             work.tell("CI: " + listing(f"{check.name} {check.state}" for check in checks))
         pull = work.change.pull_request
         if pull and pull.head == head:
-            quiet = time.monotonic() - changed_at
+            quiet = asked_at - changed_at  # a slow answer says nothing of the time that it took
             if verdict := ci_verdict.verdict(checks, expected, quiet=quiet, grace=grace):
                 return CiSeen(head, tuple(checks), verdict, unseen=expected.unseen)
         waited = time.monotonic() - started
         if waited > limit:
             raise QQError(f"CI was not green after {format_duration(limit)}.", Outcome.EXHAUSTED)
         work.stop.sleep(min(max(waited, grace) / 12, _LONGEST_PAUSE))
+        asked_at = time.monotonic()
     return None
 
 
