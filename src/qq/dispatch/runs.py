@@ -2,7 +2,10 @@
 
 import os
 import re
+import threading
+import time
 from collections.abc import Iterator
+from datetime import UTC, datetime
 
 import msgspec
 
@@ -12,11 +15,19 @@ from qq.core.git import repository
 from qq.core.git.repository import Repository
 from qq.dispatch.events import Event
 from qq.dispatch.record import Run
-from qq.observe.spans import now
+
+_TICKS = 0x10000  # in a second
+_issuing = threading.Lock()
+_last_tick = 0
 
 
 def new_id() -> str:
-    return f"{now():%Y%m%d-%H%M%S}-{os.urandom(2).hex()}"
+    """Returns an id that sorts after every earlier one. Its end is the fraction of a second."""
+    global _last_tick
+    with _issuing:
+        _last_tick = max(_last_tick + 1, int(time.time() * _TICKS))
+        second, tick = divmod(_last_tick, _TICKS)
+    return f"{datetime.fromtimestamp(second, UTC):%Y%m%d-%H%M%S}-{tick:04x}"
 
 
 def save(repo: Repository, run: Run) -> None:
