@@ -17,7 +17,7 @@ from support import released as released_qq
 from support.backlog import write_task
 from support.reap import branches, finished_branch, finished_tree
 from support.studio import start_studio
-from support.world import World, commit, sleeper, survivors, wait_for
+from support.world import World, commit, frozen, kill, sleeper, survivors, wait_for
 
 RUN_KEYS = [
     "outcome",
@@ -127,9 +127,7 @@ def kill_mid_turn(world, *args, **options):
     process = world.start(*args, **options)
     wait_for(lambda: survivors(HANG) or process.poll() is not None, 240)
     assert process.poll() is None, process.communicate()
-    process.kill()
-    process.wait()
-    wait_for(lambda: not survivors(HANG))
+    kill(process)
 
 
 def assert_pages_render(world, texts_by_path):
@@ -399,9 +397,12 @@ def deliver_with_ci(hosted, task, state, **options):
     for text in process.stdout:
         line = json.loads(text)
         if line.get("text") == "waiting for CI":
-            head = world.git("ls-remote", "origin", f"refs/heads/qq/{task.lower()}-*").split()[0]
-            if head not in reported:
-                hosted.set_status(head, state, description="2 != 3")
+            with frozen(process):
+                head = world.git("ls-remote", "origin", f"refs/heads/qq/{task.lower()}-*").split()[
+                    0
+                ]
+                if head not in reported:
+                    hosted.set_status(head, state, description="2 != 3")
             reported.add(head)
     process.wait()
     return line

@@ -15,7 +15,7 @@ from support.backlog import write_task
 from support.batch import outcomes, prepare, started
 from support.delivery import deliver
 from support.killed_git import killed_at
-from support.world import commit, sleeper, survivors, wait_for
+from support.world import commit, frozen, sleeper, survivors, wait_for
 
 
 def test_by_priority_past_a_failure_and_again_with_nothing_redone(world):
@@ -78,8 +78,9 @@ def test_waiting_for_ci_frees_the_slot_and_conflicting_pull_requests_are_named(w
     def on(text):
         if text == "waiting for CI":
             waiting.append(text)
-            for pull in hosted.pulls():
-                hosted.set_status(pull["head"]["sha"], "success" if waiting[1:] else "pending")
+            with frozen(world.started[-1]):
+                for pull in hosted.pulls():
+                    hosted.set_status(pull["head"]["sha"], "success" if waiting[1:] else "pending")
 
     result = deliver(world, "--ready", "--jobs", 1, on=on)
     assert outcomes(result) == {"T-1": "succeeded", "T-2": "succeeded"}, result

@@ -7,7 +7,7 @@ import pytest
 from qq.models.scripted import bash, envelope
 from support.backlog import write_task
 from support.delivery import agents, ci, deliver, prepare, shell
-from support.world import commit, sleeper, survivors, wait_for
+from support.world import commit, kill, sleeper, survivors, wait_for
 
 
 def test_one_task_has_one_branch_and_one_worktree(world):
@@ -196,8 +196,7 @@ def test_retiring_first_brings_a_killed_runs_commits_home(world):
     agents(prepare(world), commit(), bash(sleep := sleeper()))
     process = world.start("deliver", "T-1")
     wait_for(lambda: survivors(sleep))
-    process.kill()
-    process.wait()
+    kill(process)
     assert world.qq("change", "retire", "T-1", "--unmerged").code == 0
     assert world.qq("reap", "undo").code == 0
     assert world.git("show", "qq/t-1-add-a-feature:feature.txt") == "done"

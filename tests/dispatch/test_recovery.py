@@ -8,7 +8,7 @@ import pytest
 
 from qq.models.scripted import Reply, bash, envelope
 from support.agents import grant_token
-from support.world import KEY, commit, need, sleeper, survivors, wait_for
+from support.world import KEY, commit, kill, need, sleeper, survivors, wait_for
 
 
 def busy(world):
@@ -27,8 +27,11 @@ def assert_work_kept(world, result):
 
 def test_a_timeout_is_exhausted_and_keeps_the_work(confined):
     sleep = busy(confined)
-    result = confined.dispatch(flags=["--timeout", "12s"])
-    assert (result["outcome"], result["exit"]) == ("exhausted", 2)
+    for timeout in ("5s", "20s", "80s"):  # until the machine is quick enough to reach the hang
+        result = confined.dispatch(flags=["--timeout", timeout])
+        assert (result["outcome"], result["exit"]) == ("exhausted", 2)
+        if Path(result["worktree"], "draft.txt").exists():
+            break
     assert not survivors(sleep)
     assert_work_kept(confined, result)
 
@@ -139,8 +142,7 @@ def test_a_killed_runs_transcript_is_cleared_of_granted_variables(world):
     world.script(bash("echo $SHOP_TOKEN"), bash(sleep := sleeper()))
     process = world.start("dispatch", "researcher", "Look")
     wait_for(lambda: survivors(sleep))
-    process.kill()
-    wait_for(lambda: not survivors(sleep))
+    kill(process)
     assert "killed" in world.qq("runs", "show", "--json").result["reason"]
     [session] = world.state.glob("repos/*/runs/*/work/sessions/*.jsonl")
     assert token not in session.read_text() and "*" * len(token) in session.read_text()
@@ -156,8 +158,7 @@ def test_a_look_at_a_killed_run_runs_no_key_command_and_installs_nothing(bubblew
     world.script(commit(), bash("echo $SHOP_TOKEN"), bash(sleep))
     process = world.start("dispatch", "implementer", "Work")
     wait_for(lambda: survivors(sleep))
-    process.kill()
-    wait_for(lambda: not survivors(sleep))
+    kill(process)
     [session] = world.state.glob("repos/*/runs/*/work/sessions/*.jsonl")
     assert token in session.read_text()
     asked.unlink()

@@ -13,7 +13,7 @@ from qq.observe.times import Window
 from qq.observe.usage import Usage
 from support.delivery import agents, deliver, prepare
 from support.observing import at, span, stored
-from support.world import sleeper, wait_for
+from support.world import kill, sleeper, wait_for
 
 
 def chat(id, used, start=0, model="a/big", task="T-1", **fields):
@@ -173,8 +173,7 @@ def test_a_killed_delivery_counts_once_it_is_resumed(inside):
     agents(inside, scripted.bash(f"touch began; {sleeper()}"), scripted.envelope(status="blocked"))
     running = inside.start("deliver", "T-1")
     wait_for(lambda: list(inside.state.glob("repos/*/worktrees/*/began")))
-    running.kill()
-    running.wait()
+    kill(running)
     agents(inside, scripted.envelope(status="blocked"))
     assert deliver(inside)["outcome"] == "blocked"
     found = summarize(stored(inside))

@@ -5,7 +5,7 @@ import subprocess
 
 from qq.models import scripted
 from support.backlog import write_task
-from support.world import commit
+from support.world import commit, frozen
 
 APPROVE = scripted.envelope("It does what the Task asks.")
 
@@ -63,15 +63,20 @@ def deliver(world, *arguments, on=None, **options):
 
 
 def ci(hosted, *states, then=None):
-    """A callback for `deliver` that gives each pushed commit the next state."""
+    """A callback for `deliver` that gives each pushed commit the next state, within qq's grace."""
     heads = []
 
-    def on(text):
-        if text == "waiting for CI" and (head := remote_head(hosted.world)) not in heads:
+    def give_state():
+        if (head := remote_head(hosted.world)) not in heads:
             heads.append(head)
             if then:
                 then(len(heads))
             hosted.set_status(head, states[min(len(heads), len(states)) - 1], description="2 != 3")
+
+    def on(text):
+        if text == "waiting for CI":
+            with frozen(hosted.world.started[-1]):
+                give_state()
 
     return on
 

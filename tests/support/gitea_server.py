@@ -209,8 +209,9 @@ def running():
     program = need("gitea")
     # Not under pytest's folder or the checkout, which another user may be unable to enter.
     with tempfile.TemporaryDirectory(prefix="gitea-", ignore_cleanup_errors=True) as folder:
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            port = free.getsockname()[1]
+        # Held until Gitea starts, or another test's server could be given the same port.
+        held = socket.create_server(("127.0.0.1", 0))
+        port = held.getsockname()[1]
         settings = Path(folder, "app.ini")
         settings.write_text(CONFIG.format(port=port))
         options = {"cwd": folder, "env": {"HOME": folder, "PATH": "/usr/local/bin:/usr/bin:/bin"}}
@@ -226,6 +227,9 @@ def running():
         for step in ("migrate", f"{admin} --must-change-password=false"):
             done = subprocess.run([*command, *step.split()], capture_output=True, **options)
             assert done.returncode == 0, done.stdout + done.stderr
+        # A closed connection keeps the port from being handed out for a while, yet Gitea can bind it.
+        with held, socket.create_connection(held.getsockname()):
+            held.accept()[0].close()
         log = Path(folder, "web.log")
         with log.open("wb") as output:
             web = psutil.Popen([*command, "web"], stdout=output, stderr=output, **options)

@@ -3,10 +3,11 @@
 import json
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
@@ -52,6 +53,30 @@ def survivors(command):
             if process.cmdline() == command.split():
                 found.append(process)
     return found
+
+
+@contextmanager
+def frozen(process):
+    """Stops `process` for the length of the block, which then cannot come too late for it."""
+    process.send_signal(signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        process.send_signal(signal.SIGCONT)
+
+
+def kill(process):
+    """Kills `process` alone, and waits until all that it had started has followed."""
+    started = psutil.Process(process.pid).children(recursive=True)
+    process.kill()
+    process.wait()
+    wait_for(lambda: not any(map(_is_alive, started)))
+
+
+def _is_alive(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    return False
 
 
 def commit(name="feature.txt", content="done", message="Add a feature"):

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from qq.models.scripted import envelope
-from support.world import ROOT, sleeper, survivors, wait_for
+from support.world import ROOT, kill, sleeper, survivors, wait_for
 
 WORKFLOW = ".github/workflows/openwiki-update.yml"
 
@@ -88,8 +88,8 @@ def test_a_second_writer_is_refused_and_ctrl_c_restores(linked):
 
 def test_after_a_crash_openwiki_is_gone_and_the_next_run_restores_losing_no_edit(linked):
     running, command = start_and_hang(linked)
-    running.kill()
-    wait_for(lambda: not survivors(command))
+    kill(running)
+    assert not survivors(command)
     linked.write("CLAUDE.md", "Written after the crash")
     done = linked.qq("openwiki", "--init")
     assert done.code == 2 and "openwiki/ exists" in done.err
@@ -100,8 +100,8 @@ def test_after_a_crash_openwiki_is_gone_and_the_next_run_restores_losing_no_edit
 
 def test_recovery_leaves_guidance_that_was_committed_after_the_crash(linked):
     running, command = start_and_hang(linked)
-    running.kill()
-    wait_for(lambda: not survivors(command))
+    kill(running)
+    assert not survivors(command)
     linked.write("CLAUDE.md", "Newer")
     linked.git("add", "CLAUDE.md")
     linked.git("commit", "-qm", "Add guidance")

@@ -13,7 +13,7 @@ from qq.models.scripted import bash, envelope
 from support.agents import use
 from support.delivery import deliver, prepare
 from support.reap import add_submodule, apply_report, finished_tree, store_run, undo_last
-from support.world import commit, need, sleeper, survivors, wait_for
+from support.world import commit, kill, need, sleeper, survivors, wait_for
 
 
 def move(world, name="elsewhere/renamed"):
@@ -52,8 +52,7 @@ def test_a_killed_runs_commits_come_home_after_a_move(world):
     world.script(commit(), bash(sleep := sleeper()))
     process = world.start("dispatch", "implementer", "Work")
     wait_for(lambda: survivors(sleep))
-    process.kill()
-    wait_for(lambda: not survivors(sleep))
+    kill(process)
     move(world)
     assert world.qq("runs", "show", "--json").result["files_changed"] == ["feature.txt"]
 
