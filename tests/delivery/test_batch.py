@@ -85,8 +85,9 @@ def test_waiting_for_ci_frees_the_slot_and_conflicting_pull_requests_are_named(w
     result = deliver(world, "--ready", "--jobs", 1, on=on)
     assert outcomes(result) == {"T-1": "succeeded", "T-2": "succeeded"}, result
     links = [task["pull_request"]["url"] for task in result["tasks"]]
+    no_check = {"checks": [], "log": "", "output": ""}
     assert result["conflicts"] == [
-        {"tasks": ["T-1", "T-2"], "where": links, "files": ["same.txt"], "checks": []}
+        {"tasks": ["T-1", "T-2"], "where": links, "files": ["same.txt"], **no_check}
     ]
     bodies = [pull["body"] for pull in hosted.pulls()]
     again = world.qq("deliver", "--ready")
