@@ -36,6 +36,8 @@ def pytest_runtest_protocol():
 
     def start_only_git(self, args, *more, **options):
         program = os.path.basename(args if isinstance(args, str) else args[0])
+        if options.get("shell"):
+            program = "sh"
         if program != "git":
             pytest.skip(f"needs {program}")
         start(self, args, *more, **options)
