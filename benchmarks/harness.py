@@ -47,12 +47,13 @@ def add_files(world, number):
     world.git("gc", "-q")
 
 
-def timed(argv, **options):
-    """A contender that runs one command and returns its seconds."""
+def timed(argv, expected=0, **options):
+    """A contender that runs one command, which must exit as `expected`, and returns its seconds."""
 
     def run():
         started = time.perf_counter()
-        subprocess.run(argv, check=True, capture_output=True, **options)
+        done = subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, **options)
+        assert done.returncode == expected, done
         return time.perf_counter() - started
 
     return run
