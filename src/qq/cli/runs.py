@@ -1,5 +1,6 @@
 """`qq runs`"""
 
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -149,6 +150,8 @@ def steer(
     """
     repo, run_id = _find(run)
     message = _read_message(text)
+    if sys.stderr.isatty():
+        output.note("qq: waiting for its current step to end. Ctrl-C takes the message back.")
     with stop.deferred_signals():
         steering.send(repo, run_id, message)
     output.conclude(Outcome.SUCCEEDED, "The delegate has the message.", as_json, run_id=run_id)
