@@ -196,7 +196,7 @@ class Scratch(Struct, frozen=True):
         return Scratch(self.root / "checkout")
 
     def part(self, name: str) -> "Scratch":
-        """For one of several that are in use at once."""
+        """Returns the folders of one of several commands that run at once."""
         return Scratch(self.root / name)
 
     def tree(self, name: str) -> Path:

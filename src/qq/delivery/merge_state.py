@@ -72,7 +72,10 @@ def _merged_commit(
 
 
 def _shown_by_git(repo: Repository, change: Change, head: str, tips: set[str]) -> bool:
-    """A target holds all of an empty branch too, so work of the branch's own must be there."""
+    """True if one of `tips` holds the branch.
+
+    A target holds all of an empty branch too, so work of the branch's own must be there.
+    """
     if head == change.base:
         return False
     for tip in tips - {change.base}:

@@ -120,7 +120,10 @@ class Observer:
         return set(filter(None, [self._refs.get(f"refs/heads/{name}"), self._remote_tip(name)]))
 
     def default_target(self, has_forge: bool) -> Target:
-        """A pull request merges into the remote's copy; a merge by hand, into the one here."""
+        """Returns the default branch as a target.
+
+        A pull request merges into the remote's copy; a merge by hand, into the one here.
+        """
         name = self.repo.default_branch
         there = self._remote_tip(name)
         tip = there if has_forge and there else self._default_tip

@@ -19,7 +19,7 @@ _POINTERS = {
 
 
 def title(task: Task, wanted: Conventions, subjects: list[str]) -> str:
-    """`subjects` are those of the implementer's commits, oldest first."""
+    """Returns a pull request's title. `subjects` are the implementer's commits', oldest first."""
     text = prose.unreferenced(task.title)
     if not wanted.conventional_commits:
         return one_line(f"{task.id}: {text}", 200)
@@ -30,7 +30,7 @@ def title(task: Task, wanted: Conventions, subjects: list[str]) -> str:
 
 
 def _rank(kind: str) -> tuple[bool, bool, bool]:
-    """A squash takes the title for its subject, so the kind that a release would count wins."""
+    """Sorts first the kind that a release would count, since a squash keeps only the title."""
     return not kind.endswith("!"), not kind.startswith("feat"), not kind.startswith("fix")
 
 

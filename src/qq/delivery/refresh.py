@@ -62,7 +62,10 @@ def _read_conversation(repo: Repository, change: Change, forge: Forge) -> Change
 
 
 def _read_ci(repo: Repository, change: Change, forge: Forge) -> None:
-    """Can take a green away. Only a delivery gives one, since it waits for jobs that start late."""
+    """Records what CI says now, which can take a green away.
+
+    Only a delivery gives one, since it waits for jobs that start late.
+    """
     pull = change.pull_request
     if not pull or pull.state != "open" or pull.head != change.accepted_commit:
         return

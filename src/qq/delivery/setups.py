@@ -106,7 +106,10 @@ def _fate(look: Observer, change: Change) -> Fate:
 
 
 def _recorded_fate(repo: Repository, change: Change) -> Fate:
-    """Git is not asked: by now, another Change may have merged the same work."""
+    """Returns how a Change ended, by its record alone.
+
+    Git is not asked: by now, another Change may have merged the same work.
+    """
     return "merged" if merge_state.find(repo, change, None, set()) else "abandoned"
 
 

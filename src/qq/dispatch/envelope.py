@@ -136,7 +136,7 @@ def _names_a_file(claim: str, changed: set[str], tree: Path) -> bool:
 
 
 def _spellings(claim: str, tree: Path) -> Iterator[str]:
-    """A claimed path as git would name it: absolute, `./` and git's own quoting are all honest."""
+    """Yields a claimed path as git would name it. It may be absolute, `./` or quoted."""
     unquoted = re.sub(
         rb'\\([0-3][0-7]{2})|\\(["\\])',
         lambda match: match[2] or bytes([int(match[1], 8)]),

@@ -49,7 +49,7 @@ def is_alive(repo: Repository, run_id: str) -> bool:
 
 
 def ids(repo: Repository) -> list[str]:
-    """Oldest first."""
+    """Returns the ids of the repository's runs, oldest first."""
     return sorted(path.parent.name for path in repo.state.runs.glob(f"*/{layout.RUN_RECORD}"))
 
 

@@ -24,7 +24,10 @@ class Workflow:
         return self.title or self.path.rpartition("/")[2]
 
     def made(self, check: Check) -> bool:
-        """GitHub names a check's workflow file. Gitea starts the check's name with its name."""
+        """True if `check` comes from this workflow.
+
+        GitHub names a check's workflow file. Gitea starts the check's name with its name.
+        """
         starts = (f"{self.name} / ", f"{self.title} / ".lstrip())
         return check.workflow == self.path or check.name.startswith(starts)
 

@@ -28,7 +28,10 @@ def section(repo: Repository, order: str) -> str:
 
 
 def bearing_on(repo: Repository, order: str) -> list[Passage]:
-    """Only the default branch is read, so that nothing is learned without a merge."""
+    """Returns the lessons that bear on a work order.
+
+    Only the default branch is read, so that nothing is learned without a merge.
+    """
     lessons = _recorded(repo)
     if not lessons:
         return []

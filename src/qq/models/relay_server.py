@@ -41,7 +41,7 @@ def serve(relay: Relay) -> None:
 
 
 def _transport(host: str) -> httpx.HTTPTransport:
-    """A bare transport follows no redirect, keeps no cookie and adds no header."""
+    """Returns a bare transport, which follows no redirect, keeps no cookie and adds no header."""
     certificates = truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     if extra := os.environ.get("NODE_EXTRA_CA_CERTS"):  # where Pi finds a company's own
         with suppress(FileNotFoundError):

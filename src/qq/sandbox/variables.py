@@ -32,7 +32,7 @@ def with_proxy(env: Mapping[str, str], port: int) -> dict[str, str]:
 
 
 def _java_options(home: str, port: int) -> str:
-    """Java reads neither the usual proxy variables nor HOME."""
+    """Returns the proxy and home as options, since Java reads neither from the environment."""
     options = ["-Daether.connector.http.useSystemProperties=true"]  # Maven 3.9
     for scheme in ("http", "https"):
         options += [f"-D{scheme}.proxyHost=127.0.0.1", f"-D{scheme}.proxyPort={port}"]

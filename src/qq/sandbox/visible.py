@@ -109,7 +109,7 @@ def _developer_folders() -> list[Path]:
 
 
 def private() -> list[Path]:
-    """Hidden even where they lie inside a readable folder."""
+    """Returns the paths that are hidden even inside a readable folder."""
     own = [paths.config_dir(), paths.state_dir(), paths.cache_dir(), paths.real(Path.home())]
     logins = paths.real(Path(os.environ.get("PI_CODING_AGENT_DIR") or "~/.pi/agent").expanduser())
     return [*own, logins, *map(Path, _SYSTEM_SECRETS), *not_for_everyone(Path("/etc"))]

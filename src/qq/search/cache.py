@@ -68,7 +68,10 @@ def _signature(status: os.stat_result) -> str:
 
 
 def _runs_folder(repo: Repository, index: Index) -> Source:
-    """Saving any run touches the folder of them all, so until then none needs a look."""
+    """Returns the folder of all runs as one source.
+
+    Saving any run touches the folder of them all, so until then none needs a look.
+    """
     name = "folder runs"
     signature = _signature(repo.state.runs.stat()) if repo.state.runs.is_dir() else _READ_AGAIN
 
@@ -81,7 +84,10 @@ def _runs_folder(repo: Repository, index: Index) -> Source:
 
 
 def _runs(repo: Repository, index: Index) -> Iterator[Source]:
-    """A run's folder changes whenever its record is saved, so one look at that is enough."""
+    """Yields each run as a source.
+
+    A run's folder changes whenever its record is saved, so one look at that is enough.
+    """
 
     def read(run_id: str, signature: str) -> None:
         from qq.search import run_text  # slow to import, and needed only for what is new

@@ -14,7 +14,7 @@ MOST_DAYS = 90
 
 
 def summary(repo: Repository, days: int) -> Summary:
-    """Of the last `days` local days, today included; with 0, of everything."""
+    """Returns the summary of the last `days` local days, today included; with 0, of all time."""
     first = date.today() - timedelta(days - 1) if days else None
     return _ledger(repo).summary(first)
 

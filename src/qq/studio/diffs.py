@@ -89,7 +89,7 @@ def _file(patch: bytes, start: int, end: int) -> File:
 
 @lru_cache(maxsize=16)
 def page(repo: Repository, old: str, new: str, start: int) -> Diff:
-    """`old` and `new` are commit ids, so the answer never changes."""
+    """Returns a page of the diff between two commit ids, which never changes."""
     patch, files = _patch(repo, old, new)
     window = Page.at(start, len(patch), PAGE)
     first, text = paging.read(BytesIO(patch), window)

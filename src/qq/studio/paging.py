@@ -15,7 +15,7 @@ class Page(Struct, frozen=True):
 
     @classmethod
     def at(cls, start: int | None, total: int, size: int) -> "Page":
-        """With no `start`, the last page."""
+        """Returns the page that begins at `start`; with None, the last one."""
         start = max(0, total - size if start is None or start >= total else start)
         return cls(start, min(total, start + size), total, size)
 

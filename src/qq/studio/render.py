@@ -15,7 +15,7 @@ FOLDER = Path(__file__).parent
 
 
 def _as_text(value: Any) -> Any:
-    """Escaping leaves control characters, direction overrides and undecodable bytes alone."""
+    """Makes text printable, since HTML escaping leaves control characters alone."""
     return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
 
 

@@ -90,13 +90,13 @@ class Studio:
         self._opener.unlink(missing_ok=True)
 
     def open_browser(self) -> None:
-        """Through a private file, because every user can read a browser's command line."""
+        """Opens the page through a private file: any user can read a browser's command line."""
         onward = f'<meta http-equiv="refresh" content="0;url={html.escape(self.url)}">'
         files.write_atomic(self._opener, f"<!doctype html>{onward}<title>qq studio</title>\n")
         threading.Thread(target=webbrowser.open, args=(self._opener.as_uri(),), daemon=True).start()
 
     def serve(self) -> None:
-        """Until a signal, which is the usual way to end, and so no failure."""
+        """Serves until a signal, which is the usual way to end, and so no failure."""
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             signal.signal(number, self._server.handle_exit)
         threading.Thread(target=warming.warm_up, daemon=True).start()

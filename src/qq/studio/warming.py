@@ -12,7 +12,7 @@ _LATEST_RUNS = 100
 
 
 def warm_up() -> None:
-    """Whatever fails here fails again on its page, which says why."""
+    """Fills the caches that first pages need. What fails here fails again there, and says why."""
     for repo in repository.known():
         with suppress(QQError, OSError):
             for run_id in runs.ids(repo)[-_LATEST_RUNS:]:

@@ -26,7 +26,7 @@ def without(task: Task) -> Task:
 
 
 def _background(text: str) -> str:
-    """Quoted, or the whole's own headings and criteria would read as this Task's."""
+    """Returns the parent's text quoted, so that its criteria do not read as this Task's."""
     quoted = "\n".join(f"> {line}".rstrip() for line in text.splitlines())
     return quoted and f"{quoted}\n\nThat is the whole. Other Tasks do the rest of it."
 

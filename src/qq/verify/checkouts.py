@@ -88,7 +88,10 @@ def room(like: SandboxContext, *, wait: bool) -> Iterator[SandboxContext]:
 
 @contextmanager
 def _tree_for(like: SandboxContext, scratch: Scratch, *, wait: bool) -> Iterator[Path]:
-    """Without mounts, the checkout itself has to be clear of dot folders such as `~/.local`."""
+    """Yields the folder for a fresh checkout.
+
+    Without mounts, the checkout itself has to be clear of dot folders such as `~/.local`.
+    """
     name = _undotted_name(like.repo)
     tree = scratch.tree(name)
     if like.has_namespaces or not any(part.startswith(".") for part in tree.parts):

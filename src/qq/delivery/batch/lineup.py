@@ -114,7 +114,7 @@ class Lineup:
         self.problems = list(dict.fromkeys(self.problems + problems))
 
     def _is_due_a_look(self, idle: bool) -> bool:
-        """A dependency may have been merged meanwhile, so the batch looks before it ends too."""
+        """True if it is time to see whether a dependency was merged, as it is before ending."""
         return bool(self.having("waiting")) and (idle or self._interval_has_passed())
 
     def _interval_has_passed(self) -> bool:

@@ -68,7 +68,7 @@ def save(repo: Repository, roster: Roster) -> None:
 
 
 def rosters(repo: Repository) -> list[Roster]:
-    """Oldest first."""
+    """Returns each batch's roster, oldest first."""
     found = files.load_each(repo.state.batches, layout.ROSTER, Roster, problems=[])
     return sorted(found, key=lambda roster: roster.started)
 

@@ -80,7 +80,7 @@ def _operators_names(repo: Repository) -> set[str]:
 
 
 def _has_change_here(repo: Repository, look: Observer, task: Task) -> bool:
-    """A retired Change is no claim on its Task, which someone else may have taken since."""
+    """True unless it has no Change, or a retired one: someone else may have taken it since."""
     try:
         change = changes.find(repo, task.id)
     except (QQError, OSError):  # a damaged record is its delivery's to report

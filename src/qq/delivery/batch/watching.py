@@ -98,7 +98,10 @@ class WatchedLineup(Lineup):
         return True
 
     def _is_new(self, entry: Entry, news: object) -> bool:
-        """A failure that left no trace on the Change, such as a lost network, is tried again."""
+        """Remembers `news`, and returns whether the Task is worth another try.
+
+        A failure that left no trace on the Change, such as a lost network, is tried again.
+        """
         earlier = self._tried.get(entry.task.id)
         self._tried[entry.task.id] = digest_of(news)
         return earlier != digest_of(news) or entry.state is Outcome.FAILED

@@ -35,7 +35,10 @@ def follow_parents(work: Delivery, observed: Observed) -> None:
 
 
 def _with_a_commit_for_ci(work: Delivery, stack: Stacked, head: str) -> Stacked:
-    """After a fast-forward there is nothing to merge, and only a push starts the new base's CI."""
+    """Returns the stack, with an empty commit on its base if `head` holds that already.
+
+    After a fast-forward there is nothing to merge, and only a push starts the new base's CI.
+    """
     if not work.repo.git.is_ancestor(stack.base, head):
         return stack
     subject = f"Move onto {work.repo.default_branch}"

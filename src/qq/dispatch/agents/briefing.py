@@ -13,7 +13,7 @@ _NOT_FOR_DELEGATES = re.compile(r"(?ms)^## The accountable agent\s*$.*?(?=^## |\
 
 
 def text(role: Role, session: Session) -> str:
-    """Also lists the role's skills, for an agent that cannot be given them."""
+    """Returns the briefing with a list of the role's skills, for an agent that cannot load them."""
     if not role.skills:
         return with_guidance(session)
     listed = "\n".join(f"- {skill / 'SKILL.md'}" for skill in role.skills)

@@ -28,7 +28,7 @@ class Server:
         self.lines = self._lines()
 
     def _lines(self) -> Iterator[bytes]:
-        """Its messages. What it logged before each is passed on first, in whole lines."""
+        """Yields Codex's messages. What it logged before each is passed on first."""
         out = self.child.stdout
         log = self.child.stderr
         said = logged = b""  # the unfinished last line of each

@@ -78,7 +78,10 @@ class Reader:
     def _demand_approval(
         self, issue: Issue, remarks: list[Remark], *, labels: list[str] | None, unchanged: bool
     ) -> None:
-        """A writer approves by commenting `/qq`, or by setting one of `labels`, or any if None."""
+        """Refuses a stranger's issue that no writer has approved.
+
+        A writer approves by commenting `/qq`, or by setting one of `labels`, or any if None.
+        """
         trusts = self.issues.forge.trusts
         if issue.user and trusts(issue.user.login):
             return
@@ -137,7 +140,10 @@ class Reader:
 
 
 def _discussion(remarks: list[Remark]) -> str:
-    """A question of qq's counts once it has an answer, so that asking is no edit of the Task."""
+    """Returns the comments as one text.
+
+    A question of qq's counts once it has an answer, so that asking is no edit of the Task.
+    """
     said = []
     unanswered = []
     for remark in remarks:

@@ -34,7 +34,7 @@ command that does not exist, or shows a secret is a blocking finding. Style is n
 
 
 def publish(repo: Repository, *, extra: list[str], note: Note) -> Result:
-    """With no change to a page, nothing is committed, reviewed or pushed."""
+    """Refreshes the wiki, and offers it for merging if a page has changed."""
     with files.lock(repo.state.lock("openwiki"), "The wiki is being published already."):
         forge = forges.connect(repo)
         admission.connect(roles.load(_REVIEWER, config.operator_config()), Options())
