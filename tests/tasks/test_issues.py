@@ -10,7 +10,7 @@ from qq.core.git import repository
 from qq.delivery import orders
 from qq.delivery.batch import selection
 from qq.models.scripted import envelope
-from qq.tasks.issues import page, text
+from qq.tasks.issues import page, reading, text
 from support.delivery import agents, deliver, prompts
 from support.forges import connected
 from support.world import commit, wait_for
@@ -52,6 +52,15 @@ def test_labelled_issues_are_tasks_in_the_order_that_they_state(hosted):
     for id, reason in [("#999", "no issue"), (f"{hosted.url}-b/issues/1", "another repository")]:
         with pytest.raises(QQError, match=reason):
             listed.get(id)
+
+
+@pytest.mark.parametrize("hosted", ["github"], indirect=True)
+def test_an_issue_past_the_limit_is_named_and_holds_no_other_up(hosted):
+    for body in ("x" * (reading.LONGEST + 1), "Mend it."):
+        hosted.label(hosted.open_issue("Typo", body), "qq")
+    listed = source().load(["qq"])
+    assert [task.description for task in listed.tasks] == ["Mend it."]
+    assert "limit of 1,000,000 characters" in listed.problems[0]
 
 
 def test_a_strangers_issue_needs_approval_and_again_after_an_edit(hosted):

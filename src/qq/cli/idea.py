@@ -1,13 +1,11 @@
 """`qq idea`"""
 
 import os
-import sys
 from typing import Annotated
 
 import typer
 
-from qq.cli import output
-from qq.core import files
+from qq.cli import inputs, output
 from qq.core.git import repository
 from qq.tasks.backlog import ideas
 
@@ -27,10 +25,7 @@ def idea(
     Example: qq idea "Cache the price list per region"
     """
     repo, _ = repository.locate()
-    text = " ".join(words)
-    if words == ["-"]:
-        text = os.fsdecode(sys.stdin.buffer.read(files.MB + 1))
-    path = ideas.append(repo, text)
+    path = ideas.append(repo, inputs.read(" ".join(words), "The idea"))
     if as_json:
         output.json_line({"path": path})
     else:

@@ -13,6 +13,8 @@ from qq.forges.issues import Issue, Issues
 from qq.tasks.base import Task
 from qq.tasks.issues import copies, ids, page, text
 
+LONGEST = 1_000_000  # characters of an issue and its comments; a Task's file has a like limit
+
 
 class Reader:
     """One look at a repository's issues."""
@@ -70,6 +72,7 @@ class Reader:
             if kept and not unchanged:  # a label such as `spam` approves no edit
                 approving = labels or kept.task.labels
             self._demand_approval(issue, remarks, labels=approving, unchanged=unchanged)
+            _require_short(issue, remarks)
             copy = copies.Copy(task=self._as_task(issue, remarks), text_digest=digest)
         if copy != kept:
             copies.save(self.repo, issue.number, copy)
@@ -137,6 +140,16 @@ class Reader:
         if linked and linked[0].is_same_repository(where):
             return ids.of(linked[1])
         return reference
+
+
+def _require_short(issue: Issue, remarks: list[Remark]) -> None:
+    length = len(issue.body or "") + sum(len(remark.body) for remark in remarks)
+    if length > LONGEST:
+        raise QQError(
+            f"{issue.html_url} and its comments are longer than the limit of {LONGEST:,} "
+            "characters. Shorten them.",
+            Outcome.BLOCKED,
+        )
 
 
 def _discussion(remarks: list[Remark]) -> str:
