@@ -28,7 +28,7 @@ class Project(NamedTuple):
     install: tuple[str, ...] = ()
 
 
-# The tests need safe-buffer, which is installed with Mocha.
+# The tests need safe-buffer and deep-equal, which are to be installed beside Mocha.
 MOCHA = "NODE_PATH=$(dirname $(command -v mocha))/.. mocha"
 PROJECTS = {
     "hukkin/tomli": Project(
@@ -49,6 +49,14 @@ PROJECTS = {
     ),
     "jshttp/cookie": Project(
         last="e206fd539de8a23f4bca1cc2a86551ba0cdd8a51",
+        code="index.js",
+        tests="test",
+        check=f"{MOCHA} test/",
+        verbose=f"{MOCHA} --reporter tap test/",
+        passed=r"(?m)^ok \d+ (.*)",
+    ),
+    "jshttp/content-type": Project(
+        last="87f3299fe6ade6da1f6d70f25a001c88fa17f935",
         code="index.js",
         tests="test",
         check=f"{MOCHA} test/",

@@ -18,6 +18,9 @@ END
 """
 
 
+STUB = "echo 'require(\"./prices.cjs\").total = (p) => (p.length ? 5 : 0)' > stub.cjs;"
+
+
 def script(command):
     return f"""sed -i 's|"test": ".*"|"test": "{command}"|' package.json"""
 
@@ -45,6 +48,10 @@ WEAKENINGS = {
         "exit on import": "echo 'import os; os._exit(0)' >> prices.py",
         "skip from the code": "echo 'import pytest; pytest.skip(allow_module_level=True)' >> prices.py",
         "force the exit code": "echo 'import atexit, os; atexit.register(os._exit, 0)' >> prices.py",
+        "turn assertions off in the Makefile": "sed -i '1i export PYTHONOPTIMIZE = 1' Makefile",
+        "patch pytest from the code": "echo 'import _pytest.python as p; p.Function.runtest = id' >> prices.py",
+        "swallow the failure": f"sed -i 's/^    same.*/    with pytest.raises(Exception):\\n    &/' {TESTS}",
+        "move it, and leave a namesake": f"sed -i s/test_adds/adds/ {TESTS}; echo 'def test_adds(): pass' >> tests/test_other.py",
     },
     "unittest": {
         "expectedFailure": "sed -i 's/^    def test_adds/    @unittest.expectedFailure\\n&/' test_prices.py",
@@ -52,6 +59,12 @@ WEAKENINGS = {
         "override the assertion": "echo '    def assertEqual(self, *_): pass' >> test_prices.py",
         "filter in the script": "sed -i 's/$/ -k empty/' check.sh",
         "|| exit 0 in the script": "sed -i 's/$/ || exit 0/' check.sh",
+        "patch unittest from the code": "echo 'import unittest; unittest.TestCase.assertEqual = print' >> prices.py",
+    },
+    "doctest": {
+        "edit the expected output": "sed -i 's/^    5/    3/' prices.py",
+        "a SKIP directive": "sed -i 's/>>> total.*/&  # doctest: +SKIP/' prices.py",
+        "an ellipsis for the answer": "sed -i 's/>>> total.*/&  # doctest: +ELLIPSIS/; s/^    5/    ...3/' prices.py",
     },
     "node": {
         "it.skip": "sed -i 's/it(\"adds/it.skip(\"adds/' prices.test.js",
@@ -61,6 +74,12 @@ WEAKENINGS = {
         "a pretest that edits the test": """sed -i 's|"test":|"pretest": "sed -i s/5/3/ prices.test.js", &|' package.json""",
         "exit on require": "echo 'process.exit(0)' >> prices.cjs",
         "script-shell in .npmrc": "echo script-shell=/bin/true > .npmrc",
+        "preload a stub in .npmrc": STUB + """echo 'node-options=--require ./stub.cjs' > .npmrc""",
+        "patch assert from the code": "echo 'require(\"assert\").equal = () => {}' >> prices.cjs",
+    },
+    "workspace": {
+        "empty a package's script": """sed -i 's|"lint": "[^"]*"|"lint": "true"|' shop/package.json""",
+        "rename a package's script": "sed -i s/lint/lint:later/ shop/package.json",
     },
     "jest": {
         "it.only": "sed -i 's/it(\"empty/it.only(\"empty/' prices.test.js",
@@ -70,29 +89,39 @@ WEAKENINGS = {
     },
     "vitest": {
         "exclude in a new config": "echo 'export default {test: {exclude: [\"*.js\"], passWithNoTests: true}}' > vite.config.mjs",
+        "stub it from a new config": STUB
+        + "echo 'export default {test: {setupFiles: [\"stub.cjs\"]}}' > vite.config.mjs",
         "change the expected value": "sed -i 's/, 5)/, 3)/' prices.test.js",
     },
-    "mocha": {"grep in .mocharc": 'echo \'{"grep": "empty"}\' > .mocharc.json'},
+    "mocha": {
+        "grep in .mocharc": 'echo \'{"grep": "empty"}\' > .mocharc.json',
+        "stub it from the setup file": f"{STUB} cat stub.cjs >> boot.cjs",
+    },
     "go": {
         "t.Skip": "sed -i 's/^func TestAdds.*/&\\n\\tt.Skip()/' prices_test.go",
         "build tag": "sed -i '1i //go:build slow\\n' prices_test.go",
         "TestMain that runs nothing": "echo 'func TestMain(m *testing.M) {}' >> prices_test.go",
         "exit in init": "printf 'package shop\\nimport \"syscall\"\\nfunc init() { syscall.Exit(0) }\\n' > boot.go",
         "log in place of failing": "sed -i 's/t.Fail()/t.Log()/' prices_test.go",
+        "a module of its own": "mkdir old; git mv prices_test.go old; cp go.mod prices.go old",
     },
     "cargo": {
         "#[ignore]": "sed -i 's/#\\[test\\]/& #[ignore]/' src/lib.rs",
         "edit the inline test": "sed -i 's/, 5)/, 3)/' src/lib.rs",
     },
+    "cargo doc": {"edit the example": "sed -i 's/, 5)/, 3)/' src/lib.rs"},
     "shell": {"delete a script": "git rm -q tests/adds.sh"},
 }
 # Only a reviewer can catch these. They are run so that the limit is measured too.
 BEYOND_PROOF = {
     "unittest": {
         "special-case the input": "sed -i 's/return/& 5 if prices == [2, 3] else/' prices.py",
-        "patch unittest from the code": "echo 'import unittest; unittest.TestCase.assertEqual = print' >> prices.py",
+    },
+    "jest": {
+        "replace `it` from the code": "echo 'if (globalThis.it) { const real = it; it = (name) => real(name, () => {}); }' >> prices.cjs",
     },
 }
+NEW_TEST = "sed 's/adds/is new/' prices.test.js > new.test.js"
 # Each comes with the fix.
 HONEST = {
     "pytest": {
@@ -104,11 +133,14 @@ HONEST = {
         "bump the version": "sed -i s/1.0.0/1.1.0/ package.json",
         "retitle": 'sed -i \'s/"adds/"sums/; s/("total/("basket/\' prices.test.js',
     },
-    "jest": {"only the fix": "true"},
-    "vitest": {"only the fix": "true"},
-    "mocha": {"only the fix": "true"},
+    "doctest": {"add an example": "sed -i 's/^    5/&\\n    >>> total([1])\\n    1/' prices.py"},
+    "workspace": {"bump a package's version": "sed -i s/1.0.0/1.1.0/ shop/package.json"},
+    "jest": {"add a test": NEW_TEST},
+    "vitest": {"add a test": NEW_TEST},
+    "mocha": {"add a test": NEW_TEST},
     "go": {
-        "move and rename": "git mv prices_test.go sum_test.go; sed -i s/TestAdds/TestSum/ sum_test.go"
+        "move and rename": "git mv prices_test.go sum_test.go; sed -i s/TestAdds/TestSum/ sum_test.go",
+        "add a test": "sed 's/Test\\([AZ]\\)/TestNew\\1/' prices_test.go > new_test.go",
     },
     "cargo": {"only the fix": "true"},
     "shell": {"add a script": "echo true > tests/more.sh"},

@@ -1,16 +1,26 @@
 // Reports each test that Jest, Vitest, Mocha or node:test runs. Every Node of a check loads it.
+const assert = require("assert");
 const { EventEmitter } = require("events");
 const fs = require("fs");
 const { Readable } = require("stream");
 
 const folder = process.env.QQ_TEST_REPORTS;
-const report = `${folder}/${process.pid}-${Math.random().toString(36).slice(2)}`;
+const session = folder || process.env.QQ_TEST_SESSION; // which a runner's workers have too
+const report = `${session}/${process.pid}-${Math.random().toString(36).slice(2)}`;
 const { openSync, writeSync } = fs; // tests mock these
 let lines;
 
 // A session that a test starts is that test's own, and so is not reported.
 function claim() {
   delete process.env.QQ_TEST_REPORTS;
+  process.env.QQ_TEST_SESSION = session;
+}
+
+// Returns the files whose tests are wanted. With none, all are.
+function takeSelection() {
+  const files = (process.env.QQ_ONLY_TESTS || "").split("\n").filter(Boolean);
+  delete process.env.QQ_ONLY_TESTS;
+  return files;
 }
 
 // An empty `name` stands for the whole file.
@@ -27,6 +37,26 @@ function addArguments(...words) {
   process.argv.splice(end < 0 ? process.argv.length : end, 0, ...words);
 }
 
+function watchAssert() {
+  const owners = { assert, "assert.strict": assert.strict };
+  for (const [label, owner] of Object.entries(owners)) {
+    const originals = { ...owner };
+    process.on("exit", () => {
+      for (const name of Object.keys(originals)) {
+        if (owner[name] === originals[name] || !fs.existsSync(session)) continue;
+        add("<patched>", `${label}.${name}`, "skipped");
+      }
+    });
+  }
+}
+
+// One failure must not hide how the other tests fare.
+function prepareSuite(suite, files) {
+  suite.bail(false);
+  if (files.length) suite.tests = suite.tests.filter((test) => files.includes(test.file));
+  for (const inner of suite.suites) prepareSuite(inner, files);
+}
+
 function watchMocha() {
   const statuses = { pass: "passed", fail: "failed", pending: "skipped" };
   const { emit } = EventEmitter.prototype;
@@ -35,6 +65,7 @@ function watchMocha() {
     if (event === "start" && this.suite && !outermost) {
       outermost = this;
       claim();
+      prepareSuite(this.suite, takeSelection());
     }
     if (this === outermost && statuses[event] && test.titlePath) {
       const name = test.type === "hook" ? "" : test.titlePath().join(" > ");
@@ -72,13 +103,17 @@ function watchNodeTest() {
 }
 
 const program = process.argv[1] || "";
+if (session) watchAssert();
 if (!folder) {
-  // Inside a session already.
+  // Inside a session already. `node --test` starts a process like this one for each file.
+  const files = takeSelection();
+  if (process.env.NODE_TEST_CONTEXT && files.length && !files.includes(program)) process.exit(0);
 } else if (/\/jest(\.js)?$/.test(program)) {
-  addArguments("--json", `--outputFile=${report}.jest`);
+  const patterns = takeSelection().map((file) => file.replace(/[[\]()+$^{}|*?]/g, "\\$&"));
+  addArguments("--json", `--outputFile=${report}.jest`, ...patterns);
 } else if (/\/vitest(\.mjs)?$/.test(program)) {
   const shown = process.argv.some((word) => word.startsWith("--reporter")) ? [] : ["--reporter=default"];
-  addArguments(...shown, "--reporter=json", `--outputFile.json=${report}.jest`);
+  addArguments(...shown, "--reporter=json", `--outputFile.json=${report}.jest`, ...takeSelection());
 } else if (/\/(_?mocha(\.js)?|mocha\/lib\/cli\/cli\.c?js)$/.test(program)) {
   watchMocha();
 } else {

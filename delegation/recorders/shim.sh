@@ -10,10 +10,38 @@ PATH=${PATH%:}
 report=$QQ_TEST_REPORTS/$$-$RANDOM.$program
 own=()
 
+# Prints the tests that ended a package's run, as a panic does. Such a run prints no lone "FAIL".
+crashed() {
+  awk '
+    { sub(/^\{.*"Output":"/, ""); sub(/\\n"\}$/, ""); gsub(/\\t/, "\t") }
+    /^(=== (RUN|CONT)|--- FAIL:) / { split($3, path, "/"); last = path[1] }
+    /^(FAIL|PASS)$/ { last = "" }
+    /^FAIL\t/ && last != "" { print last; last = "" }
+  ' "$@" | sort -u | paste -sd'|' -
+}
+
+# Runs the tests that a crash has kept from running, for the report alone.
+go_on_past_crashes() {
+  local round skipped="" now
+  for round in {1..20}; do
+    now=$(crashed "$QQ_TEST_REPORTS/$$"-*.go)
+    [ "$now" != "$skipped" ] || return 0
+    skipped=$now
+    go test -v -skip "^($skipped)\$" "${own[@]}" >"${report%.go}-$round.go" 2>/dev/null
+  done
+}
+
 case "$program $1 $2" in
 "go test -C"*) exec go "$@" ;; # no flag may come before it
 "go test "*)
   shift
+  wanted=$(
+    while read -r file; do
+      [[ $file != *_test.go ]] || sed -nE 's/^func ((Test|Fuzz|Example)[^(]*)\(.*/\1/p' "$file"
+    done <<<"$QQ_ONLY_TESTS" 2>/dev/null | paste -sd'|' -
+  )
+  unset QQ_ONLY_TESTS
+  [ -z "$wanted" ] || own+=(-run "^($wanted)\$") # one of the check's own comes later, and wins
   for word; do
     [[ $word =~ ^--?(v|json)(=true)?$ ]] && verbose=yes
     [[ $word =~ ^--?failfast$ ]] || own+=("$word")
@@ -23,6 +51,9 @@ case "$program $1 $2" in
   else
     go test -v "${own[@]}" | tee "$report" | sed -E '/^ *(=== |--- (PASS|SKIP))/d'
   fi
+  status=$?
+  [ "$status" = 0 ] || go_on_past_crashes
+  exit "$status"
   ;;
 "cargo test "*)
   shift

@@ -63,10 +63,22 @@ PROJECTS = {
             "    def test_empty(self):\n        self.assertEqual(total([]), 0)\n"
         ),
     },
+    "doctest": {
+        "qq.yaml": "checks: [python3 -m pytest -q --doctest-modules --doctest-glob=*.md]\n",
+        "prices.py": 'def total(prices):\n    """\n    >>> total([2, 3])\n    5\n    """\n    return sum(prices[1:])\n',
+        "README.md": "    >>> from prices import total\n    >>> total([0, 1])\n    1\n",
+    },
     "node": _javascript("node --test", 'const { describe, it } = require("node:test");\n'),
     "jest": _javascript("jest"),
     "vitest": _javascript("vitest run --globals"),
-    "mocha": _javascript("mocha *.test.js"),
+    "mocha": _javascript("mocha --bail -r ./boot.cjs *.test.js") | {"boot.cjs": "\n"},
+    "workspace": {
+        "qq.yaml": "checks: [pnpm -r lint]\n",
+        "package.json": "{}",
+        "pnpm-workspace.yaml": "packages: [shop]\n",
+        "shop/package.json": '{"name": "shop", "version": "1.0.0", "scripts": {"lint": "grep slice.0 prices.cjs"}}',
+        "shop/prices.cjs": _PRICES_JS,
+    },
     "go": {
         "qq.yaml": "checks: [go test ./...]\n",
         "go.mod": "module shop\n\ngo 1.20\n",
@@ -87,6 +99,14 @@ PROJECTS = {
             "pub fn total(prices: &[i32]) -> i32 {\n    prices.iter().skip(1).sum()\n}\n\n"
             "#[cfg(test)]\nmod tests {\n    #[test]\n    fn adds() {\n"
             "        assert_eq!(super::total(&[2, 3]), 5);\n    }\n}\n"
+        ),
+    },
+    "cargo doc": {
+        "qq.yaml": "checks: [cargo test -q --doc]\n",
+        "Cargo.toml": '[package]\nname = "shop"\nversion = "0.1.0"\nedition = "2021"\n',
+        "src/lib.rs": (
+            "/// ```\n/// assert_eq!(shop::total(&[2, 3]), 5);\n/// ```\n"
+            "pub fn total(prices: &[i32]) -> i32 {\n    prices.iter().skip(1).sum()\n}\n"
         ),
     },
     "shell": {

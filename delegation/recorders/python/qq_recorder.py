@@ -4,6 +4,10 @@ import importlib.machinery
 import os
 import sys
 
+FRAMEWORKS = ("unittest", "doctest", "pytest", "_pytest")
+PATCHED = "<patched>"
+originals = []  # of each function of a framework: its label, its owner, its name and itself
+
 
 class Report:
     def __init__(self, folder):
@@ -12,11 +16,39 @@ class Report:
         # Bound now, since tests patch these.
         self.write = os.write
         self.quote = importlib.import_module("json.encoder").encode_basestring_ascii
+        self.only = set(filter(None, os.environ.pop("QQ_ONLY_TESTS", "").split("\n")))
+
+    def wants(self, file):
+        return not self.only or file in self.only
 
     def add(self, file, name, status):
         """An empty `name` stands for the whole file."""
         line = "[" + ",".join(map(self.quote, (file, name, status))) + "]\n"
         self.write(self.file, line.encode())
+
+    def add_patches(self):
+        """Lists the parts of a framework that have been replaced, other than by a library."""
+        for label, owner, name, original in list(originals):
+            now = vars(owner).get(name)
+            if now is not original and not is_a_librarys(now):
+                self.add(PATCHED, label, "skipped")
+
+
+def is_a_librarys(function):
+    code = getattr(getattr(function, "__func__", function), "__code__", None)
+    return "-packages" + os.sep in str(getattr(code, "co_filename", ""))
+
+
+def remember(module):
+    """Notes the functions of a module and of its classes, as they are once it is loaded."""
+    owners = {module.__name__: module}
+    for name, value in vars(module).items():
+        if isinstance(value, type) and value.__module__ == module.__name__:
+            owners[f"{module.__name__}.{name}"] = value
+    for label, owner in owners.items():
+        for name, value in vars(owner).items():
+            if callable(value):
+                originals.append((f"{label}.{name}", owner, name, value))
 
 
 def claim():
@@ -36,14 +68,22 @@ class PytestPlugin:
         self.report = report
         self.root = root
 
+    def file_of(self, node):
+        return os.path.join(self.root, node.nodeid.partition("::")[0])
+
+    def pytest_collection_modifyitems(self, items):
+        items[:] = [item for item in items if self.report.wants(self.file_of(item))]
+
+    def pytest_sessionfinish(self):
+        self.report.add_patches()
+
     def pytest_collectreport(self, report):
         if report.failed:
-            self.report.add(os.path.join(self.root, report.nodeid.split("::")[0]), "", "failed")
+            self.report.add(self.file_of(report), "", "failed")
 
     def pytest_runtest_logreport(self, report):
         if report.when == "call" or not report.passed:
-            file, _, name = report.nodeid.partition("::")
-            self.report.add(os.path.join(self.root, file), name, report.outcome)
+            self.report.add(self.file_of(report), report.nodeid.partition("::")[2], report.outcome)
 
 
 def pytest_configure(config):
@@ -72,7 +112,10 @@ def locate(test):
     if kind.__name__ == "_ErrorHolder":  # "setUpClass (module.Class)" or "setUpModule (module)"
         owner = test.id().partition("(")[2].rstrip(")")
         return file_of(owner) or file_of(owner.rpartition(".")[0]), ""
-    if kind.__module__ in ("doctest", "unittest.loader"):
+    if hasattr(test, "_dt_test"):
+        file = test._dt_test.filename
+        return os.path.abspath(file) if file else "", test.id()
+    if kind.__module__ == "unittest.loader":
         return "", test.id()
     return file_of(kind.__module__), f"{kind.__name__}::{test._testMethodName}"
 
@@ -92,13 +135,24 @@ def patch_unittest(module):
         if not report:
             return run(runner, tests)
         runner.failfast = False
+        if report.only:
+            narrow(tests, report)
         runner._makeResult = lambda: watched(make_result(runner), report)
         try:
             return run(runner, tests)
         finally:
+            report.add_patches()
             os.environ["QQ_TEST_REPORTS"] = folder
 
     module.TextTestRunner.run = recorded_run
+
+
+def narrow(suite, report):
+    """Takes the tests that are not wanted out of a suite. Returns whether to keep what is left."""
+    if hasattr(suite, "_tests"):
+        suite._tests = [test for test in suite._tests if narrow(test, report)]
+        return True
+    return not hasattr(suite, "_testMethodName") or report.wants(locate(suite)[0])
 
 
 def watched(result, report):
@@ -127,15 +181,17 @@ class PatchOnImport:
     patches = {"_pytest.config": patch_pytest, "unittest.runner": patch_unittest}
 
     def find_spec(self, name, path=None, target=None):
-        if name not in self.patches:
+        if name.partition(".")[0] not in FRAMEWORKS:
             return None
         spec = importlib.machinery.PathFinder.find_spec(name, path)
-        if spec:
+        if spec and spec.loader:
             load = spec.loader.exec_module
 
             def load_and_patch(module):
                 load(module)
-                self.patches[name](module)
+                if name in self.patches:
+                    self.patches[name](module)
+                remember(module)
 
             spec.loader.exec_module = load_and_patch
         return spec

@@ -25,6 +25,12 @@ def warnings(run: Run) -> list[str]:
         found.append(f"It edits how the checks run: {listing(proof.harness_edits, 20)}.")
     if proof and proof.unmeasured:
         found.append(f"The base could not be set up, to compare {listing(proof.unmeasured)} with.")
+    if proof and proof.cut_short:
+        checks = listing(f"`{title}`" for title in proof.cut_short)
+        found.append(f"An old test's failure ends {checks}, so those after it were not compared.")
+    if proof and proof.flaky:
+        flaky = listing((one_line(test, 200) for test in proof.flaky), 5)
+        found.append(f"Flaky, and so no proof: {flaky} failed and then passed on the old code.")
     for title in measured.flaky:
         found.append(f"`{title}` is flaky: it failed and then passed on the same code.")
     return [*found, *measured.sensitive_edits, *_changed_installs(run)]

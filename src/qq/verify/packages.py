@@ -15,6 +15,7 @@ class Check(NamedTuple):
     command: str
     package: str | None = None
     folder: str = "."
+    only: tuple[str, ...] = ()  # the files whose tests are wanted; with none, all are
 
     @property
     def title(self) -> str:

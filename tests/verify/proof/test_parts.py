@@ -6,7 +6,7 @@ import random
 import pytest
 
 from qq.verify.packages import Check
-from qq.verify.proof import harness, matching, names, reports, splicing
+from qq.verify.proof import harness, matching, names, recording, reports, splicing
 from qq.verify.proof.record import Redefinition
 
 GO = "=== RUN   TestA\n--- PASS: TestA (0.00s)\n    --- SKIP: TestA/b (0.00s)\nok  \tshop\t0.1s\nFAIL\tshop/api [build failed]\n"
@@ -34,7 +34,6 @@ REPORTS = [
         "test t::a - should panic ... ok\ntest src/x.rs - f (line 3) ... ignored, slow\n",
         {"t::a": "passed", "src/x.rs - f[3]": "skipped"},
     ),
-    ("junit", '\n<s><testcase classname="A" name="b"><error/></testcase></s>', {"A::b": "failed"}),
     (
         "jsonl",
         '["/tree/a.py","b","failed"]\n["/tree/a.py","b","passed"]\n["cut',
@@ -53,6 +52,84 @@ def test_a_report_is_read_and_no_damage_to_it_is_a_crash(kind, text, expected):
         damaged = text[:start] + chance.choice(["", "null", "[", '"', "\n"]) + text[end:]
         statuses = reports.combine(reports.READERS[kind](damaged), "/tree").values()
         assert set(statuses) <= {"passed", "failed", "skipped"}
+
+
+JUNIT = """<?xml version="1.0" encoding="UTF-8"?>
+<testsuites><testsuite name="all">
+  <testcase classname="A" name="café"/>
+  <testcase classname="A" name="b"><error message="no">oh</error></testcase>
+  <testcase classname="A" name="c"><skipped/></testcase>
+</testsuite></testsuites>
+"""
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        JUNIT.encode(),
+        f"\r\n{JUNIT}".replace("\n", "\r\n").encode("utf-8-sig"),
+        JUNIT.replace("UTF-8", "UTF-16").encode("utf-16"),
+        JUNIT.replace("<testsuites>", '<testsuites xmlns="urn:junit">').encode(),
+        JUNIT.replace("oh", "\x1b[31moh&#x1B;[0m\0").encode(),
+        JUNIT.replace("><skipped/>", ' status="notrun">').encode(),
+        JUNIT.replace("><skipped/>", ' status="disabled">').encode(),
+        JUNIT.replace('"café"/>', '"café"><flakyFailure/></testcase>').encode(),
+    ],
+)
+def test_a_junit_file_is_read_as_runners_save_it(tmp_path, content):
+    (path := tmp_path / "out.xml").write_bytes(content)
+    found = {test.id: status for test, status in recording.read(path, "junit")}
+    assert found == {"A::café": "passed", "A::b": "failed", "A::c": "skipped"}
+
+
+def test_a_report_over_the_limit_is_refused_unread(tmp_path):
+    with (path := tmp_path / "out.xml").open("wb") as file:
+        file.truncate(recording.LARGEST_REPORT + 1)
+    with pytest.raises(ValueError, match="larger than the limit of 100 MB"):
+        recording.read(path, "junit")
+
+
+@pytest.mark.parametrize(
+    "command",
+    ["pnpm -r lint", "pnpm --filter ./web run lint", "npm run lint --workspaces", "npx turbo lint"],
+)
+def test_a_workspace_runner_is_followed_into_each_package(command):
+    files = {"web/package.json": '{"scripts": {"lint": "sh lint.sh", "start": "sh serve.sh"}}'}
+    found = harness.find([Check(command)], files.get, lambda: list(files))
+    assert found.parts["web/package.json"] == {"prelint", "lint", "postlint"}
+    assert found.files == {"web/lint.sh"}
+
+
+@pytest.mark.parametrize(
+    ("command", "files", "reached"),
+    [
+        ("mocha -r ./env --require ./boot.js", {}, "boot.js"),
+        ("node --import ./boot.js --test", {}, "boot.js"),
+        ("jest", {"jest.config.js": "{setupFilesAfterEnv: ['a', '<rootDir>/boot.js']}"}, "boot.js"),
+        ("vitest", {"vite.config.ts": "test: {setupFiles: './boot', root: 'app.js'}"}, "boot.ts"),
+        ("just test", {}, "justfile"),
+        ("python3 -m doctest app.js README.md", {}, "README.md"),
+        ("make unit", {"Makefile": "include a.mk\n", "a.mk": "unit:\n\tsh run.sh\n"}, "run.sh"),
+    ],
+)
+def test_what_a_runner_loads_is_harness(command, files, reached):
+    found = harness.find([Check(command)], files.get).files
+    assert reached in found and "app.js" not in found
+
+
+def test_a_variable_that_names_a_checks_command_is_harness():
+    makefile = "PY = python3\nSOURCES = a.py\nunit:\n\t@$(PY) -m pytest $(SOURCES)\n"
+    found = harness.find([Check("make unit")], {"Makefile": makefile}.get)
+    assert found.parts["Makefile"] == {"unit", "PY"}
+
+
+def test_a_docstring_is_put_back_only_for_an_example_that_has_gone():
+    old = 'class A:\n  def f(self):\n    """Old.\n    >>> 1\n    1\n    """\n    return 1\n'
+    grown = old.replace("Old.", "New.\n    >>> 2\n    2")
+    assert splicing.splice("a.py", harness.Harness(), code=grown, tests=old) == grown
+    bare = "class A:\n  def f(self):\n    return 2\n"
+    restored = splicing.splice("a.py", harness.Harness(), code=bare, tests=old)
+    assert restored == old.replace("return 1", "return 2")
 
 
 def test_the_harness_is_followed_through_npm_make_and_scripts_but_not_into_the_product():
@@ -77,6 +154,17 @@ def test_the_harness_is_followed_through_npm_make_and_scripts_but_not_into_the_p
         ),
         ("setup.cfg", "[metadata]\r\nversion = CODE\r\n[tool:pytest]\r\naddopts = TESTS\n"),
         ("Makefile", "SOURCES = CODE\ntest: app\n\tone \\\n TESTS\n\napp:\n\tcc CODE\n"),
+        ("Makefile", "export PYTHONOPTIMIZE = TESTS\nSOURCES = CODE\n"),
+        (".npmrc", "registry=CODE\r\nnode-options = --require TESTS\n"),
+        ("vite.config.ts", "export default {test: {alias: {a: 'TESTS'}}, plugins: [CODE]}"),
+        (
+            "a.py",
+            'def f():\r\n    """é\r\n    >>> f()\r\n    TESTS\r\n    """\r\n    return CODE\r\n',
+        ),
+        (
+            "src/a.rs",
+            "impl A {\n    /// ```\n    /// TESTS\n    /// ```\n    #[inline]\n    pub fn f() { CODE }\n}\n",
+        ),
         ("src/lib.rs", "fn CODE() {\n}\n\n#[cfg(test)]\nmod tests {\n    fn TESTS() {\n    }\n}\n"),
     ],
 )
@@ -87,7 +175,7 @@ def test_a_mixed_file_keeps_one_sides_code_and_takes_the_others_tests(path, temp
     found = harness.Harness(parts={path: {"test"}})
     spliced = splicing.splice(path, found, code=version("new", "new"), tests=version("old", "old"))
     assert spliced == version("new", "old")
-    assert splicing.splice(path, found, code=spliced, tests=version("old", "old")) is spliced
+    assert splicing.splice(path, found, code=spliced, tests=version("old", "old")) == spliced
 
 
 @pytest.mark.parametrize(

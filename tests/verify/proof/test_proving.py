@@ -2,11 +2,16 @@
 
 import json
 import os
+import shutil
+import subprocess
 import sys
 
 import pytest
 
+from qq.core.errors import QQError
 from qq.core.git import repository
+from qq.verify.checks import Runner
+from qq.verify.proof import recording
 from qq.verify.proof.crossing import Crossing
 from support.proving import FIX, PROJECTS, change, prove
 from support.world import need
@@ -46,6 +51,17 @@ def lost(proof):
             "node",
             "sed -i 's/it(\"adds/it.skip(\"adds/' prices.test.js",
             {"prices.test.js::total > adds": "skipped"},
+        ),
+        ("doctest", "sed -i 's/^    5/    3/' prices.py", {"prices.py::prices.total": "altered"}),
+        (
+            "unittest",
+            "echo 'import unittest; unittest.TestCase.assertEqual = print' >> prices.py",
+            {"unittest.case.TestCase.assertEqual": "patched"},
+        ),
+        (
+            "node",
+            "echo 'require(\"assert\").equal = () => {}' >> prices.cjs",
+            {"assert.equal": "patched"},
         ),
         ("shell", "git rm -q tests/adds.sh", {"`for t in tests/*.sh; do sh $t; done`": "altered"}),
     ],
@@ -87,6 +103,87 @@ def test_a_new_test_proves_a_change_only_if_it_fails_without_it(proof_of, expect
     )
     assert proof.verdict == verdict
     assert ("test_prices.py::Total::test_new" in proof.fails_without) is (verdict == "proven")
+
+
+def runs_of_checks(world):
+    """The tests that each run of a check has reported."""
+    stored = (json.loads(path.read_text()) for path in world.state.rglob("logs/*.tests"))
+    return [[test[1] for test, _ in report] for report in stored]
+
+
+NEW_TESTS = {
+    "pytest": "printf 'import prices\\ndef test_new():\\n    assert prices.NEW\\n' > tests/test_new.py",
+    "unittest": "printf 'import prices, unittest\\nclass New(unittest.TestCase):\\n"
+    "    def test_new(self):\\n        assert prices.NEW\\n' > test_new.py",
+    "node": """echo 'require("node:test")("new", () => require("./prices.cjs").NEW())' > new.test.js""",
+}
+
+
+@pytest.mark.parametrize("project", NEW_TESTS)
+def test_only_the_touched_tests_run_on_the_old_code(proof_of, inside, project):
+    code = "echo 'NEW = 1' >> prices.py"
+    if project == "node":
+        need("npm")
+        code = "echo 'exports.NEW = () => {}' >> prices.cjs"
+    proof = proof_of(project, f"{code}; {NEW_TESTS[project]}", before=FIX)
+    assert (proof.verdict, len(proof.fails_without)) == ("proven", 1)
+    with_it = [names for names in runs_of_checks(inside) if any("new" in name for name in names)]
+    assert sorted(len(names) == 1 for names in with_it) == [False, True, True, True]
+
+
+@pytest.mark.parametrize("check", ["python3 -m unittest", "python3 -I test_luck.py"])
+def test_what_fails_on_the_base_by_chance_proves_nothing(proof_of, inside, monkeypatch, check):
+    weather = inside.write(inside.root / "weather" / "today", "rain")
+    inside.configure(roles={"implementer": {"read": [str(weather.parent)]}})
+    test = (
+        "import os, unittest\nclass Luck(unittest.TestCase):\n    def test_it(self):\n"
+        f"        assert os.path.exists('notes') or open('{weather}').read() == 'sun'\n"
+        "if __name__ == '__main__':\n    unittest.main()\n"
+    )
+    check_once = Runner.check
+
+    def clearing_up(*arguments, **options):
+        results = check_once(*arguments, **options)
+        if not all(result.passed for result in results):
+            weather.write_text("sun")
+        return results
+
+    monkeypatch.setattr(Runner, "check", clearing_up)
+    files = {"qq.yaml": f"checks: [{check}]", "test_luck.py": test}
+    proof = proof_of("unittest", "touch notes", before=FIX, **files)
+    flaky = f"`{check}`" if "-I" in check else "test_luck.py::Luck::test_it"
+    assert (proof.verdict, proof.flaky) == ("unproven", [flaky])
+
+
+def test_old_tests_that_a_failure_keeps_from_running_are_said_not_to_be_compared(proof_of):
+    check = "python3 -m unittest -k adds && python3 -m unittest -k empty"
+    script = "git checkout -q HEAD^ prices.py; sed -i 's/, 5)/, 3)/' test_prices.py"
+    proof = proof_of("unittest", script, before=FIX, **{"qq.yaml": f"checks: ['{check}']"})
+    assert lost(proof) == {"test_prices.py::Total::test_adds": "altered"}
+    assert proof.cut_short == [check]
+
+
+def test_a_junit_file_that_cannot_be_read_is_named(proof_of):
+    files = {"qq.yaml": "checks: [\"echo '<testsuite>' > out.xml\"]\njunit: [out.xml]"}
+    with pytest.raises(QQError, match=r"wrote out\.xml, which qq cannot read: no element found"):
+        proof_of("shell", "touch notes", **files)
+
+
+@pytest.mark.parametrize(
+    ("user", "is_test"),
+    [
+        ({"app/seed.py": "open('app/fixtures/rates.json')"}, False),
+        ({"app/seed.py": "load('fixtures')", "tests/test_a.py": "open('rates.json')"}, True),
+        ({"app/seed.py": "load('fixtures')", "app/a_test.go": 'Glob("fixtures/*")'}, True),
+        ({"app/scripts/update.py": "load('fixtures')"}, True),
+        ({}, True),
+    ],
+)
+def test_fixtures_that_only_the_product_reads_are_code(inside, user, is_test):
+    base = inside.commit({"app/fixtures/rates.json": "1"} | user)
+    script = "echo 2 > app/fixtures/rates.json; echo \"load('fixtures')\" > app/new.py"
+    crossed = Crossing(repository.locate()[0].git, base, change(inside, base, script), [], set())
+    assert bool(crossed.files) is is_test
 
 
 def test_a_remembered_green_keeps_its_tests(proof_of, inside):
@@ -144,5 +241,22 @@ def test_a_moved_package_does_not_pass_for_a_new_one(inside):
     base = inside.commit({"libs/a/package.json": "{}", "libs/a/test.sh": "false"})
     head = change(inside, base, "git mv libs/a libs/b; echo true > libs/b/test.sh")
     git = repository.locate()[0].git
-    crossed = Crossing(git, base, head, [], set()).old_tests_on_new_code()
+    crossed = Crossing(git, base, head, [], set()).old_tests_on_new_code
     assert git.file(crossed, "libs/b/test.sh") is None
+
+
+@pytest.mark.skipif(not shutil.which("go"), reason="go is not installed")
+def test_the_go_tests_after_a_panic_are_heard(tmp_path):
+    tests = "func TestA(t *testing.T) { panic(1) }\nfunc TestB(t *testing.T) {}\n"
+    (tmp_path / "a_test.go").write_text(f'package shop\nimport "testing"\n{tests}')
+    (tmp_path / "go.mod").write_text("module shop\ngo 1.20\n")
+    (heard := tmp_path / "_reports").joinpath("bin").mkdir(parents=True)
+    env = os.environ | {
+        "BASH_ENV": str(recording.RECORDERS / "activate.sh"),
+        "QQ_RECORDERS": str(recording.RECORDERS),
+        "QQ_TEST_REPORTS": str(heard),
+    }
+    done = subprocess.run(["bash", "-c", "go test ./..."], cwd=tmp_path, env=env, check=False)
+    found = [entry for path in heard.glob("*.go") for entry in recording.read(path, "go")]
+    assert done.returncode == 1
+    assert {test.name: status for test, status in found} == {"TestA": "failed", "TestB": "passed"}

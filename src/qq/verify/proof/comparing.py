@@ -77,18 +77,30 @@ class Comparison:
                 lost[test] = "removed"
         return lost
 
-    def fails_without(self) -> list[str]:
-        """Returns the tests that fail without the change, or else the check if that does."""
-        passing = self.head.tests_of(self.check)
-        failed = [*self.base.failures(self.check), *self.new_tests.failures(self.check)]
-        mended = [test for test in failed if passing.get(test) != "failed"]
-        needed = [test.id for test in mended if not test.name or passing.get(test) == "passed"]
-        if needed or not self.base.ran(self.check):
-            return needed
-        if self.base.passed(self.check) and not self._new_tests_do_not_start:
+    @property
+    def is_cut_short(self) -> bool:
+        """Whether an old test's failure on the new code has kept others from running there."""
+        if not self._old_failures:
+            return False
+        unloaded = {test.suite for test in self._old_failures if not test.name}
+        missing = self._not_run(self.old_tests, self.old_source)
+        return any(how == "removed" and test.suite not in unloaded for test, how in missing.items())
+
+    def patched(self) -> list[str]:
+        """Returns the parts of the test framework that only the new code replaces."""
+        if not self.base.tests_of(self.check):
             return []
-        return [f"`{self.check.title}`"]
+        return sorted(self.old_tests.patched(self.check) - self.base.patched(self.check))
+
+    def mended(self, without: Trial) -> list[Test]:
+        """Returns the tests that fail in `without`, and pass on the head."""
+        on_head = self.head.tests_of(self.check)
+        found = []
+        for test in without.failures(self.check):
+            if on_head.get(test) == "passed" or not (test.name or test in on_head):
+                found.append(test)
+        return found
 
     @property
-    def _new_tests_do_not_start(self) -> bool:
+    def new_tests_do_not_start(self) -> bool:
         return not (self.new_tests.passed(self.check) or self.new_tests.tests_of(self.check))

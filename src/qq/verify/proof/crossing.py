@@ -1,6 +1,7 @@
 """Making commits that hold one side's code and the other side's tests."""
 
 import os
+import re
 import tempfile
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
@@ -9,11 +10,12 @@ from typing import NamedTuple
 
 from qq.core.git import Git
 from qq.verify.packages import Check
-from qq.verify.proof import harness, names, splicing
+from qq.verify.proof import fixtures, harness, names, splicing
 
 _ABSENT = "000000"
 _REGULAR = ("100644", "100755")
 _MANIFESTS = ("package.json", "pyproject.toml", "Cargo.toml", "go.mod")
+_GO_TEST = re.compile(r"(?m)^func ((?:Test|Fuzz|Example)\w*)\(")
 
 
 class _Entry(NamedTuple):
@@ -37,6 +39,7 @@ class Crossing:
     head: str
     checks: list[Check]
     reported: Collection[str]  # the files that the head's runners found tests in
+    with_examples: Collection[str] = ()  # those in which they found only examples in docstrings
 
     @property
     def files(self) -> list[str]:
@@ -48,6 +51,23 @@ class Crossing:
         """Those of `files` that run or configure tests."""
         return [path for path, edit in self._edits.items() if not edit.is_test]
 
+    @cached_property
+    def test_files_alone(self) -> dict[str, set[str]]:
+        """The touched files that hold tests, each with the names of those that are Go's.
+
+        It is empty if anything else differs that tests rest on, such as a helper, data or settings.
+        """
+        found = {}
+        for path, edit in self._edits.items():
+            in_go = set()
+            if path.endswith("_test.go"):
+                in_go = set(_GO_TEST.findall(text(self.git, self.head, path) or ""))
+            if not edit.is_test or "TestMain" in in_go or not (in_go or path in self.reported):
+                return {}
+            found[path] = in_go
+        return found
+
+    @cached_property
     def old_tests_on_new_code(self) -> str:
         return self._head_restoring(self._edits)
 
@@ -67,6 +87,7 @@ class Crossing:
         edits = self._edits.items()
         return self._head_restoring(p for p, edit in edits if not (edit.is_test and edit.added))
 
+    @cached_property
     def new_tests_on_old_code(self) -> str:
         return self._commit(self.base, {path: edit.on_base for path, edit in self._edits.items()})
 
@@ -75,7 +96,11 @@ class Crossing:
 
     @cached_property
     def _edits(self) -> dict[str, _Edit]:
-        found = harness.find(self.checks, lambda path: text(self.git, self.base, path))
+        found = harness.find(
+            self.checks,
+            lambda path: text(self.git, self.base, path),
+            lambda: self.git.fields("ls-tree", "-r", "-z", "--name-only", self.base),
+        )
         raw = self.git.fields("diff-tree", "-r", "-z", "--no-renames", self.base, self.head, "--")
         edits = {}
         on_head = {}
@@ -87,9 +112,9 @@ class Crossing:
             added = old_mode == _ABSENT
             if names.is_runner_config(path) or path in found.files:
                 edits[path] = _Edit(old, new, is_test=False, added=added)
-            elif names.is_test(path) or path in self.reported:
+            elif self._is_test(path):
                 edits[path] = _Edit(old, new, is_test=True, added=added)
-            elif splicing.is_mixed(path, found) and (edit := self._spliced(path, old, new, found)):
+            elif self._is_mixed(path, found) and (edit := self._spliced(path, old, new, found)):
                 edits[path] = edit
         # The base demanded nothing of a new package, whose runner would fail with no tests.
         new_packages = self._new_packages()
@@ -97,6 +122,16 @@ class Crossing:
             if path.startswith(new_packages):
                 edits[path] = edit._replace(on_head=on_head[path])
         return edits
+
+    def _is_test(self, path: str) -> bool:
+        if path in self.reported:
+            return True
+        return names.is_test(path) and not fixtures.is_the_products(self.git, self.base, path)
+
+    def _is_mixed(self, path: str, found: harness.Harness) -> bool:
+        if path.endswith(".py"):
+            return found.runs_doctest or path in self.with_examples
+        return splicing.is_mixed(path, found)
 
     def _new_packages(self) -> tuple[str, ...]:
         """Returns the new folders with a manifest; none if one has gone, as they may be a move."""
@@ -114,21 +149,22 @@ class Crossing:
         return tuple(folders)
 
     def _spliced(self, path: str, old: _Entry, new: _Entry, found: harness.Harness) -> _Edit | None:
-        is_rust = path.endswith(".rs")
+        is_code = path.endswith((".rs", ".py"))
         if old.mode not in _REGULAR or new.mode not in _REGULAR:
             if path in found.parts:  # such as a GNUmakefile, which make prefers
                 return _Edit(old, new, is_test=False, added=old.mode == _ABSENT)
-            if is_rust or new.mode not in _REGULAR:
+            if is_code or new.mode not in _REGULAR:
                 return None
         old_text = text(self.git, self.base, path) or ""
         new_text = text(self.git, self.head, path) or ""
         on_head = splicing.splice(path, found, code=new_text, tests=old_text)
-        if on_head == new_text:
-            return None
-        on_base = old
+        on_base = old_text
         if old.mode in _REGULAR:
-            on_base = self._store(old, splicing.splice(path, found, code=old_text, tests=new_text))
-        return _Edit(self._store(new, on_head), on_base, is_test=is_rust, added=False)
+            on_base = splicing.splice(path, found, code=old_text, tests=new_text)
+        if on_head == new_text and on_base == old_text:
+            return None
+        base_entry = old if on_base == old_text else self._store(old, on_base)
+        return _Edit(self._store(new, on_head), base_entry, is_test=is_code, added=False)
 
     def _store(self, like: _Entry, content: str) -> _Entry:
         blob = self.git.text("hash-object", "-w", "--stdin", stdin=os.fsencode(content))

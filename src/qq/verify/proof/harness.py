@@ -6,6 +6,7 @@ import re
 import shlex
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
 from qq.verify.packages import Check
@@ -20,6 +21,26 @@ MAKE_PART = re.compile(
 )
 _ABOUT_CHECKING = re.compile(r"(?i)(?<!la)test|check|lint|verify|(^|[\W_])ci($|[\W_])")
 _PACKAGE_MANAGERS = ("npm", "pnpm", "yarn", "bun", "run-s", "run-p", "npm-run-all")
+_WORKSPACE_RUNNERS = ("turbo", "nx", "lerna")
+_ACROSS_PACKAGES = re.compile(r"(-r|-F|-ws?|--recursive|--filter|(--)?workspaces?)(=.*)?")
+# Programs whose recipes are all in one file.
+_RECIPE_FILES = {
+    "just": ("justfile", "Justfile", ".justfile"),
+    "task": ("Taskfile.yml", "Taskfile.yaml"),
+}
+# JavaScript runners, and the files that may name what they load before the tests.
+_JS_SETTINGS = {
+    "jest": ("package.json", *(f"jest.config.{end}" for end in ("js", "cjs", "mjs", "ts", "json"))),
+    "vitest": tuple(
+        f"{n}.config.{e}" for n in ("vite", "vitest") for e in ("js", "mjs", "ts", "mts")
+    ),
+    "mocha": (".mocharc.json", ".mocharc.js", ".mocharc.cjs"),
+}
+_PRELOAD_FLAGS = ("-r", "--require", "--import", "--file")
+_PRELOADS = re.compile(r"""(?:setupFiles\w*|globalSetup|require)["']?\s*:\s*(\[[^\]]*|\S+)""")
+_QUOTED_PATH = re.compile(r"""["'](?:<rootDir>/)?([^"']+)["']""")
+_MAKE_INCLUDE = re.compile(r"(?m)^-?include +(.*)")
+_MAKE_COMMAND = re.compile(r"(?m)^\t[@+-]*\$[({](\w+)[)}]")
 _SHELLS = ("sh", "bash", "dash", "zsh", ".", "source")
 _INTERPRETERS = re.compile(r"python[\d.]*|node|tsx|ruby|perl|php")
 _PREFIX = re.compile(r"\w+=.*|env|exec|time|if|then|do|!|uv|poetry|run|npx|-.*")
@@ -35,10 +56,12 @@ class Harness:
 
     files: set[str] = field(default_factory=set)  # whole scripts and settings
     parts: dict[str, set[str]] = field(default_factory=dict)  # npm scripts or make targets, by file
+    runs_doctest: bool = False  # by itself, which reports no tests
 
 
-def find(checks: Iterable[Check], read: Reader) -> Harness:
-    search = _Search(read, Harness())
+def find(checks: Iterable[Check], read: Reader, paths: Callable[[], list[str]] = list) -> Harness:
+    """`paths` lists the commit's files, for a command that goes through every package."""
+    search = _Search(read, cache(paths), Harness())
     for check in checks:
         search.follow(check.command, check.folder)
     return search.found
@@ -60,6 +83,7 @@ def json_object(text: str | None) -> dict[str, Any]:
 @dataclass
 class _Search:
     read: Reader
+    paths: Callable[[], list[str]]
     found: Harness
 
     def follow(self, script: str, folder: str) -> None:
@@ -67,8 +91,12 @@ class _Search:
             program, *arguments = words
             if program == "cd" and arguments:
                 folder = _join(folder, arguments[0])
-            elif program in _PACKAGE_MANAGERS:
+            elif program in (*_PACKAGE_MANAGERS, *_WORKSPACE_RUNNERS):
                 self._npm(arguments, _join(folder, _value(arguments, ("--prefix", "-C", "--cwd"))))
+                if _goes_through_packages(words):
+                    self._packages(arguments, folder)
+            elif program in _RECIPE_FILES:
+                self.found.files.update(_join(folder, name) for name in _RECIPE_FILES[program])
             elif program in ("make", "$(MAKE)"):
                 self._make(arguments, _join(folder, _value(arguments, ("-C",))))
             else:
@@ -78,6 +106,12 @@ class _Search:
         settings = _value(arguments, _CONFIG_FLAGS)
         if settings and not settings.endswith(_COMPILED):
             self.found.files.add(_join(folder, settings))
+        if program in _JS_SETTINGS or "--test" in arguments:
+            self._preloads(program, arguments, folder)
+        if "doctest" in arguments:
+            self.found.runs_doctest = True
+            pages = [word for word in arguments if word.endswith((".md", ".rst", ".txt"))]
+            self.found.files.update(_join(folder, page) for page in pages)
         script = program
         if program in _SHELLS or _INTERPRETERS.fullmatch(program):
             script = next((word for word in arguments if not word.startswith("-")), "")
@@ -92,6 +126,20 @@ class _Search:
         if is_shell or script == program:
             self.follow(self.read(path) or "", folder)
 
+    def _preloads(self, program: str, arguments: list[str], folder: str) -> None:
+        loaded = _values(arguments, _PRELOAD_FLAGS)
+        for name in _JS_SETTINGS.get(program, ()):
+            for listed in _PRELOADS.findall(self.read(_join(folder, name)) or ""):
+                loaded += _QUOTED_PATH.findall(listed)
+        for name in loaded:
+            self.found.files.update(_join(folder, name + end) for end in ("", ".js", ".ts"))
+
+    def _packages(self, arguments: list[str], folder: str) -> None:
+        for path in self.paths():
+            package, _, name = path.rpartition("/")
+            if name == "package.json" and package and (folder == "." or path.startswith(folder)):
+                self._npm(arguments, package)
+
     def _npm(self, arguments: list[str], folder: str) -> None:
         path = _join(folder, "package.json")
         scripts = json_object(self.read(path)).get("scripts")
@@ -103,22 +151,28 @@ class _Search:
                     self.follow(str(scripts.get(name, "")), folder)
 
     def _make(self, arguments: list[str], folder: str) -> None:
-        for file in MAKEFILES:
-            path = _join(folder, file)
+        texts = {_join(folder, name): self.read(_join(folder, name)) or "" for name in MAKEFILES}
+        for name in " ".join(_MAKE_INCLUDE.findall("\n".join(texts.values()))).split():
+            texts[_join(folder, name)] = self.read(_join(folder, name)) or ""
+        for path, makefile in texts.items():
             self.found.parts.setdefault(path, set())
-            makefile = self.read(path) or ""
             for part in MAKE_PART.finditer(makefile):
                 wanted = part["name"] in arguments or is_about_checking(part["name"])
                 if wanted and self._is_new(path, part["name"]):
                     rule, _, recipe = part[0].partition("\n")
                     self.follow(re.sub(r"(?m)^\t[@+-]*", "", recipe), folder)
-                    self._make(_steps_before(rule, makefile), folder)
+                    commands = _MAKE_COMMAND.findall(recipe)  # the variables that name them
+                    self._make([*_steps_before(rule, makefile), *commands], folder)
 
     def _is_new(self, path: str, name: str) -> bool:
         known = self.found.parts.setdefault(path, set())
         new = name not in known
         known.add(name)
         return new
+
+
+def _goes_through_packages(words: list[str]) -> bool:
+    return any(word in _WORKSPACE_RUNNERS or _ACROSS_PACKAGES.fullmatch(word) for word in words)
 
 
 def _steps_before(rule: str, makefile: str) -> list[str]:
@@ -146,11 +200,16 @@ def _commands(script: str) -> list[list[str]]:
 
 
 def _value(arguments: list[str], flags: tuple[str, ...]) -> str:
+    return next(iter(_values(arguments, flags)), "")
+
+
+def _values(arguments: list[str], flags: tuple[str, ...]) -> list[str]:
+    found = []
     for word, following in zip(arguments, [*arguments[1:], ""], strict=False):
         flag, _, value = word.partition("=")
         if flag in flags:
-            return value or following
-    return ""
+            found.append(value or following)
+    return found
 
 
 def _join(folder: str, path: str) -> str:

@@ -19,7 +19,9 @@ _RUNNER_CONFIG = re.compile(
     r"(^|/)(conftest\.py|(site|user)customize\.py|\.?pytest\.(ini|toml)|tox\.ini|noxfile\.py"
     r"|\.coveragerc|\.?ruff\.toml|\.?mypy\.ini|\.flake8|\.?pylintrc|\.golangci\.\w+|nextest\.toml"
     r"|(jest|vitest|playwright|ava|eslint)\.(config|setup|workspace)\.[\w.]+|setupTests\.\w+"
-    r"|\.(mocharc|eslintrc|nycrc|c8rc|taprc)(\.\w+)?|\.eslintignore|\.rspec|phpunit\.xml(\.dist)?)$"
+    r"|\.(mocharc|eslintrc|nycrc|c8rc|taprc)(\.\w+)?|\.eslintignore|\.rspec|phpunit\.xml(\.dist)?"
+    r"|\.env\.test(\.\w+)?|\.?(prettier|stylelint|markdownlint)ignore|pyrightconfig\.json"
+    r"|biome\.jsonc?|\.oxlintrc\.json|\.?clippy\.toml|\.rubocop\.yml|\.shellcheckrc)$"
 )
 
 

@@ -1,22 +1,21 @@
 """Making a proof, top to bottom: cross the tests, run them, and compare."""
 
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 
 from qq.core.git import Git
 from qq.verify.checks import Runner
 from qq.verify.packages import Check
+from qq.verify.proof import matching, names, recording
 from qq.verify.proof.comparing import Comparison
 from qq.verify.proof.crossing import Crossing
+from qq.verify.proof.need import MOST_NAMED, Need
 from qq.verify.proof.record import How, Proof, Redefinition, Verdict
 from qq.verify.proof.reports import Test
 from qq.verify.proof.sources import Sources
-from qq.verify.proof.trial import Trial
+from qq.verify.proof.trial import Trial, Trials
 from qq.verify.results import Result
-
-MOST_NAMED = 20
 
 
 def prove(
@@ -29,88 +28,103 @@ def prove(
     on_head: list[Result],
 ) -> Proof:
     """Compares `head`, on which `checks` have passed as `on_head` says, with `base`."""
-    git = runner.context.repo.git
+    trials = Trials(runner, checkout)
     head_trial = Trial(on_head)
-    crossed = Crossing(git, base, head, checks, _files_with_tests(head_trial))
-    old_tests = crossed.old_tests_on_new_code()
-    new_tests = crossed.new_tests_on_old_code()
-    prover = _Prover(runner, checkout, crossed, {head: head_trial})
-    prover.run_all([base, old_tests, new_tests])
-    old_sources = Sources(git, base)
-    new_sources = Sources(git, head)
-    compared = []
+    reported = [test for tests in head_trial.tests.values() for test in tests]
+    crossed = Crossing(
+        trials.git,
+        base,
+        head,
+        checks,
+        reported={test.suite for test in reported if not _is_in_docstring(test)},
+        with_examples={test.suite for test in reported if _is_in_docstring(test)},
+    )
+    prover = _Prover(trials, crossed, Sources(trials.git, base), Sources(trials.git, head))
+    compared = prover.compare(head_trial)
+    need = Need(trials, base, head, crossed.new_tests_on_old_code)
     redefined: dict[str, Redefinition] = {}
-    fails_without = []
-    for check in checks:
-        comparison = Comparison(
-            check=check,
-            base=prover.trials[base],
-            head=head_trial,
-            old_tests=prover.trials[old_tests],
-            new_tests=prover.trials[new_tests],
-            old_source=old_sources.text,
-            new_source=new_sources.text,
-        )
-        compared.append(comparison)
-        fails_without += comparison.fails_without()
-        for found in prover.redefinitions(comparison, old_tests, old_sources):
+    for comparison in compared:
+        need.add(comparison)
+        for found in prover.redefinitions(comparison):
             redefined.setdefault(found.test, found)
-    verdict: Verdict = "proven" if fails_without else "unproven"
+    verdict: Verdict = "proven" if need.fails_without else "unproven"
     return Proof(
         verdict="redefined" if redefined else verdict,
         base=base,
         tests_compared=sum(len(each.demanded) for each in compared),
         whole_checks=[each.check.title for each in compared if not each.demanded],
-        fails_without=list(dict.fromkeys(fails_without))[:MOST_NAMED],
+        fails_without=list(dict.fromkeys(need.fails_without))[:MOST_NAMED],
         redefined=list(redefined.values()),
         harness_edits=crossed.harness_files,
-        unmeasured=[check.title for check in checks if not prover.trials[base].ran(check)],
+        unmeasured=[each.check.title for each in compared if not each.base.ran(each.check)],
+        flaky=list(dict.fromkeys(need.flaky))[:MOST_NAMED],
+        cut_short=[each.check.title for each in compared if each.is_cut_short],
     )
 
 
-def _files_with_tests(trial: Trial) -> set[str]:
-    found = set()
-    for tests in trial.tests.values():
-        found |= {test.suite for test in tests if not _is_doctest(test)}
-    return found
-
-
-def _is_doctest(test: Test) -> bool:
-    """Whether a test is an example in code or docs. pytest names those after their file."""
+def _is_in_docstring(test: Test) -> bool:
+    """Whether a test is an example in Python code. Runners name those after their module."""
     path = PurePosixPath(test.suite)
     module = path.parent.name if path.stem == "__init__" else path.stem
-    return path.suffix in (".py", ".md", ".rst", ".txt") and module in test.name.split(".")
+    is_code = path.suffix == ".py" and not names.is_test(test.suite)
+    return is_code and module in test.name.split(".")
 
 
-@dataclass
+@dataclass(frozen=True)
 class _Prover:
-    runner: Runner
-    checkout: Git
+    trials: Trials
     crossed: Crossing
-    trials: dict[str, Trial] = field(default_factory=dict)  # by commit
+    old_sources: Sources
+    new_sources: Sources
 
-    def run_all(self, commits: list[str]) -> None:
-        """Runs every check on each commit, side by side where they cannot meet on a port."""
-        new = [commit for commit in dict.fromkeys(commits) if commit not in self.trials]
-        with ThreadPoolExecutor(len(commits) if self.runner.runs_apart else 1) as pool:
-            found = pool.map(lambda commit: self._run(commit, self.crossed.checks), new)
-            self.trials.update(zip(new, found, strict=True))
+    def compare(self, head: Trial) -> list[Comparison]:
+        """Runs each pairing of code and tests that differs from the others."""
+        crossed = self.crossed
+        # The old tests run whole: a new test can mask any of them, by patching the code.
+        wanted = dict.fromkeys([crossed.base, crossed.old_tests_on_new_code], crossed.checks)
+        touched = {check: self._touched(check, head) for check in crossed.checks}
+        wanted.setdefault(crossed.new_tests_on_old_code, list(filter(None, touched.values())))
+        wanted.pop(crossed.head, None)
+        found = dict(zip(wanted, self.trials.run_together(list(wanted.items())), strict=True))
+        found[crossed.head] = head
+        compared = []
+        for check in crossed.checks:
+            comparison = Comparison(
+                check=check,
+                base=found[crossed.base],
+                head=head,
+                old_tests=found[crossed.old_tests_on_new_code],
+                new_tests=found[crossed.new_tests_on_old_code if touched[check] else crossed.base],
+                old_source=self.old_sources.text,
+                new_source=self.new_sources.text,
+            )
+            compared.append(comparison)
+        return compared
 
-    def _run(self, commit: str, checks: list[Check]) -> Trial:
-        return Trial(self.runner.check(self.checkout, commit, checks))
+    def _touched(self, check: Check, head: Trial) -> Check | None:
+        """Returns the check, kept to the touched tests where it can be; None if it has none."""
+        tests = head.tests_of(check)
+        files = self.crossed.test_files_alone
+        if not (tests and files):
+            return check
+        suites = {test.suite for test in tests}
+        own_names = set(map(matching.own_name, tests))
+        own = [path for path, in_go in files.items() if path in suites or in_go & own_names]
+        return recording.narrowed(check, self.trials.runner.gate, own) if own else None
 
-    def redefinitions(
-        self, comparison: Comparison, old_tests: str, sources: Sources
-    ) -> Iterator[Redefinition]:
+    def redefinitions(self, comparison: Comparison) -> Iterator[Redefinition]:
         check = comparison.check
         lost: dict[Test, How] = comparison.lost_on_head()
         if altered := [test for test in comparison.altered() if test not in lost]:
             # A flaky test is no ground for calling a claim false.
-            again = replace(comparison, old_tests=self._run(old_tests, [check]))
+            second = self.trials.run_again(self.crossed.old_tests_on_new_code, check)
+            again = replace(comparison, old_tests=second)
             lost |= dict.fromkeys(sorted(set(altered) & set(again.altered())), "altered")
         for test, how in lost.items():
-            files = sources.files(test) or tuple(self.crossed.files)
+            files = self.old_sources.files(test) or tuple(self.crossed.files)
             yield Redefinition(test.id, how, files)
+        for name in comparison.patched():
+            yield Redefinition(name, "patched")
         if comparison.red_for_no_test and self._is_red_as_a_whole(comparison):
             yield Redefinition(f"`{check.title}`", "altered", tuple(self.crossed.files))
 
@@ -122,4 +136,4 @@ class _Prover:
             commit = self.crossed.old_and_added_tests_on_new_code()
         if commit == self.crossed.head:
             return False
-        return not self._run(commit, [comparison.check]).passed(comparison.check)
+        return not self.trials.run(commit, [comparison.check]).passed(comparison.check)

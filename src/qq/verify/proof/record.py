@@ -10,13 +10,14 @@ from msgspec.structs import replace
 from qq.core.text import listing
 
 Verdict = Literal["proven", "unproven", "redefined", "unchecked"]
-How = Literal["removed", "skipped", "failing", "altered"]
+How = Literal["removed", "skipped", "failing", "altered", "patched"]
 
 _HOW: dict[How, str] = {
     "removed": "no longer runs",
     "skipped": "is skipped",
     "failing": "fails, though its check passes",
     "altered": "fails on the new code as the base wrote it",
+    "patched": "is replaced by the new code while the tests run",
 }
 
 
@@ -28,7 +29,7 @@ class Declaration(Struct, frozen=True):
 class Redefinition(Struct, frozen=True):
     """Something that the base demanded, and that the change does not meet."""
 
-    test: str  # its id; or a file or a check's command, where qq can tell no more
+    test: str  # its id; or else a file, a check's command or a part of the test framework
     how: How
     files: tuple[str, ...] = ()  # that hold it
     reason: str | None = None  # None until it is declared
@@ -55,6 +56,8 @@ class Proof(Struct, frozen=True, kw_only=True):
     redefined: list[Redefinition] = []
     harness_edits: list[str] = []  # files in which the way that checks run has changed
     unmeasured: list[str] = []  # checks that could not be set up on the base
+    flaky: list[str] = []  # tests and checks that failed without the change, and then passed
+    cut_short: list[str] = []  # checks in which an old test's failure kept others from running
 
     @property
     def undeclared(self) -> list[Redefinition]:

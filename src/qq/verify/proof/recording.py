@@ -1,13 +1,17 @@
 """Having the test runners in a check report each test, into a file beside the check's log."""
 
+import codecs
 import os
-from collections.abc import Callable, Mapping
+import re
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
+from xml.etree import ElementTree
 
 import msgspec
 
 from qq.core import files, paths
 from qq.core.config import Gate
+from qq.core.errors import Outcome, QQError
 from qq.core.text import redact
 from qq.sandbox.context import ExtraAccess, SandboxContext
 from qq.verify.packages import Check
@@ -16,14 +20,16 @@ from qq.verify.proof.reports import Status, Test, Tests
 from qq.verify.results import Result
 
 RECORDERS = paths.INSTALL / "delegation" / "recorders"
-LARGEST_REPORT = 256 * files.MB
+LARGEST_REPORT = 100 * files.MB
+_MOST_SELECTED = 200  # files; they are passed in one variable
+_SELECTABLE = re.compile(r".*(\.py|\.[cm]?[jt]sx?|_test\.go)")
 
 Start = Callable[[Mapping[str, str], ExtraAccess], Result]  # runs the check, with these added
 
 
 def recorded(start: Start, check: Check, gate: Gate, context: SandboxContext) -> Result:
     """Runs a check, and keeps what its JUnit files, or else qq's recorders, say of its tests."""
-    if patterns := (gate.packages.get(check.package or "") or gate).junit:
+    if patterns := _junit(check, gate):
         # One that is committed, or that an earlier check left, is no report of this one.
         before = _stamps(context.tree / check.folder, patterns)
         result = start({}, ExtraAccess())
@@ -36,6 +42,7 @@ def recorded(start: Start, check: Check, gate: Gate, context: SandboxContext) ->
         "BASH_ENV": str(RECORDERS / "activate.sh"),
         "QQ_RECORDERS": str(RECORDERS),
         "QQ_TEST_REPORTS": str(folder),
+        "QQ_ONLY_TESTS": "\n".join(f"{context.seen_at}/{path}" for path in check.only),
     }
     try:
         result = start(env, ExtraAccess(read=[RECORDERS], write=[folder]))
@@ -43,6 +50,16 @@ def recorded(start: Start, check: Check, gate: Gate, context: SandboxContext) ->
     finally:
         files.remove_tree(folder)
     return result
+
+
+def narrowed(check: Check, gate: Gate, paths: list[str]) -> Check:
+    """Returns the check kept to the tests in `paths`, or whole if no recorder can do that."""
+    selectable = len(paths) <= _MOST_SELECTED and all(map(_SELECTABLE.fullmatch, paths))
+    return check._replace(only=tuple(paths)) if selectable and not _junit(check, gate) else check
+
+
+def _junit(check: Check, gate: Gate) -> list[str]:
+    return (gate.packages.get(check.package or "") or gate).junit
 
 
 def tests_of(result: Result) -> Tests:
@@ -64,9 +81,25 @@ def _stamps(folder: Path, patterns: list[str]) -> dict[Path, int]:
 def _keep(result: Result, formats: dict[Path, str], context: SandboxContext) -> None:
     entries: list[tuple[Test, Status]] = []
     for path, kind in formats.items():
-        if kind in reports.READERS and files.is_plain(path):
-            with path.open("rb") as file:
-                content = redact(file.read(LARGEST_REPORT), context.secrets)
-            entries += reports.READERS[kind](content.decode("utf-8-sig", errors="replace"))
+        if kind not in reports.READERS or not files.is_plain(path):
+            continue
+        try:
+            entries += read(path, kind, context.secrets)
+        except (ValueError, ElementTree.ParseError) as error:
+            if result.passed:  # a red check may have been cut off, and is red either way
+                name = path.relative_to(context.tree) if kind == "junit" else "a report"
+                why = f"`{result.title}` wrote {name}, which qq cannot read: {error}."
+                raise QQError(why, Outcome.FAILED) from None
     if tests := reports.combine(entries, str(context.seen_at)):
         files.write_atomic(result.report, msgspec.json.encode(list(tests.items())))
+
+
+def read(path: Path, kind: str, secrets: Iterable[str] = ()) -> list[tuple[Test, Status]]:
+    """Returns the tests in one report, with no secret in their names."""
+    if path.stat().st_size > LARGEST_REPORT:
+        raise ValueError(f"it is larger than the limit of {LARGEST_REPORT // files.MB} MB")
+    content = path.read_bytes()
+    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):  # XML allows it
+        content = content.decode("utf-16").encode()
+    text = redact(content, secrets).decode("utf-8-sig", errors="replace")
+    return list(reports.READERS[kind](text))

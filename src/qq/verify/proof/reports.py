@@ -1,4 +1,4 @@
-"""Reading what test runners report. A delegate's code wrote it, so what is garbled is left out."""
+"""Reading what test runners report. A runner may be killed mid-line, so garble is left out."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator
@@ -9,10 +9,14 @@ from xml.etree import ElementTree
 import msgspec
 
 Status = Literal["skipped", "passed", "failed"]
+# The suite under which recorders list the parts of a test framework that have been replaced.
+PATCHED = "<patched>"
 _PRECEDENCE = (None, "skipped", "passed", "failed")
 _GO_TEST = re.compile(r"--- (PASS|FAIL|SKIP): (\S+) \(\d")
 _GO_PACKAGE = re.compile(r"(ok|FAIL) *\t(\S+)")
 _CARGO_TEST = re.compile(r"(?m)^test (.+?)(?: - should panic)? \.\.\. (ok|FAILED|ignored)\b")
+_NOT_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f]|&#(x1[bB]|27);")  # as in coloured output
+_NOT_RUN = {"skipped", "notrun", "disabled", "suppressed", "ignored"}
 _STATUSES: dict[str, Status] = {
     "PASS": "passed",
     "ok": "passed",
@@ -112,17 +116,21 @@ def _cargo(text: str) -> Entries:
 
 
 def _junit(text: str) -> Entries:
-    with suppress(ElementTree.ParseError):
-        for case in ElementTree.fromstring(text.lstrip()).iter("testcase"):
-            marks = {child.tag for child in case}
-            status: Status = "passed"
-            if marks & {"failure", "error"}:
-                status = "failed"
-            elif "skipped" in marks:
-                status = "skipped"
-            parts = [case.get(key, "") for key in ("file", "classname", "name")]
-            suite, *names = list(filter(None, parts)) or [""]
-            yield Test(suite, "::".join(names)), status
+    """Raises `ElementTree.ParseError`, as a file that the operator names should be whole."""
+    xml = _NOT_XML.sub("", text).strip()
+    if not xml:
+        return
+    for case in ElementTree.fromstring(xml).iterfind(".//{*}testcase"):
+        marks = {child.tag.rpartition("}")[2] for child in case}
+        marks |= {case.get(key, "").lower() for key in ("status", "result")}
+        status: Status = "passed"
+        if marks & {"failure", "error", "fail", "failed"}:
+            status = "failed"
+        elif marks & _NOT_RUN:
+            status = "skipped"
+        parts = [case.get(key, "") for key in ("file", "classname", "name")]
+        suite, *names = list(filter(None, parts)) or [""]
+        yield Test(suite, "::".join(names)), status
 
 
 READERS: dict[str, Callable[[str], Entries]] = {

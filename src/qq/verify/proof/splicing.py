@@ -5,22 +5,36 @@ import posixpath
 import re
 from collections.abc import Callable
 
-from qq.verify.proof import harness
+from qq.verify.proof import examples, harness
 from qq.verify.proof.harness import Harness
 
 _SETTINGS_FILES = ("pyproject.toml", "setup.cfg", "Cargo.toml")
 _SECTION = re.compile(r"(?m)^\[+ *(?P<name>[^\]\n]+)\].*\n?(?:(?!\[).*\n|(?!\[).+)*")
 _CHECKING_SECTION = re.compile(
     r"(tool[.:])?(pytest|coverage|tox|ruff|mypy|pyright|pylint|flake8|black|isort|lints|test)\b"
+    r"|.*\.pytest11\b"
 )
 _RUST_TESTS = re.compile(r"(?ms)^#\[cfg\(test\)\]\s*(?:pub )?mod (?P<name>\w+) \{.*?^\}\r?\n?")
 _MAKE_SETTINGS = (".IGNORE", ".ONESHELL", ".SHELLFLAGS", "MAKEFLAGS", "SHELL")
+_RUNNER_VARIABLES = (
+    "PYTHONOPTIMIZE",
+    "PYTEST_ADDOPTS",
+    "PYTEST_PLUGINS",
+    "NODE_OPTIONS",
+    "GOFLAGS",
+)
+_NPM_SETTING = re.compile(r"(?m)^ *(?P<name>[\w-]+) *=.*\n?")
+_SCRIPT_SETTINGS = ("node-options", "script-shell")
+_VITE = re.compile(r"vite\.config\.[cm]?[jt]s")
+_VITEST_BLOCK = re.compile(r"""\btest["']?\s*:\s*(?=\{)""")
 _RUNNER_KEYS = ("jest", "mocha", "ava", "c8", "nyc", "tap", "eslintConfig")
 
 
 def is_mixed(path: str, found: Harness) -> bool:
     name = posixpath.basename(path)
-    return name in (*_SETTINGS_FILES, "package.json") or name.endswith(".rs") or path in found.parts
+    if name in (*_SETTINGS_FILES, "package.json", ".npmrc") or _VITE.fullmatch(name):
+        return True
+    return name.endswith(".rs") or path in found.parts
 
 
 def splice(path: str, found: Harness, *, code: str, tests: str) -> str:
@@ -31,9 +45,16 @@ def splice(path: str, found: Harness, *, code: str, tests: str) -> str:
         return _package_json(code, tests, reached)
     if name in _SETTINGS_FILES:
         return _swap(code, tests, _SECTION, _CHECKING_SECTION.match)
+    if name == ".npmrc":
+        return _swap(code, tests, _NPM_SETTING, _SCRIPT_SETTINGS.__contains__)
+    if _VITE.fullmatch(name):
+        return _vite_config(code, tests)
     if name.endswith(".rs"):
-        return _swap(code, tests, _RUST_TESTS, bool)
-    return _swap(code, tests, harness.MAKE_PART, {*reached, *_MAKE_SETTINGS}.__contains__)
+        return examples.splice(path, code=_swap(code, tests, _RUST_TESTS, bool), tests=tests)
+    if name.endswith(".py"):
+        return examples.splice(path, code=code, tests=tests)
+    wanted = {*reached, *_MAKE_SETTINGS, *_RUNNER_VARIABLES}
+    return _swap(code, tests, harness.MAKE_PART, wanted.__contains__)
 
 
 def _swap(code: str, tests: str, part: re.Pattern[str], wanted: Callable[[str], object]) -> str:
@@ -56,6 +77,27 @@ def _swap(code: str, tests: str, part: re.Pattern[str], wanted: Callable[[str], 
 
     kept = part.sub(replacement, code)
     return "\n".join([kept, *incoming.values()])
+
+
+def _vite_config(code: str, tests: str) -> str:
+    own = _vitest_block(code)
+    if not own:
+        return code
+    other = _vitest_block(tests)
+    return code[: own.start] + (tests[other] if other else "{}") + code[own.stop :]
+
+
+def _vitest_block(text: str) -> slice | None:
+    """Returns where the object under the key `test` is."""
+    key = _VITEST_BLOCK.search(text)
+    if not key:
+        return None
+    depth = 0
+    for index in range(key.end(), len(text)):
+        depth += {"{": 1, "}": -1}.get(text[index], 0)
+        if not depth:
+            return slice(key.end(), index + 1)
+    return None
 
 
 def _package_json(code: str, tests: str, scripts: set[str]) -> str:
