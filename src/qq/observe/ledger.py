@@ -1,11 +1,9 @@
 """A repository's spans, tallied by day, for a server that is asked about them again and again."""
 
 import threading
-from collections.abc import Callable, Sequence
 from datetime import date, datetime, time
 from itertools import groupby
 from pathlib import Path
-from typing import Any
 
 from qq.core.git.repository import Repository
 from qq.observe import reading, store
@@ -34,7 +32,7 @@ class Ledger:
             revised = Tally(self._repo.id)
             revised.add(latest_revisions(tallies), latest=True)
             revised.skipped = self._decoder.skipped
-            return add_up([*tallies, revised], Window(since), _in_turn)
+            return add_up([*tallies, revised], Window(since))
 
     def _start_over(self) -> None:
         self._days: dict[str, Tally] = {}
@@ -65,8 +63,3 @@ class Ledger:
 
 def _day_of(span: Brief) -> str:
     return local_day(span.start_time).date
-
-
-def _in_turn(jobs: Sequence[Callable[[], Any]]) -> list[Any]:
-    """A process with threads cannot fork."""
-    return [job() for job in jobs]

@@ -1,26 +1,17 @@
 """Where a repository's time and money went, as typed values."""
 
 import math
-from bisect import bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
-from functools import partial
-from itertools import compress, count, pairwise, starmap
-from typing import get_args
+from itertools import starmap
 
 from msgspec import Struct
 
 from qq.core.git.repository import Repository
-from qq.observe import store
+from qq.observe import nesting, store
 from qq.observe.spans import Phase
-from qq.observe.tally import Tally, UsageSums, in_parallel, scan
+from qq.observe.tally import Tally, UsageSums, scan
 from qq.observe.times import Window
 from qq.observe.usage import Usage
-
-# A set of phases is an int, with one bit for each.
-_BITS: dict[Phase | None, int] = {phase: 1 << n for n, phase in enumerate([*get_args(Phase), None])}
-_Found = tuple[dict[int, int], dict[int, int]]
-RunAll = Callable[[Sequence[Callable[[], _Found]]], list[_Found]]  # returns the result of each job
 
 
 class PhaseTime(Struct):
@@ -77,15 +68,15 @@ class Summary(Struct):
 def summarize(repo: Repository, window: Window | None = None) -> Summary:
     """Adds up the repository's spans that start in `window`."""
     window = window or Window()
-    return add_up(scan(store.path(repo), repo.id, window), window, in_parallel)
+    return add_up(scan(store.path(repo), repo.id, window), window)
 
 
-def add_up(tallies: list[Tally], window: Window, run_all: RunAll) -> Summary:
+def add_up(tallies: list[Tally], window: Window) -> Summary:
     """Returns the summary of the spans that `tallies` hold between them."""
     traces: set[int] = set()
     not_ok: list[SpanStatus] = []
     for tally in tallies:
-        traces.update(tally.traces)
+        traces.update(tally.siblings.traces)
         not_ok += starmap(SpanStatus, tally.not_ok)
     trace_count = len(traces)
     traces.clear()  # its memory is better spent on the phases
@@ -97,7 +88,7 @@ def add_up(tallies: list[Tally], window: Window, run_all: RunAll) -> Summary:
         spans=spans,
         traces=trace_count,
         skipped=sum(tally.skipped for tally in tallies),
-        phases=_phases(tallies, run_all),
+        phases=_phases(tallies),
         recurrence=recurrence,
         statuses=dict(statuses.most_common()),
         usage=_spend(tallies),
@@ -105,63 +96,9 @@ def add_up(tallies: list[Tally], window: Window, run_all: RunAll) -> Summary:
     )
 
 
-def _look_up(wanted: set[int], tally: Tally) -> _Found:
-    """Returns the phases whose time each wanted span holds, and its parent if it has one."""
-    phases = {}
-    above = {}
-    for phase, timings in tally.phases.items():
-        bits = _BITS[phase] | _BITS[None]
-        for index in compress(count(), map(wanted.__contains__, timings.ids)):
-            span = timings.ids[index]
-            # A marker of no length holds none of its children's time.
-            phases[span] = bits if timings.durations[index] else 0
-            if parent := timings.parents[bisect_right(timings.starts, index) - 1]:
-                above[span] = parent
-    return phases, above
-
-
-def _enclosing(tallies: list[Tally], run_all: RunAll) -> dict[int, int]:
-    """Returns, for each span with children, its own phase and those of the spans above it."""
-    parents: set[int] = set()
-    for tally in tallies:
-        for timings in tally.phases.values():
-            parents.update(timings.parents)
-    parents.discard(0)
-    if not parents:
-        return {}
-    (phases, above), *others = run_all([partial(_look_up, parents, tally) for tally in tallies])
-    for more_phases, more_above in others:
-        phases |= more_phases
-        above |= more_above
-    while above:
-        span, parent = above.popitem()
-        line = [span]
-        while parent in above:  # popping also ends a cycle
-            line.append(parent)
-            parent = above.pop(parent)
-        inherited = phases.get(parent, 0)
-        for span in reversed(line):
-            inherited |= phases[span]
-            phases[span] = inherited
-    return phases
-
-
-def _phases(tallies: list[Tally], run_all: RunAll) -> list[PhaseTime]:
-    """Returns the time in each phase, leaving out spans whose time an enclosing span holds."""
-    enclosing = _enclosing(tallies, run_all)
-    found = []
-    for phase, bit in _BITS.items():
-        times: list[float] = []
-        for tally in tallies:
-            timings = tally.phases[phase]
-            stretches = pairwise([*timings.starts, len(timings.ids)])
-            for parent, (start, end) in zip(timings.parents, stretches, strict=True):
-                if not enclosing.get(parent, 0) & bit:
-                    times += timings.durations[start:end]
-        if phase is None:
-            times = list(filter(None, times))  # without the markers
-        if times:
-            found.append(_phase_time(phase, times))
+def _phases(tallies: list[Tally]) -> list[PhaseTime]:
+    times = nesting.outermost([tally.siblings for tally in tallies])
+    found = [_phase_time(phase, its_times) for phase, its_times in times.items() if its_times]
     return sorted(found, key=lambda row: -row.total_ms)
 
 
@@ -187,15 +124,12 @@ def _recurrence(tallies: list[Tally]) -> list[Recurrence]:
     """Returns how often each actor did each thing, and for how long."""
     rows: dict[tuple[str, str], Recurrence] = {}
     for tally in tallies:
-        for actor, names in tally.recurrence.items():
-            for name, (runs, total_ms) in names.items():
-                if row := rows.get((name, actor)):
-                    row.runs += runs
-                    row.total_ms += total_ms
-                else:
-                    rows[name, actor] = Recurrence(
-                        name, actor, runs=runs, total_ms=total_ms, mean_ms=0
-                    )
+        for key, (runs, total_ms) in tally.recurrence.items():
+            if row := rows.get(key):
+                row.runs += runs
+                row.total_ms += total_ms
+            else:
+                rows[key] = Recurrence(*key, runs=runs, total_ms=total_ms, mean_ms=0)
     for row in rows.values():
         row.mean_ms = round(row.total_ms / row.runs, 3)
         row.total_ms = round(row.total_ms, 3)

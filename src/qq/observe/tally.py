@@ -1,12 +1,6 @@
-"""One pass over a span store, split between processes when it is large.
-
-This is the hot loop of a summary. It keeps two numbers a span, in arrays, and stands for ids by
-their 64-bit hashes, which agree between processes because those are forked.
-"""
+"""The hot loop of a summary: one pass over a span store, by several processes when it is large."""
 
 import os
-import struct
-from array import array
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
@@ -18,8 +12,8 @@ from typing import Any, NamedTuple, TypeVar
 from qq.core.errors import Outcome, QQError
 from qq.core.files import MB
 from qq.observe import reading, teardown
+from qq.observe.nesting import Family, Members, Siblings
 from qq.observe.reading import Brief, Label
-from qq.observe.spans import Phase
 from qq.observe.times import Window
 
 SMALLEST_PART = 8 * MB
@@ -50,27 +44,14 @@ class UsageSums:
         self.unpriced = 0
 
 
-class Timings:
-    """The spans of one phase, in columns."""
-
-    def __init__(self) -> None:
-        self.ids = array("q")
-        self.durations = array("d")
-        # Of each stretch of siblings: the index it starts at, and their parent, or 0 for none.
-        self.starts = array("q", [0])
-        self.parents = array("q", [0])
-
-
 class Tally:
     """What one part of a store adds up to."""
 
     def __init__(self, repo_id: str) -> None:
         self.repo_id = repo_id
         self.skipped = 0
-        self.traces = array("q")  # with repeats
-        self.phases: dict[Phase | None, Timings] = defaultdict(Timings)
-        # actor, then name: runs, milliseconds
-        self.recurrence: dict[str, dict[str, list[Any]]] = defaultdict(dict)
+        self.siblings = Siblings()
+        self.recurrence: dict[tuple[str, str], list[Any]] = {}  # by name and actor: runs, ms
         # by role, model, Task and day
         self.usage: dict[tuple[Label, Label, Label, str], UsageSums] = defaultdict(UsageSums)
         # trace id, span id, name, stored status, true status, outcome
@@ -83,9 +64,9 @@ class Tally:
 
         Neighbours mostly share their trace, parent, phase and actor, so look-ups are reused.
         """
-        columns: dict[Phase | None, tuple[list[int], list[float]]] = defaultdict(lambda: ([], []))
+        groups: dict[Family, Members] = {}
+        by_actor: dict[str, dict[str, list[float]]] = defaultdict(partial(defaultdict, list))
         repo_id = self.repo_id
-        traces = []
         calls = []
         trace_id = parent_id = phase = actor = None
         for span in spans:
@@ -105,34 +86,26 @@ class Tally:
                 parent_id = span.parent_span_id
                 phase = span.phase
                 actor = span.actor
-                trace = hash(trace_id)
-                traces.append(trace)
-                parent = trace ^ hash(parent_id) if parent_id else 0
-                timings = self.phases[phase]
-                ids, durations = columns[phase]
-                names = self.recurrence[actor]
-                if parent != timings.parents[-1]:
-                    timings.starts.append(len(timings.ids) + len(ids))
-                    timings.parents.append(parent)
-            ids.append(trace ^ hash(span.span_id))
-            duration = span.duration_ms
-            durations.append(duration)
-            try:
-                sums = names[span.name]
-                sums[0] += 1
-                sums[1] += duration
-            except KeyError:
-                names[span.name] = [1, duration]
+                ids, durations = groups.setdefault((trace_id, parent_id, phase), ([], []))
+                by_name = by_actor[actor]
+            ids.append(span.span_id)
+            durations.append(span.duration_ms)
+            by_name[span.name].append(span.duration_ms)
             if span.status != "ok":
                 true = teardown.resolve(span.status, span.source, facts)
                 self.not_ok.append((span.trace_id, span.span_id, span.name, span.status, *true))
             if facts.cost is not None or facts.input or facts.output or facts.cost_unknown:
                 calls.append(span)
-        _extend(self.traces, traces)
-        for phase, (ids, durations) in columns.items():
-            _extend(self.phases[phase].ids, ids)
-            _extend(self.phases[phase].durations, durations)
+        self.siblings.add(groups)
+        self._add_recurrence(by_actor)
         self._add_usage(calls)
+
+    def _add_recurrence(self, by_actor: dict[str, dict[str, list[float]]]) -> None:
+        for actor, by_name in by_actor.items():
+            for name, durations in by_name.items():
+                sums = self.recurrence.setdefault((name, actor), [0, 0.0])
+                sums[0] += len(durations)
+                sums[1] += sum(durations)
 
     def _add_usage(self, calls: list[Brief]) -> None:
         date, day_start, day_end = self._day
@@ -155,11 +128,6 @@ class Tally:
             else:
                 sums.cost += facts.cost
                 sums.priced += 1
-
-
-def _extend(column: "array[Any]", values: list[Any]) -> None:
-    """Appends `values` to an array, several times as fast as `array.extend`."""
-    column.frombytes(struct.pack(f"{len(values)}{column.typecode}", *values))
 
 
 _days: dict[int, Day] = {}
@@ -193,11 +161,12 @@ def _part(path: Path, start: int, end: int, repo_id: str, window: Window) -> Tal
             spans = [span for span in spans if window.holds(span.start_time)]
         tally.add(spans)
         spans.clear()  # the next ones reuse their memory while it is in the cache
+    tally.siblings.find(tally.siblings.sought)  # most are here, and the parts run side by side
     tally.skipped = decoder.skipped
     return tally
 
 
-def in_parallel(jobs: Sequence[Callable[[], T]]) -> list[T]:
+def _in_parallel(jobs: Sequence[Callable[[], T]]) -> list[T]:
     """Runs the first job here and each other in a fork. Returns their results.
 
     No pool: its idle workers would outlive a killed parent. These end with their one job.
@@ -248,7 +217,7 @@ def scan(path: Path, repo_id: str, window: Window) -> list[Tally]:
         start = size * number // parts
         end = size * (number + 1) // parts
         jobs.append(partial(_part, path, start, end, repo_id, window))
-    tallies = in_parallel(jobs)
+    tallies = _in_parallel(jobs)
     tallies[-1].add(latest_revisions(tallies), latest=True)
     return tallies
 
