@@ -13,7 +13,7 @@ from qq.dispatch import roles
 from qq.sandbox import setup_memory
 
 app = output.new_app("List roles, or explain what one may do.\n\nExample: qq roles list")
-_NOT_RELAYED = "no relay: the agent holds the real key, which is unset for its bash commands"
+_NOT_RELAYED = "no relay: the agent holds the real key, which its bash commands cannot read"
 
 
 def _access(role: roles.Role) -> str:

@@ -69,6 +69,14 @@ def test_a_key_that_no_relay_carries_is_kept_from_commands_and_masked(world):
     assert "credential stays outside" in world.qq("roles", "explain", "reviewer").out
 
 
+def test_a_command_cannot_read_the_agents_key_in_proc(confined):
+    confined.env["SMALL_KEY"] = KEY
+    look = "cat /proc/*/environ 2>/dev/null | grep -c SMALL_KEY=; cd; mkdir a; touch b; ln b a"
+    agent = f"""echo "found=$("$SHELL" -c '{look} && echo "$0"' "and works")" >&2; :"""
+    result = dispatch(confined, command=["bash", "-c", agent], credential="SMALL_KEY")
+    assert "found=0 and works" in " ".join(result["reason"].split())
+
+
 def test_the_protocols_word_for_any_failure_is_not_taken_for_an_outage(world):
     result = dispatch(world, "fail", "no such tool")
     assert (result["outcome"], result["turns"]) == ("failed", 1)

@@ -26,7 +26,9 @@ from qq.sandbox.context import ExtraAccess
 
 DEFAULT_MODEL = "default"
 _DRIVER = Path(__file__).with_name("acp_driver.py")
+_SHIELD = Path(__file__).with_name("acp_command.py")
 _TOOL = Path(envelope_tool.__file__)
+_PROGRAMS = (_DRIVER, _SHIELD, _TOOL)
 _KINDS = {"execute": "bash", "read": "read", "edit": "edit", "search": "grep"}
 _RELAY_URL = "${QQ_RELAY_URL}"
 
@@ -114,13 +116,14 @@ class Acp:
             "sessions": declared.sessions.removeprefix("~/"),
             "kept": str(sessions / "kept"),
             "credential": declared.credential,
+            "shield": [*python, str(_SHIELD)] if self.secrets else None,
             "libraries": list(map(str, libraries)),
         }
         files.write_atomic(private / "plan.json", json.dumps(plan))
         self._begin_turn()
         granted = [Path(path).expanduser() for path in declared.read]
         access = ExtraAccess(
-            read=[self.installed, _DRIVER, _TOOL, paths.ENVELOPE_SCHEMA, *libraries, *granted],
+            read=[self.installed, *_PROGRAMS, paths.ENVELOPE_SCHEMA, *libraries, *granted],
             write=[private, sessions],
             endpoints=list(map(_address, declared.endpoints)),
         )

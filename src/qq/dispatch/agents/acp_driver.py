@@ -6,6 +6,7 @@ Usage: acp_driver.py PLAN.json < PROMPT
 import asyncio
 import json
 import os
+import shlex
 import shutil
 import sys
 from pathlib import Path
@@ -16,6 +17,18 @@ sys.path += PLAN.get("libraries", [])
 
 import acp  # noqa: E402
 from acp import schema  # noqa: E402
+
+_BEFORE_EACH_COMMAND = """
+[ -n "${{BASH_EXECUTION_STRING-}}" ] && [ "$PPID" != {driver} ] || return 0
+[ -n "${{{variable}+set}}" ] || return 0
+unset {variable}
+"""
+_START_AGAIN_SHIELDED = """
+(: < "/proc/$PPID/environ") 2>/dev/null || return 0
+qq_words=()
+while IFS= read -r -d '' qq_word; do qq_words+=("$qq_word"); done < "/proc/$$/cmdline"
+exec -- {shield} "$BASH" "${{qq_words[@]:1}}"
+"""
 
 
 def say(kind: str, value: Any = None) -> None:
@@ -141,8 +154,10 @@ def keep_sessions() -> None:
 def keep_from_commands(variable: str) -> None:
     """Has bash drop `variable` before each command. The agent's own launcher keeps it."""
     script = Path(sys.argv[1]).with_name("commands.sh")
-    is_launcher = f'[ -z "${{BASH_EXECUTION_STRING-}}" ] || [ "$PPID" = {os.getpid()} ]'
-    script.write_text(f"{is_launcher} || unset {variable}\n")
+    text = _BEFORE_EACH_COMMAND.format(driver=os.getpid(), variable=variable)
+    if PLAN["shield"]:
+        text += _START_AGAIN_SHIELDED.format(shield=shlex.join(PLAN["shield"]))
+    script.write_text(text)
     os.environ["BASH_ENV"] = str(script)
     os.environ["SHELL"] = "/bin/bash"
 
