@@ -3,7 +3,8 @@ import string
 
 import pytest
 
-from qq.sandbox.secret_values import in_files, in_text
+from qq.core.text import redact
+from qq.sandbox.secret_values import in_files, in_text, weak_passwords
 
 LINE = "MIIEvQIBADANBgkqhkiG9w0BAQEFAASCBKcwggSjAgEAAoIBAQDUMMYDUMMYDUM"
 
@@ -59,6 +60,21 @@ def test_secrets_are_told_from_plain_settings(text, secrets):
 )
 def test_an_ordinary_setting_is_no_secret(line):
     assert in_text(line) == set()
+
+
+@pytest.mark.parametrize(
+    ("line", "shown"),
+    [
+        ("DB_PASSWORD=hunter2 # was hunter2", "DB_PASSWORD=******* # was *******"),
+        ("DB=mysql://shop:s3cr3t@db", "DB=mysql://shop:******@db"),
+        ("DB_PASS=postgres # a postgres", "**************** # a postgres"),
+        ("DB=mysql://shop:root@db # root", "DB=mysql://**********db # root"),
+        ("PASSWORD_HASH=argon2 KEY_CODING=base64 BYPASS=no PASSWORD=${OTHER}", None),
+    ],
+)
+def test_a_short_or_plain_password_is_masked_and_no_other_word(line, shown):
+    secrets = [*in_text(line), *weak_passwords(line)]
+    assert redact(line.encode(), secrets).decode() == (shown or line)
 
 
 def test_a_random_token_is_not_taken_for_a_name():

@@ -21,7 +21,8 @@ SIZE = r"^(?![0.]*[^0-9.])([0-9]{1,9}(?:\.[0-9]+)?) *([MGTmgt])i?[Bb]?$"
 _BYTES = {"m": 2**20, "g": 2**30, "t": 2**40}
 # Local servers take placeholder keys such as "ollama"; hiding those would garble plain words.
 SHORTEST_SECRET = 8
-_MASK = re.compile(rf"(\*{{{SHORTEST_SECRET},}})")
+SHORT_PASSWORD = re.compile(r"(?=.*[A-Za-z])(?=.*[\d!#$%&*@^])\S{6,7}")  # no plain word
+_MASK = re.compile(r"(\*{6,})")
 
 
 def printable(text: str) -> str:
@@ -69,7 +70,7 @@ def spellings_of(secrets: tuple[str, ...]) -> list[bytes]:
     spellings = set()
     for secret in secrets:
         for line in (secret, *secret.splitlines()):
-            if len(line) >= SHORTEST_SECRET:
+            if len(line) >= SHORTEST_SECRET or SHORT_PASSWORD.fullmatch(secret):
                 spellings.add(line)
                 spellings.add(json.dumps(line, ensure_ascii=False)[1:-1])
     encoded = [text.encode(errors="surrogateescape") for text in spellings]

@@ -20,6 +20,7 @@ from qq.core.git.repository import Repository
 from qq.core.layout import Scratch
 from qq.core.programs import real_ancestry, safe_search
 from qq.core.stop import Stop
+from qq.core.text import SHORTEST_SECRET
 from qq.sandbox import (
     denials,
     granted,
@@ -117,7 +118,9 @@ class SandboxContext:
     @property
     def secrets(self) -> list[str]:
         """What is masked in all that qq stores: granted variables, and secrets in granted files."""
-        return [*granted.variables(self.grants).values(), *self.handed_in.secrets]
+        values = granted.variables(self.grants).values()
+        long_values = [value for value in values if len(value) >= SHORTEST_SECRET]
+        return [*long_values, *self.handed_in.secrets, *self.handed_in.weak_passwords]
 
     def operators_files(self) -> Survey:
         """Returns the operator's ignored files in the tree. A fresh checkout has none."""

@@ -22,6 +22,7 @@ class Granted(Struct, frozen=True):
     files: list[Path]
     names: set[str]  # the places in a checkout of those that are copied
     secrets: list[str]
+    weak_passwords: list[str] = []  # masked, but too common in honest code to refuse a commit for
 
 
 def variables(grants: Grants) -> dict[str, str]:
@@ -60,10 +61,15 @@ def gather(repo: Repository, grants: Grants, checkout: Git | None) -> Granted:
                 names.add(str(path.relative_to(copies[root])))
             if path == root or secret_values.is_key_file(path):
                 settings_files.append(path)
-    secrets = set(secret_values.in_files(settings_files))
+    secrets: set[str] = set()
+    weak: set[str] = set()
+    for text in secret_values.texts_of(settings_files):
+        secrets |= secret_values.in_text(text)
+        weak.update(secret_values.weak_passwords(text))
     for name, value in variables(grants).items():
         secrets |= secret_values.in_variable(name, value)
-    return Granted(files=found, names=names, secrets=sorted(secrets))
+        weak.update(secret_values.weak_passwords(f"{name}={value}"))
+    return Granted(files=found, names=names, secrets=sorted(secrets), weak_passwords=sorted(weak))
 
 
 def _files_nearest_first(root: Path, out_of_reach: set[Path]) -> Iterator[Path]:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from qq.core import files
-from qq.core.text import SHORTEST_SECRET
+from qq.core.text import SHORT_PASSWORD, SHORTEST_SECRET
 
 LARGEST_FILE = 256 * 1024
 _SHORTEST_WORD = 16  # "postgres" and "development" are placeholders, and occur in honest code
@@ -15,6 +15,7 @@ _SECRET_NAME = re.compile(
     r"(?i)token(?!iz)|key(?!board|cloak|space|word)|secret|pass(?!port)|pwd|credential"
     r"|auth(?!or\b|ors|ority)|salt|private"
 )
+_PASSWORD_NAME = re.compile(r"(?i)(password|passwd|(?<![a-z])(pass|pwd)|secret)$")
 _NOT_THE_SECRET = re.compile(
     r"(?i)(file|path|dir|url|uri|host|domain|name|user|email|type|algorithm|audience|backend"
     r"|client_?id|driver|expiry|issuer|method|model?|prefix|realm|region|scopes?|timeout|ttl)$"
@@ -62,19 +63,37 @@ def is_settings_file(path: Path) -> bool:
 
 
 def in_files(sources: Iterable[Path]) -> list[str]:
-    found: set[str] = set()
+    return sorted(set().union(*map(in_text, texts_of(sources))))
+
+
+def texts_of(sources: Iterable[Path]) -> Iterator[str]:
+    """Yields the content of each of `sources` that could be a settings file."""
     for path in sources:
         with suppress(OSError):  # what qq cannot read, a delegate cannot either
             if path.is_file() and path.stat().st_size <= LARGEST_FILE:
                 text = files.decode_loosely(path.read_bytes())
                 if "\0" not in text or is_key_file(path):  # else it is no text
-                    found.update(in_text(text.replace("\0", "")))
-    return sorted(found)
+                    yield text.replace("\0", "")
+
+
+def weak_passwords(text: str) -> Iterator[str]:
+    """Yields, with its name or its user, each password that is too plain to be known by itself."""
+    for setting in _SETTING.finditer(text):
+        value = setting[2].strip("\"',;")
+        if _PASSWORD_NAME.search(setting[1]) and _is_weak(value):
+            yield setting[0]
+    for address in _URL_USER.finditer(text):
+        if address[1] and _is_weak(address[2]):
+            yield address[0].removeprefix("://")
+
+
+def _is_weak(password: str) -> bool:
+    return bool(password) and not (_could_be_password(password) or _is_elsewhere(password))
 
 
 def in_text(text: str) -> set[str]:
     """Returns the secrets in a settings file of any usual format, a PEM key or a bare token."""
-    found = set(filter(_could_be_secret, _NETRC_PASSWORD.findall(text)))
+    found = set(filter(_could_be_password, _NETRC_PASSWORD.findall(text)))
     found.update(_in_addresses(text))
     found.update(filter(_looks_random, _BEARER.findall(text)))
     for name, value in (*_SETTING.findall(text), *_UNQUOTED_WORDS.findall(text)):
@@ -104,6 +123,8 @@ def _in_value(name: str, value: str) -> Iterator[str]:
 
 
 def _is_secret(name: str, value: str) -> bool:
+    if _PASSWORD_NAME.search(name) and _could_be_password(value):
+        return True
     is_named_secret = _SECRET_NAME.search(name) and not _NOT_THE_SECRET.search(name)
     return bool(is_named_secret and _could_be_secret(value)) or _looks_random(value)
 
@@ -111,12 +132,24 @@ def _is_secret(name: str, value: str) -> bool:
 def _in_addresses(text: str) -> Iterator[str]:
     """Yields the password of each address in `text`, or the token that stands for its user."""
     for user, secret in _URL_USER.findall(text):
-        if _looks_random(secret) or (secret != user and _could_be_secret(secret)):
+        could_be = _could_be_password if user else _could_be_secret
+        if _looks_random(secret) or (secret != user and could_be(secret)):
             yield secret
 
 
+def _is_elsewhere(value: str) -> bool:
+    """Whether `value` only says where a secret is."""
+    return value.startswith(("${", "./", "../", "~/", "<")) or bool(_PLACE.fullmatch(value))
+
+
+def _could_be_password(value: str) -> bool:
+    if SHORT_PASSWORD.fullmatch(value):
+        return not _is_elsewhere(value)
+    return _could_be_secret(value)
+
+
 def _could_be_secret(value: str) -> bool:
-    if value.startswith(("${", "./", "../", "~/", "<")) or _PLACE.fullmatch(value):
+    if _is_elsewhere(value):
         return False
     shortest = _SHORTEST_WORD if _WORDS.fullmatch(value) else SHORTEST_SECRET
     return len(value) >= shortest
