@@ -17,7 +17,7 @@ from support import released as released_qq
 from support.backlog import write_task
 from support.reap import branches, finished_branch, finished_tree
 from support.studio import start_studio
-from support.world import World, commit, frozen, kill, sleeper, survivors, wait_for
+from support.world import KEY, World, commit, frozen, kill, sleeper, survivors, wait_for
 
 RUN_KEYS = [
     "outcome",
@@ -235,7 +235,10 @@ def repair_if_broken(request):
 def test_a_run_killed_mid_turn_has_its_commits_imported_and_goes_on(world, released):
     kill_mid_turn(world, "dispatch", "implementer", "Case killed", **released)
     assert not world.git("log", "--all", "--format=%h", "--", "killed.txt")
+    (sessions,) = world.state.glob("repos/*/runs/*/work/sessions")
+    printed = world.write(sessions / "printed.log", f"key: {KEY}\n")  # its agent held the real one
     run = result(world, "runs", "show")
+    assert printed.read_text() == f"key: {'*' * len(KEY)}\n"
     assert run["outcome"] == "failed" and "killed" in run["reason"]
     assert world.git("show", f"{run['branch']}:killed.txt") == "done"
     assert result(world, "runs", "resume", run["run_id"])["outcome"] == "succeeded"

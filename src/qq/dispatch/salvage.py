@@ -7,6 +7,7 @@ downloads nothing unless its caller is about to start work anyway.
 from contextlib import suppress
 from pathlib import Path
 
+from qq.core import config
 from qq.core.errors import Outcome, QQError
 from qq.core.git.repository import Repository
 from qq.dispatch import runs, scrubbing
@@ -30,6 +31,9 @@ def salvage(repo: Repository, run: Run, *, may_install: bool) -> None:
     elif run.asked.writes:
         with suppress(QQError, OSError):  # it is gone, or `qq runs resume` will say what is wrong
             _finish_worktree(repo, run)
+    with suppress(QQError, OSError):
+        granted = config.operator_config().grants(run.asked.role, repo).env
+        scrubbing.remember_credentials(folder, granted)
     with suppress(QQError, OSError):
         scrubbing.clean_up(folder)
     scratch.drop(run, folder)

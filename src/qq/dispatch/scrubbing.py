@@ -1,12 +1,17 @@
 """Masking a turn's secrets in the files that its agent leaves, even if qq is killed meanwhile."""
 
+import os
+import re
 from pathlib import Path
 
 from qq.core import files
 from qq.core.layout import RunFolder, Scratch
 from qq.core.text import redact
 from qq.dispatch import sqlite_log
+from qq.models import pi_models
+from qq.sandbox import secret_values
 
+_CREDENTIAL = re.compile(r"_KEY$|_TOKEN(_BEDROCK)?$")
 _SPILLS = ("pi-bash-*.log", "claude-*/*/*/tasks/*.output")  # commands' output, in its /tmp
 
 
@@ -20,6 +25,18 @@ def remember(folder: RunFolder, secrets: list[str]) -> None:
     """Stores a turn's secrets until `clean_up`, which another process may have to call."""
     if secrets:
         files.save(folder.secrets, _Secrets(secrets))
+
+
+def remember_credentials(folder: RunFolder, granted: list[str]) -> None:
+    """Stores the credentials at hand for a killed turn that stored none, but may have held some."""
+    if folder.secrets.exists():
+        return
+    settings = filter(files.is_plain, Scratch(folder.work).agent.glob("*.json"))
+    secrets = secret_values.in_files([*settings, pi_models.agent_folder() / "auth.json"])
+    for name, value in os.environ.items():
+        if name in granted or _CREDENTIAL.search(name):
+            secrets.append(value)
+    remember(folder, secrets)
 
 
 def clean_up(folder: RunFolder) -> None:
