@@ -89,3 +89,19 @@ def test_another_repositorys_cache_goes_only_once_that_repository_has(inside):
     assert verdicts()[0] == {str(home)}
     apply_report()
     assert layout.every_cache() == []
+
+
+def test_what_was_replaced_goes_once_it_is_old_or_its_branch_is_gone_and_comes_back(inside):
+    inside.git("branch", "qq/t-2")
+    kept = ["refs/qq/rewritten/t-1/0123456789ab", "refs/qq/rewritten/t-2/0123456789ab"]
+    for ref in kept:
+        inside.git("update-ref", ref, "HEAD")
+    repo().register()
+    old = inside.write(repo().state.replaced_changes / "t-1-old/change.json", "{}")
+    inside.write(repo().state.replaced_changes / "t-1-new/change.json", "{}")
+    age(31, old.parent)
+    assert verdicts()[0] == {"t-1", "t-1-old"}
+    assert not apply_report().failed
+    assert list(repo().git.refs("refs/qq/rewritten")) == kept[1:] and not old.exists()
+    undo_last()
+    assert list(repo().git.refs("refs/qq/rewritten")) == kept and old.exists()

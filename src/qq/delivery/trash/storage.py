@@ -16,7 +16,7 @@ RETENTION = timedelta(days=30)
 
 
 class Item(Struct):
-    """One removed thing: a branch, a worktree, a document, a run or a check's logs."""
+    """One removed thing, such as a branch, a worktree, a document or a run."""
 
     kind: str
     name: str

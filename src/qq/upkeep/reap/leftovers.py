@@ -1,4 +1,4 @@
-"""Nominating qq's own leftovers: old run folders, check logs and expired trash."""
+"""Nominating qq's own leftovers: old runs, check logs, replaced work and expired trash."""
 
 import time
 from collections import defaultdict
@@ -15,6 +15,7 @@ from qq.dispatch.workspace import last_writer
 from qq.upkeep.reap.findings import Findings, Nomination
 
 OLD_AFTER_DAYS = 30
+_REWRITTEN = "refs/qq/rewritten/"
 
 
 def _days_old(path: Path) -> int:
@@ -119,6 +120,40 @@ def nominate_check_logs(repo: Repository, found: Findings) -> None:
             evidence=f"logs of `qq check` from {days} days ago",
             state="",
             item=partial(storage.Item, "check", folder.name, [str(folder)]),
+        )
+        found.nominations.append(nomination)
+
+
+def nominate_replaced_changes(repo: Repository, found: Findings) -> None:
+    for folder in sorted(repo.state.replaced_changes.glob("*")):
+        days = _days_old(folder)
+        if days < OLD_AFTER_DAYS:
+            continue
+        nomination = Nomination(
+            kind="change",
+            name=folder.name,
+            evidence=f"the record of a Change whose Task was started afresh {days} days ago",
+            state="",
+            item=partial(storage.Item, "change", folder.name, [str(folder)]),
+        )
+        found.nominations.append(nomination)
+
+
+def nominate_rewritten(repo: Repository, found: Findings) -> None:
+    """Nominates the commits that a branch had before it was rewritten, once it is gone."""
+    refs_by_name: dict[str, dict[str, str]] = defaultdict(dict)
+    for ref, commit in repo.git.refs(_REWRITTEN).items():
+        name = ref.removeprefix(_REWRITTEN).rpartition("/")[0]
+        refs_by_name[name][ref] = commit
+    for name, refs in refs_by_name.items():
+        if repo.git.refs(f"refs/heads/qq/{name}", f"refs/heads/{name}"):
+            continue
+        nomination = Nomination(
+            kind="history",
+            name=name,
+            evidence=f"{count(len(refs), 'tip')} from before a rewrite, and the branch is gone",
+            state=str(refs),
+            item=partial(storage.Item, "history", name, refs=refs),
         )
         found.nominations.append(nomination)
 

@@ -25,6 +25,9 @@ def scan(repo: Repository) -> Findings:
     with _noting(found.errors, "Check logs and the trash were not scanned."):
         leftovers.nominate_check_logs(repo, found)
         leftovers.nominate_trash(repo, found)
+    with _noting(found.errors, "Replaced Changes and rewritten commits were not scanned."):
+        leftovers.nominate_replaced_changes(repo, found)
+        leftovers.nominate_rewritten(repo, found)
     with _noting(found.errors, "Caches were not scanned."):
         caches.nominate(repo, found)
     return found

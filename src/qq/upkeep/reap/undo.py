@@ -74,7 +74,7 @@ def _restore(repo: Repository, batch: Batch, done: Undone) -> None:
 
 def _restore_refs(repo: Repository, batch: Batch) -> tuple[set[int], dict[int, str]]:
     """Creates the missing refs. Returns the items that got theirs, and why others cannot."""
-    existing = repo.git.refs("refs/heads", "refs/qq/runs")
+    existing = repo.git.refs("refs/heads", "refs/qq")
     commands: dict[int, list[str]] = {}
     problems = {}
     for number in batch.waiting:
@@ -103,7 +103,7 @@ def _restore_item(
     if item.kind == "branch":
         _restore_reflog(repo, item, refs_created)
         _restore_settings(repo, item)
-    elif place := storage.kept_at(repo, batch, number, part=0):
+    elif item.paths and (place := storage.kept_at(repo, batch, number, part=0)):
         _move_back(place, Path(item.paths[0]))
         return Remark(item.kind, item.name)
     if refs_created:
