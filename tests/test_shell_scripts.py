@@ -3,6 +3,7 @@
 Nothing lists them: each shell file is read, and each string in the source and the extensions.
 """
 
+import os
 import re
 import subprocess
 import sys
@@ -14,6 +15,8 @@ from qq.sandbox.unmounted import git_shim
 from support.old_bash import problems, strings_in
 from support.world import ROOT
 
+OLD_BASH = "/bin/bash" if sys.platform == "darwin" else os.environ.get("QQ_OLD_BASH")
+needs_old_bash = pytest.mark.skipif(not OLD_BASH, reason="needs macOS, or QQ_OLD_BASH")
 FOLDERS = ("benchmarks", "bin", "cockpit", "delegation", "extensions", "skills", "src", ".ci")
 SHEBANG = re.compile(rb"#!\S*(/|/env )(ba)?sh\b")
 JAVASCRIPT_STRING = re.compile(r"""(["'`])((?:\\.|(?!\1)[^\\])*)\1""", re.S)
@@ -48,6 +51,17 @@ OLD_ENOUGH = [
 ]
 
 
+def shipped():
+    found = [ROOT / "tests/run"]
+    for folder in FOLDERS:
+        found += filter(Path.is_file, (ROOT / folder).rglob("*"))
+    return found
+
+
+def is_shell_file(path):
+    return path.suffix in (".sh", ".bash") or SHEBANG.match(path.read_bytes())
+
+
 def scripts_in(path):
     if path.suffix == ".py":
         return strings_in(path.read_text())
@@ -55,17 +69,14 @@ def scripts_in(path):
         return [text for _, text in JAVASCRIPT_STRING.findall(path.read_text())]
     if path.suffix == ".md":
         return FENCED.findall(path.read_text())
-    if path.suffix in (".sh", ".bash") or SHEBANG.match(path.read_bytes()):
+    if is_shell_file(path):
         return [path.read_text()]
     return []
 
 
 def test_nothing_needs_a_newer_bash():
-    shipped = [ROOT / "tests/run"]
-    for folder in FOLDERS:
-        shipped += filter(Path.is_file, (ROOT / folder).rglob("*"))
     found = {}
-    for path in shipped:
+    for path in shipped():
         for script in set(scripts_in(path)):
             found |= dict.fromkeys(problems(script), str(path.relative_to(ROOT)))
     assert found == {}
@@ -92,9 +103,21 @@ def test_the_check_tells_new_from_old(script):
     assert any(problems(script)) == (script in TOO_NEW)
 
 
-@pytest.mark.skipif(sys.platform != "darwin", reason="only macOS has bash 3.2")
+def old_shell(script, *options):
+    """Runs `script` in the real bash 3.2, as `sh` if its first line says so."""
+    name = "sh" if script.startswith("#!/bin/sh") else "bash"
+    return subprocess.run([name, *options, "-c", script], executable=OLD_BASH, capture_output=True)
+
+
+@needs_old_bash
 @pytest.mark.parametrize("script", TOO_NEW + OLD_ENOUGH)
 def test_the_real_shell_agrees(script):
-    shell = "/bin/sh" if script.startswith("#!/bin/sh") else "/bin/bash"
-    ran = subprocess.run([shell, "-c", script], capture_output=True)
+    ran = old_shell(script)
     assert bool(ran.returncode or ran.stderr) == (script in TOO_NEW)
+
+
+@needs_old_bash
+def test_the_real_shell_parses_every_shell_file():
+    scripts = [path.read_text() for path in shipped() if is_shell_file(path)]
+    scripts.append(git_shim({Path("/a b"): Path("/it's")}))
+    assert [ran.stderr for script in scripts if (ran := old_shell(script, "-n")).returncode] == []
