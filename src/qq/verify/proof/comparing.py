@@ -92,15 +92,6 @@ class Comparison:
             return []
         return sorted(self.old_tests.patched(self.check) - self.base.patched(self.check))
 
-    def mended(self, without: Trial) -> list[Test]:
-        """Returns the tests that fail in `without`, and pass on the head."""
-        on_head = self.head.tests_of(self.check)
-        found = []
-        for test in without.failures(self.check):
-            if on_head.get(test) == "passed" or not (test.name or test in on_head):
-                found.append(test)
-        return found
-
     @property
     def new_tests_do_not_start(self) -> bool:
         return not (self.new_tests.passed(self.check) or self.new_tests.tests_of(self.check))

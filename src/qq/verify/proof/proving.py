@@ -1,6 +1,7 @@
 """Making a proof, top to bottom: cross the tests, run them, and compare."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 
@@ -40,8 +41,8 @@ def prove(
         with_examples={test.suite for test in reported if _is_in_docstring(test)},
     )
     prover = _Prover(trials, crossed, Sources(trials.git, base), Sources(trials.git, head))
-    compared = prover.compare(head_trial)
-    need = Need(trials, base, head, crossed.new_tests_on_old_code)
+    need = Need(trials, crossed, head_trial)
+    compared = prover.compare(head_trial, need)
     redefined: dict[str, Redefinition] = {}
     for comparison in compared:
         need.add(comparison)
@@ -77,7 +78,7 @@ class _Prover:
     old_sources: Sources
     new_sources: Sources
 
-    def compare(self, head: Trial) -> list[Comparison]:
+    def compare(self, head: Trial, need: Need) -> list[Comparison]:
         """Runs each pairing of code and tests that differs from the others."""
         crossed = self.crossed
         # The old tests run whole: a new test can mask any of them, by patching the code.
@@ -85,8 +86,14 @@ class _Prover:
         touched = {check: self._touched(check, head) for check in crossed.checks}
         wanted.setdefault(crossed.new_tests_on_old_code, list(filter(None, touched.values())))
         wanted.pop(crossed.head, None)
-        found = dict(zip(wanted, self.trials.run_together(list(wanted.items())), strict=True))
-        found[crossed.head] = head
+        with ThreadPoolExecutor() as pool:
+            running = {
+                commit: pool.submit(self.trials.run, commit, wanted[commit]) for commit in wanted
+            }
+            if new_tests := running.get(crossed.new_tests_on_old_code):
+                for check in crossed.checks:  # while the whole runs go on
+                    need.add_early(check, new_tests.result())
+        found = {commit: each.result() for commit, each in running.items()} | {crossed.head: head}
         compared = []
         for check in crossed.checks:
             comparison = Comparison(
@@ -110,7 +117,7 @@ class _Prover:
         suites = {test.suite for test in tests}
         own_names = set(map(matching.own_name, tests))
         own = [path for path, in_go in files.items() if path in suites or in_go & own_names]
-        return recording.narrowed(check, self.trials.runner.gate, own) if own else None
+        return recording.narrowed(check, self.trials.gate, own) if own else None
 
     def redefinitions(self, comparison: Comparison) -> Iterator[Redefinition]:
         check = comparison.check

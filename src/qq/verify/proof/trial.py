@@ -1,7 +1,7 @@
 """Running some checks on a commit, and how they went, test by test."""
 
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+import threading
+from contextlib import nullcontext
 
 from qq.core.git import Git
 from qq.verify.checks import Runner
@@ -39,38 +39,33 @@ class Trial:
         return self._patched.get(check.title, set())
 
 
-@dataclass(frozen=True)
 class Trials:
-    runner: Runner
-    checkout: Git
+    """Runs checks for any thread: side by side, unless they could meet on a port."""
 
-    @property
-    def git(self) -> Git:
-        return self.runner.context.repo.git
+    def __init__(self, runner: Runner, checkout: Git) -> None:
+        self.git = runner.context.repo.git
+        self.gate = runner.gate
+        self._runner = runner
+        self._checkout = checkout
+        self._turn = nullcontext() if runner.runs_apart else threading.Lock()
 
     def run(self, commit: str, checks: list[Check]) -> Trial:
-        trial = Trial(self.runner.check(self.checkout, commit, checks))
+        trial = Trial(self._check(commit, checks))
         # A part of the tests may fall short of a floor on coverage, and so end the check early.
-        spoiled = []
-        for check in checks:
-            if (
-                check.only
-                and trial.ran(check)
-                and not (trial.passed(check) or trial.failures(check))
-            ):
-                spoiled.append(check._replace(only=()))
+        narrowed = [check for check in checks if check.only and trial.ran(check)]
+        spoiled = [each for each in narrowed if not (trial.passed(each) or trial.failures(each))]
         if not spoiled:
             return trial
-        return Trial([*trial.results.values(), *self.runner.check(self.checkout, commit, spoiled)])
+        whole = self._check(commit, [check._replace(only=()) for check in spoiled])
+        return Trial([*trial.results.values(), *whole])
 
     def run_again(self, commit: str, check: Check) -> Trial:
         """Runs a check whole, with no remembered result in its place."""
-        return Trial(self.runner.check(self.checkout, commit, [check], afresh=True))
+        return Trial(self._check(commit, [check._replace(only=())], afresh=True))
 
-    def run_together(self, wanted: list[tuple[str, list[Check]]]) -> list[Trial]:
-        """Runs checks on several commits, side by side where they cannot meet on a port."""
-        with ThreadPoolExecutor(None if self.runner.runs_apart else 1) as pool:
-            return list(pool.map(lambda each: self.run(*each), wanted))
+    def _check(self, commit: str, checks: list[Check], afresh: bool = False) -> list[Result]:
+        with self._turn:
+            return self._runner.check(self._checkout, commit, checks, afresh=afresh)
 
 
 def failures(tests: Tests) -> list[Test]:
