@@ -88,8 +88,9 @@ def test_pnpm_cargo_and_go_side_by_side(inside):
     assert gate.install == ["pnpm install --frozen-lockfile", "cargo fetch"]
     assert gate.packages["js/core"].checks == ["CI=true pnpm run test"]
     assert gate.packages["cli"] == Package("rs/cli", checks=["cargo test"], depends_on=["rs/core"])
+    install = ["go mod download", "go list -e -export -test ./... >/dev/null"]
     assert gate.packages["two"] == Package(
-        "two", install=["go mod download"], checks=["go test ./..."], depends_on=["one"]
+        "two", install=install, checks=["go test ./..."], depends_on=["one"]
     )
 
 

@@ -9,6 +9,8 @@ from qq.cockpit.link.tree import Tree
 
 _MODULE = re.compile(r'(?m)^module\s+"?([^\s"]+)')
 _REQUIREMENT = re.compile(r"(\S+)\s+v\d")
+# Else each check compiles the standard library and every dependency. It runs no code.
+_FILL_THE_BUILD_CACHE = "go list -e -export -test ./... >/dev/null"
 
 
 def find(tree: Tree) -> list[Project]:
@@ -26,7 +28,7 @@ def usual(tree: Tree, project: Project, projects: list[Project]) -> list[Command
 
 
 def install(tree: Tree, wanted: Environment, projects: list[Project]) -> list[str]:
-    return ["go mod download"]
+    return ["go mod download", _FILL_THE_BUILD_CACHE]
 
 
 def spelled(project: Project, command: Command, is_task: bool) -> str:
