@@ -175,6 +175,11 @@ def test_a_checkout_has_no_dot_folder_and_its_logs_lead_to_the_file(each_way):
     assert results[-1].excerpt() == str(each_way.repo / "src/app")
 
 
+def test_a_check_is_told_of_no_terminal_as_in_ci(inside):
+    inside.gate(checks=['test -z "$(printenv TERM)"'])
+    assert outcome(inside)[0] == "green"
+
+
 def test_packages_checked_side_by_side_do_not_sway_each_other(inside, bubblewrapped):
     own = f"cd ..; {CHECK}; test -f linted -a -f ~/linted -a -f /tmp/linted; mkdir out /tmp/out"
     inside.commit({"a/file": "", "b/file": ""})

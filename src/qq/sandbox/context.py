@@ -40,11 +40,11 @@ from qq.sandbox.landstrip import Landstrip
 from qq.sandbox.proxy import LOOPBACK, Address, NetworkPolicy, Proxy
 from qq.sandbox.records import Denial
 
+# No TERM, as in CI. With "dumb", Node ignores editing keys, and the tests of a prompt fail.
 _UNATTENDED = {
     "GIT_EDITOR": "true",
     "GIT_PAGER": "cat",
     "GIT_TERMINAL_PROMPT": "0",
-    "TERM": "dumb",
     "npm_config_update_notifier": "false",  # with a fresh home, it would ask and say so each time
 }
 
