@@ -107,7 +107,7 @@ def test_a_new_test_proves_a_change_only_if_it_fails_without_it(proof_of, expect
 
 def runs_of_checks(world):
     """The tests that each run of a check has reported."""
-    stored = (json.loads(path.read_text()) for path in world.state.rglob("logs/*.tests"))
+    stored = (json.loads(path.read_text()) for path in world.state.glob("repos/*/logs/*.tests"))
     return [[test[1] for test, _ in report] for report in stored]
 
 
