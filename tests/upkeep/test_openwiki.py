@@ -1,12 +1,12 @@
 import os
+import shlex
 import signal
 import subprocess
-import sys
 
 import pytest
 
 from qq.models.scripted import envelope
-from support.world import ROOT, kill, sleeper, survivors, wait_for
+from support.world import KEY, ROOT, kill, sleeper, survivors, wait_for
 
 WORKFLOW = ".github/workflows/openwiki-update.yml"
 
@@ -14,8 +14,8 @@ WORKFLOW = ".github/workflows/openwiki-update.yml"
 @pytest.fixture
 def linked(world):
     """A repository whose AGENTS.md is a link to a shared file."""
-    stand_in = ROOT / "tests/fakes/openwiki.py"
-    program = world.program("openwiki", f'exec "{sys.executable}" -I "{stand_in}" "$@"')
+    stand_in = (ROOT / "tests/fakes/openwiki.py").read_text()
+    program = world.program("openwiki", f'exec python3 -I -c {shlex.quote(stand_in)} "$@"')
     world.env["QQ_OPENWIKI_BIN"] = str(program)
     world.shared = world.write(world.root / "shared.md", "Shared guidance\n")
     os.utime(world.shared, (1, 1))
@@ -32,14 +32,14 @@ def assert_untouched(world):
 
 def start_and_hang(world):
     command = sleeper()
-    running = world.start("openwiki", "--init", env={"THEN": command})
+    running = world.start("openwiki", "--init", env={"OPENWIKI_THEN": command})
     wait_for(lambda: survivors(command))
     return running, command
 
 
 @pytest.mark.parametrize(("then", "code"), [("true", 0), ("exit 3", 1)])
 def test_only_the_wiki_is_left_after_success_or_failure(linked, then, code):
-    done = linked.qq("openwiki", "--init", "--json", env={"THEN": f"echo chatter; {then}"})
+    done = linked.qq("openwiki", "--init", "--json", env={"OPENWIKI_THEN": f"echo chatter; {then}"})
     assert done.code == code and "chatter" in done.err
     assert (done.result["changed"], done.result["other_changes"]) == (
         ["openwiki/quickstart.md"],
@@ -53,7 +53,7 @@ def test_the_users_own_workflow_and_uncommitted_guidance_are_as_before(linked):
     linked.commit({WORKFLOW: "mine"})
     claude = linked.write("CLAUDE.md", "\ufeffMine\r\n\r\n")
     claude.chmod(0o750)
-    assert linked.qq("openwiki", "--init", env={"OLD": "1"}).code == 0
+    assert linked.qq("openwiki", "--init", env={"OPENWIKI_OLD": "1"}).code == 0
     assert (claude.read_bytes(), claude.stat().st_mode & 0o777) == (
         "\ufeffMine\r\n\r\n".encode(),
         0o750,
@@ -70,7 +70,7 @@ def test_a_dangling_link_gets_no_target(linked):
 def test_other_changes_are_reported_and_left(linked):
     linked.write("README.md", "dirty already")
     done = linked.qq(
-        "openwiki", "--init", "--json", env={"THEN": "echo x >> README.md; touch .env"}
+        "openwiki", "--init", "--json", env={"OPENWIKI_THEN": "echo x >> README.md; touch .env"}
     )
     assert done.result["other_changes"] == [".env", "README.md"]
 
@@ -135,10 +135,39 @@ def test_update_refuses_when_the_fetch_fails(linked):
     assert done.code == 2 and "git fetch origin main" in done.err
 
 
-def test_what_it_stages_or_commits_is_reported(linked):
-    then = "git add openwiki && git commit -qm Wiki"
-    done = linked.qq("openwiki", "--init", "--json", env={"THEN": then})
-    assert done.result["other_changes"] == ["HEAD", "git's index"]
+def test_it_gets_its_own_key_and_nothing_else_of_the_operators(confined, linked):
+    dotenv = linked.write(".env", "STRIPE=from-dotenv")
+    linked.write(linked.home / ".ssh/id", "from-home")
+    login = linked.write(linked.home / ".openwiki/.env", "OPENWIKI_PROVIDER=openai\n")
+    then = f"""
+        cat .env {linked.home}/.ssh/id > openwiki/seen.md; env | tee -a openwiki/seen.md
+        echo REFRESHED=1 >> ~/.openwiki/.env; echo x > .git/commondir.new
+        git add openwiki && git commit -qm Wiki; git log --format='read %s'; exit 1
+    """
+    env = {"OPENWIKI_THEN": then, "OPENAI_API_KEY": KEY, "AWS_SECRET_ACCESS_KEY": "from-variable"}
+    done = linked.qq("openwiki", "--init", "--json", env=env)
+    seen = (linked.repo / "openwiki/seen.md").read_text()
+    assert KEY in seen and "from-" not in seen and "REFRESHED" in login.read_text()
+    assert KEY not in done.err
+    assert "read Change" in done.err and f"read: [{dotenv}]" in done.err, done.err
+    assert done.result["other_changes"] == [] and not (linked.repo / ".git/commondir.new").exists()
+
+
+def test_ctrl_c_lets_it_roll_back(confined, linked):
+    command = sleeper()
+    then = f"trap 'rm -r openwiki; exit 1' INT; {command}"
+    running = linked.start("openwiki", "--init", env={"OPENWIKI_THEN": then})
+    wait_for(lambda: (linked.repo / "openwiki/quickstart.md").exists() and survivors(command))
+    running.send_signal(signal.SIGINT)
+    assert linked.finish(running).code == 130 and not (linked.repo / "openwiki").exists()
+
+
+def test_a_page_that_holds_its_key_is_neither_reviewed_nor_offered(linked):
+    linked.commit({"openwiki/quickstart.md": "Written by --update\n"})
+    env = {"OPENWIKI_THEN": "echo $OPENAI_API_KEY > openwiki/a.md", "OPENAI_API_KEY": KEY}
+    result = linked.qq("openwiki", "--publish", "--json", env=env).result
+    assert result["outcome"] == "blocked" and "`openwiki/a.md` holds a" in result["reason"]
+    assert not linked.model.requests
 
 
 @pytest.mark.parametrize(
@@ -152,7 +181,7 @@ def test_what_it_stages_or_commits_is_reported(linked):
 )
 def test_whatever_stands_in_a_guarded_files_place_is_moved_aside(linked, then):
     linked.commit({WORKFLOW: "mine", "CLAUDE.md": "Mine"})
-    done = linked.qq("openwiki", "--init", env={"THEN": then})
+    done = linked.qq("openwiki", "--init", env={"OPENWIKI_THEN": then})
     assert done.code == 0, done
     assert_untouched(linked)
     (aside,) = linked.state.glob("repos/*/openwiki/*")
@@ -165,7 +194,7 @@ def test_the_whole_round_opens_updates_or_leaves_alone_a_pull_request(linked, gi
     hosted = gitea.host(linked)
 
     def publish(then):
-        return linked.qq("openwiki", "--publish", "--json", env={"THEN": then}).result
+        return linked.qq("openwiki", "--publish", "--json", env={"OPENWIKI_THEN": then}).result
 
     def offered():
         linked.git("fetch", "-q")

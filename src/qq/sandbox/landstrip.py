@@ -49,7 +49,7 @@ def policy_file(policy: Policy, port: int) -> bytes:
         "allowWrite": _names([*write, *_DEVICES]),
         # Without this, Landstrip lets a readable file be linked or moved into a writable folder.
         "denyWrite": [
-            *_names([*read_only, *filter(Path.is_file, git_entries)]),
+            *_names([*read_only, *filter(Path.exists, git_entries)]),
             *_frozen(masked, policy.write),
         ],
         "allowRead": _names([*read_only, *write, *_DEVICES]),

@@ -48,7 +48,7 @@ def require(repo: Repository, checkout: Git, mode: Mode) -> None:
 def require_no_delegate(repo: Repository, checkout: Git) -> None:
     if last_writer.read(checkout) is not None:
         raise QQError(
-            "OpenWiki runs unconfined, and a delegate has written this worktree. Run:\n"
+            "OpenWiki holds its model's key, and a delegate has written this worktree. Run:\n"
             f"  cd {shlex.quote(str(repo.primary))}"
         )
 

@@ -15,9 +15,11 @@ from qq.dispatch import admission, roles
 from qq.dispatch.admission import Options
 from qq.dispatch.record import Run
 from qq.dispatch.run import execute
+from qq.dispatch.workspace import leaks
 from qq.forges import transport
 from qq.forges.base import Forge
 from qq.upkeep.openwiki import preconditions, runner
+from qq.upkeep.openwiki.confinement import Confinement
 from qq.upkeep.openwiki.preconditions import WIKI
 from qq.upkeep.openwiki.runner import Note, Result
 from qq.upkeep.reap.branches import WIKI_BRANCH
@@ -54,6 +56,7 @@ def publish(repo: Repository, *, extra: list[str], note: Note) -> Result:
             result.reason = "No page has changed."
             result.changed = []
             return result
+        _refuse_if_it_leaks(repo, checkout, [head, "--not", start], base=base)
         note(f"review by {_REVIEWER}")
         review = _review(checkout, base=base, head=head)
         _refuse_if_objected_to(review)
@@ -79,7 +82,7 @@ def _starting_point(repo: Repository, forge: Forge | None, base: str) -> str:
         raise QQError(
             f"{WIKI_BRANCH} conflicts with {repo.default_branch}. {remedy}", Outcome.BLOCKED
         )
-    # OpenWiki runs unconfined, and this also catches history that the default branch has lost.
+    # OpenWiki holds its model's key. This also catches history that the default branch has lost.
     ever = git.fields("log", "--format=", "--name-only", "-z", pushed, f"^{base}", "--")
     if strays := _outside_wiki([*ever, *git.changed_files(base, tree)]):
         why = f"{WIKI_BRANCH} changes more than the wiki: {listing(strays)}."
@@ -124,6 +127,12 @@ def _commit_pages(checkout: Git) -> str | None:
     _advance(checkout, commit)
     checkout.run("reset", "--quiet")
     return commit
+
+
+def _refuse_if_it_leaks(repo: Repository, checkout: Git, new: list[str], *, base: str) -> None:
+    handed_in = Confinement(repo, checkout).handed_in()
+    if leak := leaks.find(checkout, new, base=base, granted=handed_in):
+        raise QQError(f"Nothing was reviewed or pushed. {leak}", Outcome.BLOCKED)
 
 
 def _review(checkout: Git, *, base: str, head: str) -> Run:

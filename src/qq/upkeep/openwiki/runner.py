@@ -1,23 +1,20 @@
 """One run of OpenWiki, and what it changed."""
 
 import os
-import signal
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 
-from qq.core import files, process, programs, stop
+from qq.core import files, paths, process, programs, stop
 from qq.core.errors import Outcome, QQError
 from qq.core.git import Git
 from qq.core.git.repository import Repository
 from qq.upkeep.openwiki import guarded_files, preconditions
+from qq.upkeep.openwiki.confinement import Confinement, Running
 from qq.upkeep.openwiki.preconditions import WIKI, Mode
 
 Note = Callable[[str], None]
 _SECONDS_TO_STOP = 5
-# Ends a process group when its input closes, which it does however qq ends.
-_WATCHDOG = 'read -r _; kill -s KILL -- "-$1"'
 
 
 @dataclass
@@ -51,12 +48,13 @@ def run(
             raise QQError("OpenWiki is not installed. Run:\n  npm install -g openwiki")
         if not prepared:
             preconditions.require(repo, checkout, mode)
+        confinement = Confinement(repo, checkout)
+        argv: process.Argv = [paths.real(program), "code", f"--{mode}", "--print", *extra]
         before = _survey(checkout)
         with stop.deferred_signals():
             try:
                 guarded_files.protect(repo, checkout)
-                argv: process.Argv = [program, "code", f"--{mode}", "--print", *extra]
-                outcome, reason = _launch(argv, checkout.tree, note)
+                outcome, reason = _launch(confinement, argv, note)
             finally:
                 notes = guarded_files.restore(repo)
         after = _survey(checkout)
@@ -91,27 +89,22 @@ def _survey(checkout: Git) -> dict[str, object]:
     return found
 
 
-def _launch(argv: process.Argv, tree: Path, note: Note) -> tuple[Outcome, str]:
+def _launch(confinement: Confinement, argv: process.Argv, note: Note) -> tuple[Outcome, str]:
     """Runs OpenWiki until it ends or is interrupted. Returns the outcome and its reason."""
-    env = {"OPENWIKI_TELEMETRY_DISABLED": "1"} | os.environ
-    with process.spawn(argv, cwd=tree, env=env) as child:
-        watch = ["/bin/sh", "-c", _WATCHDOG, "watchdog", str(child.pid)]
-        with process.spawn(watch, stdin=process.PIPE) as watchdog:
-            try:
-                _relay(child, note, stop.Stop())
-            except QQError as error:
-                # Given the chance, OpenWiki rolls back a half-written wiki.
-                with suppress(QQError, ProcessLookupError):
-                    os.killpg(child.pid, signal.SIGINT)
-                    _relay(child, note, stop.Stop(_SECONDS_TO_STOP, signals=False))
-                return error.outcome, str(error)
-            finally:
-                watchdog.communicate()
-    if child.returncode:
-        return Outcome.FAILED, f"OpenWiki ended with exit code {child.returncode}."
+    with confinement.start(argv, note) as running:
+        try:
+            _relay(running, note, stop.Stop())
+        except QQError as error:
+            # Given the chance, OpenWiki rolls back a half-written wiki.
+            with suppress(QQError):
+                running.interrupt()
+                _relay(running, note, stop.Stop(_SECONDS_TO_STOP, signals=False))
+            return error.outcome, str(error)
+    if code := running.child.returncode:
+        return Outcome.FAILED, f"OpenWiki ended with exit code {code}."
     return Outcome.SUCCEEDED, "OpenWiki finished. Nothing is committed."
 
 
-def _relay(child: process.Child, note: Note, until: stop.Stop) -> None:
-    for line in process.lines(child, until.check):
-        note(line.decode(errors="replace").rstrip("\n"))
+def _relay(running: Running, note: Note, until: stop.Stop) -> None:
+    for line in running.lines(until.check):
+        note(line)
