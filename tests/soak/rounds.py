@@ -36,19 +36,19 @@ CHILDREN = [*GITS, *PROGRAMS]
 PROVIDER = [faults.dropped_model, faults.refusing_model]
 # Each job's rounds in 500, which are fewer for a costly one, and the faults that take turns in it.
 SHARES = {
-    Dispatch: (90, [*ANYWHERE, *CHILDREN, *PROVIDER]),
-    Deliver: (55, [*ANYWHERE, *CHILDREN, *PROVIDER, faults.forge_500, faults.kill_backlog]),
+    Dispatch: (99, [*ANYWHERE, *CHILDREN, *PROVIDER]),
+    Deliver: (77, [*ANYWHERE, *CHILDREN, *PROVIDER, faults.forge_500, faults.kill_backlog]),
     Stack: (16, [*ANYWHERE, *CHILDREN, faults.forge_500]),
     Watch: (16, [*ANYWHERE, *CHILDREN, faults.forge_500]),
-    Prove: (42, [*ANYWHERE, *CHILDREN]),
+    Prove: (56, [*ANYWHERE, *CHILDREN]),
     Upgrade: (16, [*ANYWHERE, *CHILDREN, faults.forge_500]),
-    Check: (77, [*ANYWHERE, faults.kill_git, *PROGRAMS, faults.truncated_cache]),
+    Check: (63, [*ANYWHERE, faults.kill_git, *PROGRAMS, faults.truncated_cache]),
     Search: (
-        60,
+        40,
         [faults.kill_in_sqlite, faults.kill_git, faults.full_disk, faults.truncated_cache],
     ),
-    Reap: (60, [*ANYWHERE, *GITS, faults.kill_everything]),
-    Install: (33, ANYWHERE),
+    Reap: (54, [*ANYWHERE, *GITS, faults.kill_everything]),
+    Install: (28, ANYWHERE),
     Download: (24, [faults.dropped_download, faults.kill_download, *PROGRAMS]),
 }
 
