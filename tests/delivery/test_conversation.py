@@ -1,10 +1,12 @@
 """People's requests on a pull request, from the comment to the reply."""
 
 import re
+import shutil
 
 import pytest
 
 from qq.delivery.steps.conversation import answer_in
+from qq.forges.conversation import Remark, User, gather, marked
 from qq.models.scripted import envelope
 from support.delivery import APPROVE, agents, ci, deliver, prepare, prompts, review_orders, standing
 from support.world import commit
@@ -60,6 +62,41 @@ def test_an_answer_in_words_is_reviewed_too(world, github):
     assert "1 new request" in world.qq("status", "--refresh", "--json").out
     assert deliver(world)["outcome"] == "succeeded"
     assert "on Windows" in prompts(world)[2] and "There too." in hosted.posts(1)[1][1]
+
+
+def test_another_machine_takes_over_only_the_requests_that_have_no_reply(world, github):
+    hosted = github.host(prepare(world))
+    agents(world, commit(), envelope(), envelope("It is safe."))
+    deliver(world, on=ci(hosted, "success"))
+    hosted.review_own(1, "Is this safe?")
+    made = deliver(world)
+    world.git("worktree", "remove", "--force", made["worktree"])
+    world.git("branch", "-D", made["branch"])
+    shutil.rmtree(world.state / "repos")
+    assert "no open pull request with a request" in world.qq("change", "adopt", "T-1").err
+
+    hosted.comment(1, "Why this word?", "feature.txt", 1)
+    assert world.qq("change", "adopt", "T-1").code == 0
+    agents(world, envelope("It is the usual one."))
+    result = deliver(world, on=ci(hosted, "success"))
+    assert (result["outcome"], result["attempts"]) == ("succeeded", 1), result
+    [order] = prompts(world)
+    assert "Why this word?" in order and "Is this safe?" not in order
+    assert "Why this word?" in review_orders(world)[-1]
+    assert len(hosted.posts(1)) == 2 and "the usual one" in dict(hosted.posts(1))[1]
+
+
+def test_only_the_last_line_of_a_writers_reply_says_what_was_answered():
+    def post(login, key, after=""):
+        return Remark(1, marked(f"<!-- answers {key} -->{after}"), User(login))
+
+    remarks = [
+        post("operator", "a 1,b 2"),
+        post("stranger", "c 3"),
+        post("operator", "d 4", "\n```"),
+    ]
+    said = gather(reviews=[], in_threads=[], remarks=remarks, trusts="operator".__eq__)
+    assert said.replied == ["a 1", "b 2"]
 
 
 @pytest.mark.parametrize(

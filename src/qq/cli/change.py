@@ -6,7 +6,7 @@ import typer
 
 from qq import forges, tasks
 from qq.cli import change_view, output
-from qq.core.errors import Outcome
+from qq.core.errors import Outcome, QQError
 from qq.core.git import repository
 from qq.core.git.repository import Repository
 from qq.core.text import listing, one_line
@@ -35,6 +35,24 @@ def start(task: output.TaskId, as_json: output.Json = False) -> None:
     with changes.lock(repo, found.id):
         change, _ = starting.start(repo, found, listed=listed, forge=forges.connect(repo))
     _show(repo, change.task, as_json, f"{change.task} has its branch and worktree.")
+
+
+@app.command()
+def adopt(task: output.TaskId, as_json: output.Json = False) -> None:
+    """Take over a pull request that qq opened elsewhere, if a request on it has no reply.
+
+    Example: qq change adopt T-12 && qq deliver T-12
+    """
+    from qq.delivery import adopting  # on use, since it brings in what starts agents
+
+    repo, _ = repository.locate()
+    found = tasks.source(repo).load().get(task)
+    transport.fetch(repo, *branch_names.to_fetch(repo, found.id))
+    forge = forges.connect(repo)
+    with changes.lock(repo, found.id):
+        if not (forge and adopting.adopt(repo, found, forge)):
+            raise QQError(f"{found.id} has no open pull request with a request to answer.")
+    _show(repo, found.id, as_json, f"{found.id} has its branch and worktree.")
 
 
 def _show(repo: Repository, task_id: str, as_json: bool, done: str) -> None:

@@ -9,7 +9,7 @@ from qq.core.git import worktrees
 from qq.core.git.repository import Repository
 from qq.delivery import changes
 from qq.forges import transport
-from qq.forges.base import Forge
+from qq.forges.base import Forge, PullRequest
 from qq.tasks.base import Task
 
 
@@ -25,18 +25,16 @@ def to_fetch(repo: Repository, task_id: str) -> list[str]:
 def free(repo: Repository, task: Task, forge: Forge | None) -> str:
     """Returns a name for a new Change's branch. The caller has fetched what `to_fetch` says."""
     nested, flat = _prefixes(repo, task.id)
-    tracking = f"refs/remotes/{repo.remote}/"
-    pushed = {ref.removeprefix(tracking) for ref in repo.git.refs(tracking)}
-    for branch in sorted(pushed):
-        pull = forge.find(branch) if forge and branch.startswith((nested, flat)) else None
-        if pull and pull.state == "open":
-            raise changes.Taken(
-                f"{task.id} has an open pull request that was not made from here: {pull.url}",
-                Outcome.BLOCKED,
-            )
+    if pull := forge and open_pull_request(repo, task, forge):
+        raise changes.Taken(
+            f"{task.id} has an open pull request that was not made from here: {pull.url}",
+            Outcome.BLOCKED,
+        )
     # A branch `qq` leaves no room for `qq/t-1`, nor `qq/t-1/x` for it.
     folders = _folders(nested)
-    branches = pushed | {ref.removeprefix("refs/heads/") for ref in repo.git.refs("refs/heads")}
+    branches = _pushed(repo) | {
+        ref.removeprefix("refs/heads/") for ref in repo.git.refs("refs/heads")
+    }
     if forge:
         branches.update(transport.tips(repo, *folders))
     taken = branches | {ref.removeprefix("refs/tags/") for ref in repo.git.refs("refs/tags")}
@@ -51,6 +49,21 @@ def free(repo: Repository, task: Task, forge: Forge | None) -> str:
     wanted = prefix + (worktrees.slug(task.title, 36) or "change")
     numbered = (f"{wanted}-{number}" for number in itertools.count(2))
     return next(filter(is_free, itertools.chain([wanted], numbered)))
+
+
+def open_pull_request(repo: Repository, task: Task, forge: Forge) -> PullRequest | None:
+    """Returns the open pull request of any of the Task's branches on the remote."""
+    prefixes = _prefixes(repo, task.id)
+    for branch in sorted(_pushed(repo)):
+        pull = forge.find(branch) if branch.startswith(prefixes) else None
+        if pull and pull.state == "open":
+            return pull
+    return None
+
+
+def _pushed(repo: Repository) -> set[str]:
+    tracking = f"refs/remotes/{repo.remote}/"
+    return {ref.removeprefix(tracking) for ref in repo.git.refs(tracking)}
 
 
 def _prefixes(repo: Repository, task_id: str) -> tuple[str, str]:

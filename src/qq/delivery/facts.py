@@ -72,6 +72,13 @@ class TaskCarried(Fact, frozen=True):
     task_digest: str
 
 
+class Adopted(Fact, frozen=True):
+    """Its pull request came from another machine, and this is what stood unanswered on it."""
+
+    asked: Problem
+    answered: tuple[str, ...]  # the requests that were replied to from there
+
+
 class RunStarted(Fact, frozen=True):
     run_id: str
     writes: bool
@@ -262,6 +269,7 @@ AnyFact = (
     | Ended
     | NewRound
     | TaskCarried
+    | Adopted
     | RunStarted
     | SentBack
     | Checked

@@ -8,6 +8,7 @@ from qq.core.text import count, digest_of, listing, one_line
 from qq.delivery import orders, requests
 from qq.delivery.change import Change
 from qq.delivery.facts import (
+    Adopted,
     Began,
     Checked,
     CiSeen,
@@ -363,6 +364,8 @@ def answered(change: Change, observed: Observed) -> set[str]:
                 unpushed.update(problem.subjects)
         elif isinstance(fact, Pushed):
             found |= unpushed
+        elif isinstance(fact, Adopted):
+            found.update(fact.answered)
         elif isinstance(fact, Rewritten):
             unpushed = set()  # those answers went with the commits that were set aside
     return found | unpushed

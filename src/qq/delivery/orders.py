@@ -135,6 +135,16 @@ def red_when_merged(red: Problem, target: Target) -> Problem:
     return replace(red, headline=headline, evidence=_paragraphs(how, red.evidence))
 
 
+def adoption_note(change: Change, asked: Problem) -> str:
+    """Returns what the order ends with when the work was done on another machine."""
+    done = (
+        f"An earlier run did this Task: read `git diff {change.base[:12]}`. What is left is below. "
+        "Make the changes that it asks for in new commits, and answer a question in your summary. "
+        "Begin that summary with the whole change, since it becomes the pull request's text."
+    )
+    return "\n\n" + _paragraphs("## The work so far", done, asked.headline, asked.evidence)
+
+
 def job_subject(commit: str, name: str) -> str:
     return f"ci {commit} {name}"
 

@@ -1,6 +1,6 @@
 """What a Change knows of people's requests on its pull request. It is pure."""
 
-from qq.core.text import count, digest_of, listing
+from qq.core.text import count, listing
 from qq.delivery.change import Change
 from qq.delivery.facts import CiSeen, ConversationSeen, Replied, SentBack
 from qq.dispatch.problems import Problem
@@ -14,7 +14,7 @@ def subject(change: Change, comment: Comment) -> str:
         # Format 1 did not record the words that were answered.
         if any(by_id in problem.subjects for problem in sent.problems):
             return by_id
-    return f"{by_id} {digest_of(comment.body.split())}"
+    return f"comment {comment.key}"
 
 
 def seen(change: Change, said: Conversation) -> ConversationSeen:

@@ -6,6 +6,8 @@ from typing import Literal, Protocol
 
 from msgspec import Struct
 
+from qq.core.text import digest_of
+
 State = Literal["open", "merged", "closed"]
 CheckState = Literal[
     "pending",
@@ -54,12 +56,18 @@ class Comment(Struct):
     hunk: str = ""
     thread: str = ""  # the same for all that one reply answers; empty for the main conversation
 
+    @property
+    def key(self) -> str:
+        """Its name, which changes with its words: an edit is a new request."""
+        return f"{self.id} {digest_of(self.body.split())}"
+
 
 class Conversation(Struct):
     requests: list[Comment] = []  # what trusted people ask for, and have not resolved
     waiting_for: list[str] = []  # those of them whose request for changes stands
     left_alone: int = 0  # other comments: strangers', and remarks not addressed to qq
     unseen: list[str] = []  # the kinds of comment that this token cannot read
+    replied: list[str] = []  # the keys of the requests that qq has replied to, from any machine
 
 
 def is_named(name: str, patterns: Iterable[str]) -> bool:

@@ -11,6 +11,7 @@ from qq.forges.base import Comment, Conversation
 
 # qq posts under the operator's name, so only this tells its posts from theirs.
 _OWN_MARK = "<!-- qq -->"
+_ANSWERS = re.compile(r"<!-- answers ([\w ,-]+) -->\s*\Z")  # last, so that no quoted text holds it
 _COMMAND = re.compile(r"\s*/qq(?![\w/-])[\s:,]*", re.IGNORECASE)
 _INSIDERS = ("OWNER", "MEMBER", "COLLABORATOR")
 _REQUESTS_CHANGES = ("CHANGES_REQUESTED", "REQUEST_CHANGES")
@@ -48,6 +49,11 @@ def is_own(body: str) -> bool:
     return body.lstrip().startswith(_OWN_MARK)
 
 
+def answering(requests: Iterable[Comment]) -> str:
+    """Returns the hidden last line of a reply, by which any qq knows what has been answered."""
+    return f"<!-- answers {','.join(request.key for request in requests)} -->"
+
+
 def command(body: str) -> str | None:
     """Returns the text after a leading `/qq`, or None if the comment does not start so."""
     if found := _COMMAND.match(body):
@@ -71,6 +77,8 @@ def gather(
     trusts = cache(trusts)
     found = Conversation()
     submitted = sorted((review for review in reviews if review.state != "PENDING"), key=_id)
+    in_threads = list(in_threads)
+    found.replied = _replied([*submitted, *(remarks or [])], in_threads, trusts)
     addressed, objectors = _standing(submitted)
     addressed += in_threads
     plain = [(f"remark-{remark.id}", remark.user, remark.body) for remark in remarks or []]
@@ -98,6 +106,20 @@ def gather(
     if remarks is None:
         found.unseen.append("conversation comments")
     return found
+
+
+def _replied(
+    posts: list[Review | Remark], in_threads: list[Comment], trusts: Callable[[str], bool]
+) -> list[str]:
+    said = [(post.user.login, post.body) for post in posts if post.user]
+    said += [(comment.author, comment.body) for comment in in_threads]
+    keys: list[str] = []
+    for author, body in said:
+        answers = _ANSWERS.search(body) if is_own(body) else None
+        # An app's token posts as a bot, which is nobody's collaborator.
+        if answers and (author.endswith("[bot]") or trusts(author)):
+            keys += answers[1].split(",")
+    return keys
 
 
 def _id(review: Review) -> int:

@@ -60,7 +60,7 @@ def act(world, hosted, *secrets):
         "--container-daemon-socket", "-", "--env", f"GITHUB_SERVER_URL={hosted.server.url}",
         "--artifact-server-addr", "127.0.0.1", "--artifact-server-port", str(port),
         "--artifact-server-path", world.root / "artifacts", "--var", "QQ_SOURCE=git+file:///qq",
-        *(part for secret in ("GITHUB_TOKEN=dummy", *secrets) for part in ("-s", secret)),
+        *(part for secret in (f"GITHUB_TOKEN={env['READ_TOKEN']}", *secrets) for part in ("-s", secret)),
     ]  # fmt: skip
     streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
     return subprocess.run(argv, cwd=world.repo, env=env, text=True, timeout=400, **streams)
@@ -76,7 +76,7 @@ def test_actionlint_passes_and_no_script_holds_an_expression(workflow):
     assert parsed["permissions"] == {}
     permissions = {name: job["permissions"] for name, job in parsed["jobs"].items()}
     assert permissions == {
-        "ready": {"contents": "read", "issues": "read"},
+        "ready": {"contents": "read", "issues": "read", "pull-requests": "read"},
         "deliver": {"contents": "read"},
     }
 
@@ -123,5 +123,11 @@ def test_each_ready_task_gets_a_runner_a_pull_request_and_a_span_artifact(gitea,
     roots = [span for span in world.spans() if span["name"] == "invoke_workflow"]
     assert sorted(span["attributes"]["task.id"] for span in roots) == ["T-1", "T-2"]
 
+    [second] = [pull["number"] for pull in hosted.pulls() if pull["title"].startswith("T-2")]
+    hosted.say(second, "/qq Say it better.")
+    agents(world, commit(content="better"), envelope("It is better."))
     again = act(world, hosted, f"QQ_TOKEN={token}")
-    assert again.returncode == 0 and "tasks=[]" in again.stdout, again.stdout[-6000:]
+    assert again.returncode == 0, again.stdout[-6000:]
+    assert 'tasks=[{"id": "T-2", "number": 1, "begun": true}]' in again.stdout
+    [(_, reply)] = hosted.posts(second)
+    assert "It is better." in reply and len(hosted.pulls()) == 2

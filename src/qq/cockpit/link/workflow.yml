@@ -1,4 +1,5 @@
-# Written by `qq link --actions`. It delivers each ready Task on a runner of its own.
+# Written by `qq link --actions`. It delivers each ready Task on a runner of its own, and answers
+# what writers have asked on the pull requests of earlier runs.
 #
 #   variable QQ_SOURCE  where pip finds qq: git+https://HOST/OWNER/qq@COMMIT
 #   secret   QQ_TOKEN   pushes and opens pull requests; with GITHUB_TOKEN they would start no CI
@@ -35,6 +36,7 @@ jobs:
     permissions:
       contents: read
       issues: read
+      pull-requests: read
     outputs:
       tasks: ${{ steps.list.outputs.tasks }}
     steps:
@@ -53,22 +55,28 @@ jobs:
           persist-credentials: false
       - name: Install qq
         run: pipx install -- "$QQ_SOURCE"
-      - name: List the ready Tasks that have no branch yet
+      - name: List the ready Tasks that have no branch yet, or a request to answer
         id: list
         env:
           LABEL: ${{ vars.QQ_LABEL }}
+          XDG_STATE_HOME: ${{ runner.temp }}/state
           GH_TOKEN: ${{ github.token }}
           GH_ENTERPRISE_TOKEN: ${{ github.token }}
         run: |
           git remote set-head origin -- "$DEFAULT_BRANCH"
+          git config "credential.$GITHUB_SERVER_URL.helper" \
+            "!printf 'username=x-access-token\npassword=%s\n' \"\$GH_TOKEN\" #"
           BRANCHES=$(git for-each-ref --format='%(refname:lstrip=-1)' refs/remotes/origin)
           export BRANCHES
           qq task ready ${LABEL:+--label "$LABEL"} --json | python3 -I -c '
-          import json, os, sys
+          import json, os, subprocess, sys
           branches = os.environ["BRANCHES"].split()
-          ready = [task["id"] for task in json.load(sys.stdin)["tasks"]]
-          free = [id for id in ready if not any(b.startswith(id.lower() + "-") for b in branches)]
-          matrix = [{"id": id, "number": number} for number, id in enumerate(free, 1)]
+          matrix = []
+          for task in json.load(sys.stdin)["tasks"]:
+              begun = any(branch.startswith(task["id"].lower() + "-") for branch in branches)
+              adopt = ["qq", "change", "adopt", "--json", "--", task["id"]]
+              if not begun or subprocess.call(adopt, stdout=sys.stderr) == 0:
+                  matrix.append({"id": task["id"], "number": len(matrix) + 1, "begun": begun})
           print("tasks=" + json.dumps(matrix[:256]))  # the largest there can be
           ' >> "$GITHUB_OUTPUT"
 
@@ -102,6 +110,7 @@ jobs:
       - name: Deliver
         env:
           TASK: ${{ matrix.task.id }}
+          BEGUN: ${{ matrix.task.begun }}
           LABEL: ${{ vars.QQ_LABEL }}
           MODEL: ${{ vars.QQ_MODEL }}
           BUDGET: ${{ vars.QQ_BUDGET || '5' }}
@@ -131,6 +140,9 @@ jobs:
               echo "$TASK is no longer ready."
               exit 0
             fi
+          fi
+          if [ "$BEGUN" = true ]; then
+            qq change adopt -- "$TASK" 2>&1
           fi
           qq deliver ${MODEL:+--model "$MODEL"} --budget "$BUDGET" --max-time 4h30m -- "$TASK" 2>&1
       - name: Keep the spans, for `qq observe merge`

@@ -6,11 +6,13 @@ from functools import partial
 from qq.core.errors import Outcome, QQError
 from qq.core.text import clip, count, fenced
 from qq.delivery import next_step, orders, prose, requests
+from qq.delivery.change import Change
 from qq.delivery.context import Delivery
 from qq.delivery.facts import Replied
 from qq.delivery.observed import Observed
 from qq.dispatch.problems import Problem
 from qq.forges.base import Comment
+from qq.forges.conversation import answering
 
 _LONGEST_QUOTE = 8000
 _HOW_TO_ANSWER = (
@@ -30,15 +32,17 @@ def catch_up(work: Delivery, observed: Observed) -> tuple[Problem, ...]:
     answered = next_step.answered(work.change, observed)
     _reply(work, observed, [one for one in said.requests if subject(one) in answered])
     new = [comment for comment in said.requests if subject(comment) not in answered]
-    if not new:
-        return ()
-    problem = Problem(
+    return (problem_of(work.change, new),) if new else ()
+
+
+def problem_of(change: Change, new: list[Comment]) -> Problem:
+    """Returns requests as the implementer gets them."""
+    return Problem(
         kind="comment",
         headline=f"The pull request has {count(len(new), 'unresolved review comment')}.",
         evidence="\n\n".join([*map(_quote, new), _HOW_TO_ANSWER.format(id=new[0].id)]),
-        subjects=tuple(map(subject, new)),
+        subjects=tuple(requests.subject(change, comment) for comment in new),
     )
-    return (problem,)
 
 
 def _quote(comment: Comment) -> str:
@@ -85,6 +89,7 @@ def _answer(work: Delivery, observed: Observed, comments: list[Comment], asked_a
         parts.append("qq: the implementer changed nothing for this.")
     else:
         parts.append(f"qq: checked and reviewed with this request at {observed.head}.")
+    parts.append(answering(comments))
     return "\n\n".join(filter(None, parts))
 
 

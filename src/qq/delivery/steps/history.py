@@ -94,14 +94,18 @@ def _keep(work: Delivery, commit: str) -> str:
 
 
 def move_branch(work: Delivery, commit: str) -> None:
-    """Keeps uncommitted and ignored files, or else moves nothing."""
-    switch = ("checkout", "--quiet", "--no-overwrite-ignore", "-B", work.change.branch, commit)
-    with worktrees.writer_lock(work.checkout):
+    switch(work.checkout, work.change.branch, commit)
+
+
+def switch(checkout: Git, branch: str, commit: str) -> None:
+    """Moves a checked-out branch. It keeps uncommitted and ignored files, or else moves nothing."""
+    command = ("checkout", "--quiet", "--no-overwrite-ignore", "-B", branch, commit)
+    with worktrees.writer_lock(checkout):
         try:
-            work.checkout.run(*switch, "--", env={"GIT_LFS_SKIP_SMUDGE": "1"})
+            checkout.run(*command, "--", env={"GIT_LFS_SKIP_SMUDGE": "1"})
         except QQError as error:
             raise QQError(
-                f"{work.change.worktree} cannot move to {commit[:12]}. {one_line(str(error), 400)}",
+                f"{checkout.tree} cannot move to {commit[:12]}. {one_line(str(error), 400)}",
                 Outcome.BLOCKED,
             ) from None
 

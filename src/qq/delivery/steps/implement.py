@@ -10,7 +10,7 @@ from qq.core.git import split_nul, worktrees
 from qq.core.text import listing
 from qq.delivery import commit_policy, next_step, orders, target
 from qq.delivery.context import Delivery, stop_unless_it_can_go_on
-from qq.delivery.facts import AnyFact, Checked, Pushed, RunStarted, SentBack, TaskCarried
+from qq.delivery.facts import Adopted, AnyFact, Checked, Pushed, RunStarted, SentBack, TaskCarried
 from qq.delivery.observed import Observed
 from qq.delivery.observer import Observer
 from qq.delivery.opening import IMPLEMENTER
@@ -18,6 +18,7 @@ from qq.delivery.steps.review import BesideProof
 from qq.dispatch import admission, judging, prompts
 from qq.dispatch.admission import Job
 from qq.dispatch.problems import Problem
+from qq.dispatch.record import Run
 from qq.dispatch.run import attempt, prepare, recorded
 from qq.dispatch.workspace import measuring
 
@@ -91,6 +92,8 @@ def _admit(work: Delivery, observed: Observed, message: str | None) -> AbstractC
     if run := next_step.implementer(work.change, observed):
         return admission.resume_run(work.repo, run.run_id, message, options)
     order = orders.for_implementer(work.task) + commit_policy.briefing(conventions.of(work.repo))
+    if adopted := work.change.latest(Adopted):
+        order += orders.adoption_note(work.change, adopted.asked)
     return admission.start_run(IMPLEMENTER, order, options, work.checkout)
 
 
@@ -102,10 +105,12 @@ def _run(
     with BesideProof(work) as review:
         with admitted as job:
             if job.run.run_id not in work.change.runs:
-                work.record(RunStarted(job.run.run_id, writes=True))
+                _record_start(work, job.run)
             with recorded(job, work.watch):
                 prompt = prepare(job)
                 problems = attempt(job, prompt if with_turn else None)
+                if work.change.latest(Adopted):  # the work is there, and words may be answer enough
+                    problems = [problem for problem in problems if problem.kind != "no_change"]
                 problems = problems or commit_policy.apply(job)
                 if not problems:
                     _close_task(work, job)
@@ -115,6 +120,14 @@ def _run(
             review.finish(job.run)
         else:
             stop_unless_it_can_go_on(job.run)
+
+
+def _record_start(work: Delivery, run: Run) -> None:
+    facts: list[AnyFact] = [RunStarted(run.run_id, writes=True)]
+    if adopted := work.change.latest(Adopted):  # its order holds the requests
+        problems = (adopted.asked,)
+        facts.append(SentBack(run.asked.base, run.run_id, 0, problems, counts=False, told_in=1))
+    work.record(*facts)
 
 
 def _close_task(work: Delivery, job: Job) -> None:
