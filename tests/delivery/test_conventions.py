@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 from qq.cockpit.link import conventions as proposing
-from qq.core import config
+from qq.core import config, conventions
 from qq.core.config import Conventions
 from qq.core.git import repository
 from qq.delivery import branch_names, proposal
@@ -92,3 +92,21 @@ def test_link_proposes_what_the_history_shows(inside):
     found = config.parse_gate(proposing.propose(checkout), "qq.yaml").conventions
     template = ".github/PULL_REQUEST_TEMPLATE.md"
     assert found == Conventions(conventional_commits=True, sign_off=True, template=template)
+
+
+@pytest.mark.parametrize(
+    ("before", "flags", "subject", "is_signed_off"),
+    [
+        ("Mend it", [], "Close T-1", False),
+        ("fix: mend it", [], "chore: close T-1", False),
+        ("Mend it", ["--signoff"], "Close T-1", True),
+        ("Mend it\n\nSigned-off-by: Other <other@example.com>", [], "Close T-1", False),
+    ],
+)
+def test_with_no_setting_a_commit_of_qqs_does_as_its_parent_does(
+    inside, before, flags, subject, is_signed_off
+):
+    inside.git("commit", "-q", "--allow-empty", "-m", before, *flags)
+    repo, checkout = repository.locate()
+    message = conventions.own_message(repo, checkout, "Close T-1", parent=checkout.head()).decode()
+    assert (message.splitlines()[0], "Signed-off-by" in message) == (subject, is_signed_off)

@@ -49,13 +49,19 @@ def with_kind(kind: str, text: str) -> str:
     return f"{kind}: {text}"
 
 
-def own_message(repo: Repository, checkout: Git, subject: str) -> bytes:
-    """Returns the message for a commit of qq's own."""
+def own_message(repo: Repository, checkout: Git, subject: str, *, parent: str) -> bytes:
+    """Returns the message for a commit of qq's own.
+
+    It also does as its `parent` does, since a check may demand what qq.yaml does not name.
+    """
     wanted = of(repo)
-    if wanted.conventional_commits:
+    before = repo.git.run("cat-file", "commit", parent).stdout.partition(b"\n\n")[2]
+    if wanted.conventional_commits or kind_of(os.fsdecode(before)):
         subject = one_line(with_kind("chore", subject), 72)
     message = os.fsencode(f"{subject}\n")
-    return signed_off(repo, checkout, message) if wanted.sign_off else message
+    # Only the operator's own sign-off is followed.
+    follows = b"Signed-off-by" in before and signed_off(repo, checkout, before) == before
+    return signed_off(repo, checkout, message) if wanted.sign_off or follows else message
 
 
 def signed_off(repo: Repository, checkout: Git, message: bytes) -> bytes:

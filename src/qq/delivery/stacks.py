@@ -90,7 +90,7 @@ def merge(repo: Repository, one: str, other: str, *, subject: str) -> str | None
 def commit(repo: Repository, tree: str, *parents: str, subject: str) -> str:
     """Returns a commit that is to be pushed, and so keeps to the repository's conventions."""
     flags = [f"-p{parent}" for parent in parents]
-    message = conventions.own_message(repo, repo.git, subject)
+    message = conventions.own_message(repo, repo.git, subject, parent=parents[0])
     return conventions.commit_tree(repo, repo.git, tree, *flags, message=message)
 
 

@@ -17,7 +17,7 @@ def commit_files(repo: Repository, checkout: Git, *, head: str, blobs: Blobs, me
     The branch moves last, so after a kill the same call does it all again.
     """
     tree = _write_tree(repo.git, head, blobs)
-    full_message = conventions.own_message(repo, checkout, message)
+    full_message = conventions.own_message(repo, checkout, message, parent=head)
     commit = conventions.commit_tree(repo, checkout, "-p", head, tree, message=full_message)
     written = []
     entries = ""
