@@ -15,7 +15,7 @@ from qq.delivery import planning
 from qq.models.scripted import bash, envelope
 from qq.tasks import plan
 from support.backlog import write_task
-from support.delivery import agents, deliver, prompts
+from support.delivery import agents, deliver, prompts, review_orders
 from support.world import commit
 
 
@@ -115,6 +115,7 @@ def test_from_a_question_through_an_edit_to_an_implementer_who_knows_the_whole(w
     agents(world, commit("page.txt"), envelope())
     last = deliver(world, "T-1.2", "--stack")
     assert "(done before this one" in prompts(world)[0]
+    assert "backlog/" not in review_orders(world)[-1]
     world.git("stash", "-qu")
     world.git("merge", "-q", last["branch"])
     assert {task["status"] for task in listed(world).values()} == {"Done"}

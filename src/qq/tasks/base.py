@@ -110,6 +110,10 @@ class TaskSource(Protocol):
         """Has a merge of the branch close the Task. Does nothing if it would already."""
         ...
 
+    def goal_finished_by(self, task: Task) -> Task | None:
+        """Returns the planned goal that closing the Task closes too, if it is the last part."""
+        ...
+
     def closing_words(self, task: Task) -> str:
         """Returns what a pull request must say for its merge to close the Task, if anything."""
         ...

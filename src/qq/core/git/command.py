@@ -1,7 +1,7 @@
 """The one way qq runs git on the host, and the questions that it asks of it."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -184,7 +184,7 @@ class Git:
     def changed_files(self, old: str, new: str) -> list[str]:
         return self.fields("diff-tree", "-r", "-z", "--name-only", "--no-renames", old, new, "--")
 
-    def patch(self, old: str, new: str, *flags: str, leaving_out: str = "") -> bytes:
+    def patch(self, old: str, new: str, *flags: str, leaving_out: Sequence[str] = ()) -> bytes:
         """A diff in which no `.gitattributes` can mark a file as binary, and so hide it."""
         # With no index, and the git folder for a work tree, git finds none.
         env = {"GIT_INDEX_FILE": str(self.folder / "qq-no-index")}
@@ -194,7 +194,7 @@ class Git:
         span = [old, new, "--"]
         if leaving_out:
             env["GIT_LITERAL_PATHSPECS"] = "0"
-            span.append(f":(exclude,literal){leaving_out}")
+            span += [f":(exclude,literal){path}" for path in leaving_out]
         return bare.run("diff-tree", *plain, *span, settings=settings, env=env).stdout
 
     def dirty_files(self, refresh: bool = False) -> list[str]:

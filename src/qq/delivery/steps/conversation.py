@@ -16,8 +16,8 @@ from qq.forges.conversation import answering
 
 _LONGEST_QUOTE = 8000
 _HOW_TO_ANSWER = (
-    "qq replies to each of these for you. In your summary, give each its answer in a paragraph "
-    "that starts with its tag, such as [{id}]."
+    "To the implementer: answer each of these in your summary, in a paragraph that starts with "
+    "its tag, such as [{id}]. qq posts that paragraph as the reply."
 )
 _TAG = re.compile(r"^[ \t*`-]*\[((?:comment|review|remark)-\d+)\][*`:]*", re.MULTILINE)
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 
+from qq import tasks
 from qq.core import files
 from qq.core.errors import Outcome, QQError
 from qq.core.text import fenced
@@ -98,7 +99,9 @@ def _admitted(work: Delivery, observed: Observed, step: Review) -> Iterator[Job]
 
 def _order(work: Delivery, head: str, implemented: Run) -> str:
     fork = work.repo.fork_point(head, work.change.branch)
-    diff = work.repo.git.patch(fork, head, "--stat", leaving_out=work.task.path)
+    closed = [work.task, tasks.source(work.repo).goal_finished_by(work.task)]
+    by_qq = [task.path for task in closed if task and task.path]
+    diff = work.repo.git.patch(fork, head, "--stat", leaving_out=by_qq)
     # The default branch's, so that a change cannot instruct its own reviewer.
     guidelines = work.repo.git.file(work.repo.default_tip(), orders.REVIEW_FILE) or b""
     return orders.for_reviewer(
