@@ -40,18 +40,23 @@ def test_only_the_checked_order_is_shown_as_one_and_in_the_words_of_qq_status(in
         store_change(repo, task, "ready", "succeeded")
     clash = Conflict(("T-1", "T-3"), ("https://example.com/1", "qq/t-3"), files=["<b>.py"])
     together = store_order(repo, ["T-2", "T-1"], clash)
+    store_change(repository(inside.new_repo(inside.root / "other")), "T-4", "ready", "succeeded")
     _, client = start_studio(inside)
     page = client.get("").text
     assert groups(page) == {
         "To merge, in this order": ["T-2", "T-1"],
         "Ready, but not in that order": ["T-3"],
+        "To merge": ["T-4"],
     }
     assert "T-2, T-1 (git merges them; no check is declared)" in page
     assert "T-1 and T-3, in &lt;b&gt;.py" in page and 'href="https://example.com/1"' in page
 
+    for task, clashes in (("T-3", True), ("T-2", False)):
+        assert ("T-1 and T-3, in" in client.get(f"{repo.id}/changes/{task}").text) == clashes
+
     files.save(repo.state.together, replace(together, gate_digest="an earlier qq.yaml"))
     page = client.get("").text
-    assert groups(page) == {"To merge": ["T-1", "T-2", "T-3"]}
+    assert groups(page) == {"To merge": ["T-1", "T-2", "T-3", "T-4"]}
     assert "out of date" in page
 
 

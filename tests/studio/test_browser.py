@@ -3,6 +3,7 @@
 import re
 from datetime import timedelta
 
+import httpx
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
@@ -107,6 +108,27 @@ def test_cancel_stops_a_real_run(inside, page):
     assert inside.finish(process).code == 130 and not survivors(sleep)
 
 
+def test_a_delivery_is_followed_steered_and_canceled(inside, page):
+    agents(prepare(inside), bash("until [ -e go ]; do sleep 0.1; done"), bash(sleep := sleeper()))
+    process = inside.start("deliver", "T-1", "--json")
+    page.get_by_role("link", name="Follow the implementer").click()
+    expect(page.locator(".transcript")).to_contain_text("until [ -e go ]")
+    page.get_by_text("Steer it").click()
+    page.get_by_label("A message that it gets").fill("Mind the cents")
+    page.get_by_role("button", name="Send").click(no_wait_after=True)
+    wait_for(lambda: "Mind the cents" in httpx.get(page.url, trust_env=False, timeout=90).text)
+    [worktree] = inside.state.glob("repos/*/worktrees/*/.git")
+    inside.write(worktree.with_name("go"), "")
+    wait_for(lambda: survivors(sleep))
+    assert "Mind the cents" in prompts(inside)[-1]
+    expect(page.get_by_label("A message that it gets")).to_have_value("")
+    expect(page.locator(".transcript")).to_contain_text("the operator says: Mind the cents")
+    page.get_by_role("link", name="Board").click()
+    page.get_by_role("button", name="Cancel delivery").click()
+    expect(page.locator("#standing .badge").first).to_have_text("canceled")
+    assert inside.finish(process).code == 130 and not survivors(sleep)
+
+
 def test_every_page_shows_markup_as_text_and_fits_a_phone_in_light_and_dark(inside, page):
     repo, text = repository(inside.repo), f"{MARKUP}\u202e{'w' * 200}"
     base = inside.git("rev-parse", "HEAD")
@@ -116,6 +138,7 @@ def test_every_page_shows_markup_as_text_and_fits_a_phone_in_light_and_dark(insi
     run = store_run(
         repo, "blocked", title=text, task="T-1", envelope=said, denials=[Denial(text, text)],
         events=[Event("model", text=text), Event("envelope", data=[text])], base=base, head=head,
+        artifacts=[f"/{text}"],
     )  # fmt: skip
     pull = PullRequest(1, "javascript:alert(1)", "open", "qq/t-1", head)
     more = {"title": text, "pull_request": pull}

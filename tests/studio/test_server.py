@@ -13,7 +13,7 @@ from qq.observe.spans import Context, now
 from qq.observe.usage import Usage
 from support.delivery import agents, deliver, prepare
 from support.studio import alive, repository, start_studio, store_change, store_run
-from support.world import wait_for
+from support.world import commit, wait_for
 
 
 def test_only_the_printed_link_on_loopback_is_answered(inside):
@@ -119,6 +119,16 @@ def test_charts_tell_unpriced_days_and_namesakes_apart_and_total_every_repositor
     page = start_studio(inside)[1].get("charts?days=7").text
     assert 'class="unpriced"' in page and "at most" not in page and "$3.00 (partial)" in page
     assert f">{repos[1].primary}</a>" in page
+
+
+def test_each_check_log_names_its_commit_and_attempt_and_the_bases_result_stands_apart(inside):
+    agents(prepare(inside, attempts=2), commit("a.txt"), envelope(), commit("b.txt"), envelope())
+    base = inside.git("rev-parse", "--short=7", "HEAD")
+    last = inside.git("rev-parse", "--short=7", deliver(inside)["branch"])
+    page = start_studio(inside)[1].get(f"{repository(inside.repo).id}/changes/T-1").text
+    named = re.findall(r'</code></a> <span class="muted">(\w{7}), (.*?)</span>', page)
+    assert [when for _, when in named] == ["attempt 1", "attempt 2"] and named[1][0] == last
+    assert f"on {last}; it failed on the base, {base}" in page
 
 
 def test_an_abandoned_change_says_so_and_a_run_with_no_worktree_offers_no_resume(inside):

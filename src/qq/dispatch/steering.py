@@ -1,11 +1,13 @@
 """The operator's messages to a running delegate. Each is a file until the delegate has it."""
 
 import time
+from contextlib import suppress
 from pathlib import Path
 
 from qq.core import files
 from qq.core.errors import Outcome, QQError
 from qq.core.git.repository import Repository
+from qq.core.layout import RunFolder
 from qq.core.stop import Stop
 from qq.dispatch import runs
 from qq.dispatch.journal import Journal
@@ -31,7 +33,20 @@ def send(repo: Repository, run_id: str, text: str) -> None:
 
 def waiting(journal: Journal) -> list[Path]:
     """The messages that a run's delegate has yet to get, oldest first."""
-    return sorted(journal.repo.state.run(journal.run.run_id).steering.glob("[0-9]*.md"))
+    return _messages(journal.repo.state.run(journal.run.run_id))
+
+
+def undelivered(folder: RunFolder) -> list[str]:
+    """Returns what the operator wrote in each waiting message."""
+    texts = []
+    for message in _messages(folder):
+        with suppress(FileNotFoundError):  # just given, or withdrawn
+            texts.append(message.read_text("utf-8").removeprefix(_HEADING))
+    return texts
+
+
+def _messages(folder: RunFolder) -> list[Path]:
+    return sorted(folder.steering.glob("[0-9]*.md"))
 
 
 def take(journal: Journal, name: str | None = None) -> list[str]:

@@ -29,6 +29,7 @@ def page(request: Request) -> Response:
         found=found,
         groups=grouped(found),
         in_order=_IN_ORDER,
+        left_out=_LEFT_OUT,
         most=None if "all" in request.query_params else MOST_ROWS,
     )
 
@@ -41,14 +42,17 @@ def grouped(found: Overview) -> dict[str, list[Item]]:
     for merging in found.merging:
         for task in merging.order:
             places[merging.repository.id, task] = len(places)
+    ordered = {repository for repository, _ in places}
     for item in found.waiting:
         # One that waits only for a check on a moved target keeps its place.
         has_place = (item.repository.id, item.name) in places
-        groups[_IN_ORDER if has_place else heading_of.get(item.state, _THE_REST)].append(item)
+        heading = _IN_ORDER if has_place else heading_of.get(item.state, _THE_REST)
+        if heading == _UNORDERED and item.repository.id in ordered:
+            heading = _LEFT_OUT
+        groups[heading].append(item)
     groups[_IN_ORDER].sort(key=lambda item: places[item.repository.id, item.name])
-    groups[_UNORDERED].sort(key=lambda item: (bool(item.stacked_on), item.since))
-    if groups[_IN_ORDER]:
-        groups[_LEFT_OUT] = groups.pop(_UNORDERED)
+    for heading in (_LEFT_OUT, _UNORDERED):
+        groups[heading].sort(key=lambda item: (bool(item.stacked_on), item.since))
     groups["Running"] = found.running
     groups["Queued, waiting or never started"] = found.unstarted
     groups["Landed"] = found.landed

@@ -8,7 +8,10 @@ from starlette.responses import Response
 
 from qq.core.errors import QQError
 from qq.core.git.repository import Repository
-from qq.delivery import attention, next_step, observer, orders, status
+from qq.delivery import attention, changes, next_step, observer, orders, status, survey
+from qq.delivery.batch import report
+from qq.delivery.batch.conflicts import Conflict
+from qq.delivery.batch.records import together
 from qq.delivery.change import Change
 from qq.delivery.facts import Checked, CiSeen, Reviewed, SentBack, TargetSeen
 from qq.delivery.observed import Observed
@@ -37,6 +40,7 @@ def page(request: Request, refusal: str = "", draft: str = "") -> Response:
         abandoned=found.stage == "retired" and not observed.merge,
         refusal=refusal,
         draft=draft,
+        clashes=_clashes(repo, change.task),
         writer=writer,
         takes_comments=writer and found.stage not in status.FINISHED and not records.is_demo(repo),
         criteria=observed.task.criteria if observed.task else [],
@@ -53,6 +57,15 @@ def page(request: Request, refusal: str = "", draft: str = "") -> Response:
         diff=web.diff(request, repo, _fork(repo, change, head), head),
         head=head,
     )
+
+
+def _clashes(repo: Repository, task: str) -> list[Conflict]:
+    """Returns the conflicts that the last batch found with this Change, if they still stand."""
+    own = [one for one in together(repo).conflicts if task in one.tasks]
+    involved = {name for conflict in own for name in conflict.tasks}
+    stored = filter(None, (changes.find(repo, name) for name in involved))
+    merging = report.merging(repo, {change.task: survey.of(repo, change) for change in stored})
+    return [one for one in own if merging and one in merging.conflicts]
 
 
 def _last_head(change: Change, observed: Observed) -> str:

@@ -1,5 +1,6 @@
 """Templates, in which every value is shown as text."""
 
+import re
 import shlex
 from pathlib import Path
 from typing import Any
@@ -39,6 +40,7 @@ def environment(root: str) -> jinja2.Environment:
     made.globals |= {"merge_order": merge_view.order, "conflict": merge_view.conflict}
     made.filters |= {
         "age": overview.age,
+        "around_code": re.compile(r"`([^`\n]+)`").split,
         "clip": clip,
         "shell_word": shlex.quote,
         "shell_path": _shell_path,

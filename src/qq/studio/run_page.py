@@ -7,7 +7,7 @@ from starlette.responses import Response
 from qq.core import files
 from qq.core.errors import Outcome
 from qq.delivery import changes, survey
-from qq.dispatch import attention, partial_output
+from qq.dispatch import attention, partial_output, steering
 from qq.dispatch.admission import LARGEST_ORDER
 from qq.studio import actions, paging, transcripts, web
 from qq.studio.paging import Page
@@ -34,6 +34,7 @@ def page(request: Request, refusal: str = "", draft: str = "") -> Response:
         run=run,
         page=window,
         rows=transcripts.rows(folder, events),
+        undelivered=steering.undelivered(folder),
         unfinished=partial_output.read(folder),
         task=change.task if change else None,
         delivering=change and run.run_id in survey.of(repo, change).relies_on,

@@ -54,6 +54,8 @@ def test_tasks_are_read_afresh_and_match_the_command_line(world):
         ]
         assert [task["title"] for task in ready["tasks"]] == ["Größe"]
         assert shown == world.qq("task", "show", "T-1", "--json").result
+        [hit] = (await call(client, "search", words="GRÖSSE measured"))["hits"]
+        assert (hit["kind"], hit["title"]) == ("task", "T-1: Größe")
         write_task(world, "T-1", "Größe", status="Done")
         assert [t["id"] for t in (await call(client, "tasks", ready=True))["tasks"]] == ["T-2"]
 

@@ -127,5 +127,8 @@ addEventListener("click", async ({ target }) => {
 
 // A second click would be refused, and its refusal would hide the first one's success.
 addEventListener("submit", (event) => {
-  if (event.target.method === "post") event.target.querySelector("button").disabled = true;
+  if (event.target.method !== "post") return;
+  const button = event.target.querySelector("button");
+  button.disabled = true;
+  button.textContent = button.dataset.busy ?? button.textContent;
 });
