@@ -131,6 +131,18 @@ def test_only_the_touched_tests_run_on_the_old_code(proof_of, inside, project):
     assert sorted(len(names) == 1 for names in with_it) == [False, True, True, True]
 
 
+def after_a_red(monkeypatch, action):
+    check = Runner.check
+
+    def watched(*arguments, **options):
+        results = check(*arguments, **options)
+        if not all(result.passed for result in results):
+            action()
+        return results
+
+    monkeypatch.setattr(Runner, "check", watched)
+
+
 @pytest.mark.parametrize("check", ["python3 -m unittest", "python3 -I test_luck.py"])
 def test_what_fails_on_the_base_by_chance_proves_nothing(proof_of, inside, monkeypatch, check):
     weather = inside.write(inside.root / "weather" / "today", "rain")
@@ -140,19 +152,21 @@ def test_what_fails_on_the_base_by_chance_proves_nothing(proof_of, inside, monke
         f"        assert os.path.exists('notes') or open('{weather}').read() == 'sun'\n"
         "if __name__ == '__main__':\n    unittest.main()\n"
     )
-    check_once = Runner.check
-
-    def clearing_up(*arguments, **options):
-        results = check_once(*arguments, **options)
-        if not all(result.passed for result in results):
-            weather.write_text("sun")
-        return results
-
-    monkeypatch.setattr(Runner, "check", clearing_up)
+    after_a_red(monkeypatch, lambda: weather.write_text("sun"))
     files = {"qq.yaml": f"checks: [{check}]", "test_luck.py": test}
     proof = proof_of("unittest", "touch notes", before=FIX, **files)
     flaky = f"`{check}`" if "-I" in check else "test_luck.py::Luck::test_it"
     assert (proof.verdict, proof.flaky) == ("unproven", [flaky])
+
+
+def test_a_base_that_is_killed_once_still_demands_its_tests(proof_of, inside, monkeypatch):
+    order = inside.write(inside.root / "orders" / "today", "kill")
+    inside.configure(roles={"implementer": {"read": [str(order.parent)]}})
+    after_a_red(monkeypatch, lambda: order.write_text(""))
+    check = f"grep -q skip test_prices.py || test ! -s {order} || kill -9 $$; python3 -m unittest"
+    skip = "sed -i 's/^    def test_adds/    @unittest.skip(0)\\n&/' test_prices.py"
+    proof = proof_of("unittest", skip, before=FIX, **{"qq.yaml": f"checks: ['{check}']"})
+    assert lost(proof) == {"test_prices.py::Total::test_adds": "skipped"}
 
 
 def test_old_tests_that_a_failure_keeps_from_running_are_said_not_to_be_compared(proof_of):

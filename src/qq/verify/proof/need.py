@@ -41,16 +41,11 @@ class Need:
             self.fails_without += [test.id for test in failed]
             return
         self._confirm(check, self.crossed.new_tests_on_old_code, failed)
-        if base.ran(check) and all(check != seen for seen, _ in self._seen):
-            self._add_as_a_whole(comparison)
-
-    def _add_as_a_whole(self, comparison: Comparison) -> None:
-        check = comparison.check
         title = f"`{check.title}`"
-        if not comparison.base.passed(check):
-            passes_now = self.trials.run_again(self.crossed.base, check).passed(check)
-            (self.flaky if passes_now else self.fails_without).append(title)
-        elif comparison.new_tests_do_not_start:
+        if check.title in base.flaky:
+            self.flaky.append(title)
+        no_test_shows_it = base.ran(check) and all(check != seen for seen, _ in self._seen)
+        if no_test_shows_it and (comparison.new_tests_do_not_start or not base.passed(check)):
             self.fails_without.append(title)
 
     def _mended(self, check: Check, without: Trial) -> list[Test]:

@@ -16,6 +16,7 @@ class Trial:
         """`results` lack a check if the checkout could not be set up."""
         self.results = {result.title: result for result in results if result.kind == "check"}
         self.tests: dict[str, Tests] = {}
+        self.flaky: list[str] = []  # checks that passed only at the second try
         self._patched: dict[str, set[str]] = {}
         for title, result in self.results.items():
             reported = recording.tests_of(result)
@@ -27,6 +28,13 @@ class Trial:
 
     def passed(self, check: Check) -> bool:
         return self.ran(check) and self.results[check.title].passed
+
+    def is_red_for_no_reason(self, check: Check) -> bool:
+        """Whether it did not pass, though no test failed and it kept within its limits."""
+        result = self.results.get(check.title)
+        if not result:
+            return True
+        return not (result.passed or result.timed_out or result.over_cap or self.failures(check))
 
     def tests_of(self, check: Check) -> Tests:
         return self.tests.get(check.title, {})
@@ -49,21 +57,25 @@ class Trials:
         self._checkout = checkout
         self._turn = nullcontext() if runner.runs_apart else threading.Lock()
 
-    def run(self, commit: str, checks: list[Check]) -> Trial:
-        trial = Trial(self._check(commit, checks))
-        # A part of the tests may fall short of a floor on coverage, and so end the check early.
-        narrowed = [check for check in checks if check.only and trial.ran(check)]
-        spoiled = [each for each in narrowed if not (trial.passed(each) or trial.failures(each))]
-        if not spoiled:
-            return trial
-        whole = self._check(commit, [check._replace(only=()) for check in spoiled])
-        return Trial([*trial.results.values(), *whole])
+    def run(self, commit: str, checks: list[Check], afresh: bool = False) -> Trial:
+        """Runs checks, and once more, whole, each that is red with no test to blame.
+
+        It may have been killed, or a part of its tests may fall short of a floor on coverage.
+        """
+        first = Trial(self._check(commit, checks, afresh))
+        doubted = [check for check in checks if first.is_red_for_no_reason(check)]
+        if not doubted:
+            return first
+        again = self._check(commit, [check._replace(only=()) for check in doubted], afresh=True)
+        second = Trial([*first.results.values(), *again])
+        second.flaky = [check.title for check in doubted if second.passed(check) and not check.only]
+        return second
 
     def run_again(self, commit: str, check: Check) -> Trial:
         """Runs a check whole, with no remembered result in its place."""
-        return Trial(self._check(commit, [check._replace(only=())], afresh=True))
+        return self.run(commit, [check._replace(only=())], afresh=True)
 
-    def _check(self, commit: str, checks: list[Check], afresh: bool = False) -> list[Result]:
+    def _check(self, commit: str, checks: list[Check], afresh: bool) -> list[Result]:
         with self._turn:
             return self._runner.check(self._checkout, commit, checks, afresh=afresh)
 
