@@ -42,3 +42,11 @@ def test_a_package_installed_in_a_toolchain_counts(inside, monkeypatch, installe
     file.parent.mkdir(exist_ok=True)
     file.touch()
     assert surroundings.digest(context) != before
+
+
+def test_a_granted_variable_counts_though_it_is_too_short_to_be_masked(inside, monkeypatch):
+    context = context_with(Grants(env=["MODE"]))
+    monkeypatch.setenv("MODE", "a")
+    before = surroundings.digest(context)
+    monkeypatch.setenv("MODE", "b")
+    assert surroundings.digest(context) != before

@@ -80,7 +80,8 @@ def weak_passwords(text: str) -> Iterator[str]:
     """Yields, with its name or its user, each password that is too plain to be known by itself."""
     for setting in _SETTING.finditer(text):
         value = setting[2].strip("\"',;")
-        if _PASSWORD_NAME.search(setting[1]) and _is_weak(value):
+        is_json = setting[0].startswith(f'{setting[1]}"')  # a mask would break a transcript's own
+        if _PASSWORD_NAME.search(setting[1]) and _is_weak(value) and not is_json:
             yield setting[0]
     for address in _URL_USER.finditer(text):
         if address[1] and _is_weak(address[2]):

@@ -36,7 +36,8 @@ def digest(context: SandboxContext) -> str:
     for path in sorted(handed_in):
         states += _states(paths.real(path), math.inf, hidden)
     where = (context.sandbox.name, repo.name)
-    return digest_of(where, env, context.grants, context.secrets, states)
+    variables = granted.variables(context.grants)
+    return digest_of(where, env, context.grants, variables, context.secrets, states)
 
 
 def _installed_in(toolchain: Path) -> Iterator[Path]:
