@@ -5,9 +5,9 @@ It downloads its dependencies from the registry that npm is set to use.
 
 import json
 import os
+import statistics
 import subprocess
 import time
-from itertools import count
 from urllib.parse import urlsplit
 
 from harness import race, scratch_world, timed
@@ -18,6 +18,7 @@ from support.delivery import agents, deliver
 from support.world import commit
 
 PACKAGES = ("api", "cli", "web")
+BARE = "the affected check, bare"
 CHECK = "pnpm exec vitest run"
 TEST = """import { expect, test } from "vitest";
 import { size } from "./src/index.js";
@@ -54,12 +55,16 @@ def create_workspace(world):
     world.gate(install=["pnpm install --frozen-lockfile"], packages=declared)
 
 
-def deliveries(world, waits):
-    """A contender that delivers one line, and adds its wait for the first request to `waits`."""
-    numbers = count(2)
+def deliveries(world, waits, *, main_moves):
+    """A contender that delivers one line, and adds its wait for the first request to `waits`.
+
+    The proof runs the checks on the base too, unless an earlier delivery from it has.
+    """
 
     def run():
-        number = next(numbers)
+        number = len(waits) + 2
+        if main_moves:
+            world.commit({"packages/web/src/index.js": f"export const size = {number};\n"})
         write_task(world, f"T-{number}", f"Make the size {number}")
         edit = commit("packages/api/src/index.js", f"export const size = {number};")
         agents(world, edit, envelope())
@@ -78,12 +83,13 @@ with scratch_world() as world:
     create_workspace(world)
     waits = []
     contenders = {
-        "the affected check, bare": timed(
-            CHECK.split(), cwd=world.repo / "packages/api", env=world.env
-        ),
-        "qq deliver": deliveries(world, waits),
+        BARE: timed(CHECK.split(), cwd=world.repo / "packages/api", env=world.env),
+        "qq deliver, from a new base": deliveries(world, waits, main_moves=True),
+        "qq deliver, from a base it has checked": deliveries(world, waits, main_moves=False),
     }
-    race("A one-line change in one of three packages", contenders, rounds=3)
-    print(f"  to the first model request: {waits[0]:.1f} s cold, {sorted(waits[1:])[1]:.1f} s warm")
+    medians = race("A one-line change in one of three packages", contenders, rounds=3)
+    print(f"  the goal, twice the bare check plus 3 s: {2 * medians[BARE] + 3:.1f} s")
+    warm = statistics.median(waits[1:])
+    print(f"  to the first model request: {waits[0]:.1f} s cold, {warm:.1f} s warm (goal: 2 s)")
     installs = len(list(world.state.glob("repos/*/runs/*/*/*-install.log")))
     print(f"  installs in {len(waits)} deliveries: {installs}")
