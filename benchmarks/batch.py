@@ -2,7 +2,8 @@
 
 Each Task is two Pi processes: an implementer that takes two replies and a reviewer that takes one.
 qq also makes the worktree, closes the Task and runs a check. `--large` runs 32 Tasks, and
-`--stacks` runs 30 in chains of five, against the same chains run bare.
+`--stacks` runs 30 in chains of five, against their critical path: one chain, bare and alone. A bare
+chain's steps are all alike, so one is timed and counted five times.
 """
 
 import os
@@ -12,7 +13,6 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
-from itertools import product
 
 import psutil
 
@@ -56,13 +56,13 @@ def bare(tasks, jobs):
         env = world.env | pi_install.environment(world.pi, warmed)
 
         def agents(tree):
-            for number, start in product(range(DEPTH), ("", "# Work order\n\nReview ")):
-                order = f"{start}T-{number}: Add a feature".encode()
+            for start in ("", "# Work order\n\nReview "):
+                order = f"{start}T-1: Add a feature".encode()
                 subprocess.run(
                     argv, cwd=tree, env=env, input=order, capture_output=True, check=True
                 )
 
-        trees = [world.worktree(f"bare-{number}") for number in range(tasks // DEPTH)]
+        trees = [world.worktree(f"bare-{number}") for number in range(tasks)]
         started = time.perf_counter()
         with ThreadPoolExecutor(jobs) as pool:
             list(pool.map(agents, trees))
@@ -103,10 +103,14 @@ def batch(tasks, jobs):
         return time.perf_counter() - started
 
 
-plain, seconds = bare(TASKS, JOBS), batch(TASKS, JOBS)
 print(f"{TASKS} Tasks in chains of {DEPTH}, {JOBS} at a time, {REPLY_SECONDS} s a reply")
-print(f"  bare Pi            {plain:6.1f} s")
-print(f"  qq deliver --ready {seconds:6.1f} s {seconds / plain:6.2f}x", flush=True)
+baselines = {"bare Pi": DEPTH * bare(TASKS // DEPTH, JOBS)}
+if DEPTH > 1:
+    baselines["its critical path"] = DEPTH * bare(1, 1)
+seconds = batch(TASKS, JOBS)
+print(f"  qq deliver --ready {seconds:6.1f} s")
+for name, plain in baselines.items():
+    print(f"  {name:<18} {plain:6.1f} s   qq takes {seconds / plain:.2f}x that", flush=True)
 if DEPTH > 1:
     sys.exit()
 alone, together = memory(1), memory(JOBS)
