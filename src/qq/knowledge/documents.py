@@ -29,7 +29,7 @@ def is_document(layout: Layout, path: str) -> bool:
 def committed(repo: Repository, layout: Layout, commit: str) -> dict[str, str]:
     """Returns the blob of each document in a commit, by its path. Symlinks are left out."""
     found = {}
-    for entry in repo.git.fields("ls-tree", "-r", "-z", commit, "--", layout.folder):
+    for entry in repo.git.entries(commit, layout.folder):
         details, _, path = entry.partition("\t")
         if details.startswith("100") and is_document(layout, path):
             found[path] = details.rpartition(" ")[2]

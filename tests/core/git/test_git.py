@@ -43,3 +43,20 @@ def test_a_lock_is_named_with_the_remedy_and_never_removed(inside, left, command
 def test_a_root_commits_files_are_listed_whatever_the_operators_settings(inside):
     inside.git("config", "log.showRoot", "false")
     assert repository.locate()[1].text("log", "--format=", "--name-only") == "README.md"
+
+
+def test_a_branch_and_a_commit_that_was_absent_are_asked_about_afresh(inside):
+    git = repository.locate()[0].git
+    first = inside.commit({"a.txt": "one"})
+    other = inside.root / "other"
+    inside.git("clone", "-q", inside.repo, other)
+    inside.write(other / "a.txt", "two")
+    inside.git("commit", "-qam", "Two", cwd=other)
+    second = inside.git("rev-parse", "HEAD", cwd=other)
+
+    def answers():
+        return git.file("main", "a.txt"), git.file(second, "a.txt"), git.is_ancestor(first, second)
+
+    assert answers() == (b"one", None, False)
+    inside.git("pull", "-q", "--ff-only", other, "main")
+    assert answers() == (b"two", b"two", True)

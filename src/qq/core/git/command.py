@@ -1,6 +1,7 @@
 """The one way qq runs git on the host, and the questions that it asks of it."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,6 +18,10 @@ if TYPE_CHECKING:
     from git import Repo
 
 _OWN_IDENTITY = {"user.name": "qq", "user.email": "qq@localhost"}
+_ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
+_ANSWERS: dict[object, process.Finished] = {}
+_MOST_ANSWERS = 500
+_LONGEST_ANSWER = 20_000
 
 
 class Commit(Struct):
@@ -151,18 +156,19 @@ class Git:
     def is_ancestor(self, older: str, newer: str) -> bool:
         if older == newer:
             return True
-        answer = self.run("merge-base", "--is-ancestor", "--", older, newer, check=False)
+        answer = self._about([older, newer], "merge-base", "--is-ancestor", "--", older, newer)
         return answer.returncode == 0
 
-    def merge_base(self, one: str, other: str) -> str | None:
-        """Returns the latest commit that both hold, if they share any."""
-        found = self.run("merge-base", "--", one, other, check=False)
+    def merge_base(self, one: str, *others: str) -> str | None:
+        """Returns the latest commit that `one` shares with any of `others`, if there is one."""
+        found = self._about([one, *others], "merge-base", "--", one, *others)
         return found.stdout.decode().strip() or None
 
     def file(self, commit: str, path: str) -> bytes | None:
         """A file's content in a commit, through symlinks that stay inside the repository."""
         query = os.fsencode(f"{commit}:{path}\n")
-        found = self.run("cat-file", "--batch", "--follow-symlinks", stdin=query).stdout
+        command = ("cat-file", "--batch", "--follow-symlinks")
+        found = self._about([commit], *command, stdin=query, check=True).stdout
         header, _, content = found.partition(b"\n")
         return content[:-1] if b" blob " in header else None
 
@@ -182,7 +188,31 @@ class Git:
         return contents
 
     def changed_files(self, old: str, new: str) -> list[str]:
-        return self.fields("diff-tree", "-r", "-z", "--name-only", "--no-renames", old, new, "--")
+        query = ("diff-tree", "-r", "-z", "--name-only", "--no-renames", old, new, "--")
+        return split_nul(self._about([old, new], *query, check=True).stdout)
+
+    def entries(self, commit: str, *folders: str) -> list[str]:
+        """Returns `ls-tree`'s line for each file of a commit that is under one of `folders`."""
+        query = ("ls-tree", "-r", "-z", commit, "--", *folders)
+        return split_nul(self._about([commit], *query, check=True).stdout)
+
+    def _about(
+        self, commits: list[str], *args: str, stdin: bytes = b"", check: bool = False
+    ) -> process.Finished:
+        """Runs a query on `commits`. What git has found of commits named by id is asked only once.
+
+        What it has not found may yet be fetched.
+        """
+        key = (self.folder, args, stdin)
+        if known := _ANSWERS.get(key):
+            return known
+        answer = self.run(*args, stdin=stdin, check=check)
+        is_found = not (answer.returncode or answer.stdout.endswith(b" missing\n"))
+        if is_found and len(answer.stdout) < _LONGEST_ANSWER and all(map(_ID.fullmatch, commits)):
+            if len(_ANSWERS) >= _MOST_ANSWERS:
+                _ANSWERS.clear()
+            _ANSWERS[key] = answer
+        return answer
 
     def patch(self, old: str, new: str, *flags: str, leaving_out: Sequence[str] = ()) -> bytes:
         """A diff in which no `.gitattributes` can mark a file as binary, and so hide it."""

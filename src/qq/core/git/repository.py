@@ -173,8 +173,7 @@ class Repository:
 
     def _default_fork_point(self, commit: str) -> str:
         tips = filter(None, (self.default_tip(), self.remote_tip(self.default_branch)))
-        found = self.git.run("merge-base", "--", commit, *tips, check=False).stdout
-        return found.decode().strip() or self.default_tip()
+        return self.git.merge_base(commit, *tips) or self.default_tip()
 
     def default_tip(self) -> str:
         """The local default branch, or the remote's copy when that is further ahead."""

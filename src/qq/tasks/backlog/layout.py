@@ -132,7 +132,7 @@ class Layout:
         if not commit:
             return {}
         found = {}
-        for entry in git.fields("ls-tree", "-r", "-z", commit, "--", *self.task_folders):
+        for entry in git.entries(commit, *self.task_folders):
             details, _, path = entry.partition("\t")
             if details.startswith("100") and self.is_task_file(path):
                 found[path] = details.rpartition(" ")[2]
