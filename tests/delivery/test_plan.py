@@ -191,3 +191,20 @@ def test_the_part_that_comes_after_all_others_closes_a_planned_goal(
     assert not source.goal_finished_by(second) and not source.closing_words(second)
     assert bool(source.goal_finished_by(third)) == (closes is not None)
     assert source.closing_words(third) == (closes or "")
+
+
+def test_an_edit_of_the_goal_reaches_the_branch_that_closes_it(inside):
+    goal = write_task(inside, "T-1", "Gift cards", description="Sell them.")
+    goal.write_text(goal.read_text().replace("title:", "references: [planned from text]\ntitle:"))
+    last = write_task(inside, "T-1.1", "Part")
+    last.write_text(last.read_text().replace("title:", "parent_task_id: T-1\ntitle:"))
+    repo, _ = repository.locate()
+    source = sources.source(repo)
+    checkout = repo.checkout_at(inside.worktree("change"))
+    task = source.load().get("T-1.1")
+    for edited in (False, True):
+        source.carry(checkout, task, edited)
+        source.close(checkout, task, "Done.")
+        goal.write_text(goal.read_text().replace("Sell them.", "Give them away."))
+    closed = (checkout.tree / goal.relative_to(inside.repo)).read_text()
+    assert "Give them away." in closed and "status: Done" in closed

@@ -62,6 +62,8 @@ class BacklogSource:
 
     def carry(self, checkout: Git, task: Task, edited: bool = False) -> None:
         self._file(task).carry(checkout, edited)
+        if edited and (goal := self.goal_finished_by(task)):  # its text is a part of the Task's
+            self._file(goal).carry(checkout, edited)
 
     def close(self, checkout: Git, task: Task, summary: str) -> None:
         if goal := self.goal_finished_by(task):
