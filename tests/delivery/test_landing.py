@@ -4,9 +4,12 @@ from pathlib import Path
 
 import pytest
 
+from qq.core.git import repository
+from qq.delivery import changes, landing
 from qq.models.scripted import bash, envelope
 from support.backlog import write_task
 from support.delivery import agents, ci, deliver, prepare, shell
+from support.forges import connected
 from support.world import commit, kill, sleeper, survivors, wait_for
 
 
@@ -217,3 +220,14 @@ def test_landing_a_task_like_an_earlier_one_does_not_heed_log_follow(world):
         shell(world, deliver(world, "--new", title)["next"].partition(" && qq ")[0])
         assert world.qq("change", "land", f"T-{number}").code == 0
         assert not world.git("stash", "list")
+
+
+def test_a_merge_made_since_the_last_fetch_is_landed_whole(inside, github, monkeypatch):
+    hosted = connected(github, prepare(inside), monkeypatch)
+    started = inside.qq("change", "start", "T-1", "--json").result
+    inside.commit({"feature.txt": "done"}, cwd=Path(started["worktree"]))
+    inside.git("push", "-q", "origin", started["branch"])
+    hosted.merge(hosted.forge.open(started["branch"], "main", "Title", "").number, "squash")
+    repo, _ = repository.locate()
+    landing.land(repo, changes.get(repo, "T-1"), None, forge=hosted.forge)
+    assert (inside.repo / "feature.txt").read_text() == "done"

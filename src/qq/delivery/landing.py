@@ -13,6 +13,7 @@ from qq.delivery.change import Change
 from qq.delivery.facts import Landed, Retired
 from qq.delivery.observer import Observer
 from qq.dispatch import recovery
+from qq.forges import transport
 from qq.forges.base import Forge
 from qq.tasks.base import Task
 
@@ -20,6 +21,8 @@ from qq.tasks.base import Task
 def land(repo: Repository, change: Change, task: Task | None, *, forge: Forge | None) -> str:
     """Fast-forwards the default branch, and the checkout that has it. Returns the new tip."""
     change = merge_state.refreshed(repo, change, forge)
+    if forge and change.pull_request:
+        transport.fetch(repo)  # the merge that the forge reports may be newer than the last fetch
     merge = Observer(repo).merge(change)
     if not merge:
         raise QQError(
