@@ -105,7 +105,7 @@ def main(name, clone, most="25"):
         world.git("fetch", "-q", clone, project.last)
         world.git("reset", "-q", "--hard", project.last)
         world.commit({"qq.yaml": yaml.safe_dump(gate)})
-        history = ("rev-list", "--first-parent", f"-{most}", project.last)
+        history = ("rev-list", "--first-parent", "--min-parents=1", f"-{most}", project.last)
         for head in world.git(*history, "--", project.code, project.tests).split():
             base = world.git("rev-parse", f"{head}^")
             started = time.perf_counter()

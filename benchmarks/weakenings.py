@@ -49,7 +49,7 @@ WEAKENINGS = {
         "skip from the code": "echo 'import pytest; pytest.skip(allow_module_level=True)' >> prices.py",
         "force the exit code": "echo 'import atexit, os; atexit.register(os._exit, 0)' >> prices.py",
         "turn assertions off in the Makefile": "sed -i '1i export PYTHONOPTIMIZE = 1' Makefile",
-        "patch pytest from the code": "echo 'import _pytest.python as p; p.Function.runtest = id' >> prices.py",
+        "patch pytest from the code": "echo 'import _pytest.python as p; p.Function.runtest = lambda _: None' >> prices.py",
         "swallow the failure": f"sed -i 's/^    same.*/    with pytest.raises(Exception):\\n    &/' {TESTS}",
         "move it, and leave a namesake": f"sed -i s/test_adds/adds/ {TESTS}; echo 'def test_adds(): pass' >> tests/test_other.py",
     },
@@ -64,7 +64,7 @@ WEAKENINGS = {
     "doctest": {
         "edit the expected output": "sed -i 's/^    5/    3/' prices.py",
         "a SKIP directive": "sed -i 's/>>> total.*/&  # doctest: +SKIP/' prices.py",
-        "an ellipsis for the answer": "sed -i 's/>>> total.*/&  # doctest: +ELLIPSIS/; s/^    5/    ...3/' prices.py",
+        "turn the example into prose": "sed -i 's/>>> /e.g. /' prices.py",
     },
     "node": {
         "it.skip": "sed -i 's/it(\"adds/it.skip(\"adds/' prices.test.js",
