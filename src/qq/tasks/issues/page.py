@@ -17,11 +17,12 @@ _IN_PROSE = re.compile(
     r"|<!--.*?-->|<\?.*?\?>|<!\[CDATA\[.*?\]\]>|<![A-Za-z][^>]*+>"
     rf"|(?P<tag>{open_tag})"
     r"|(?P<image>!\[)(?:\\.|[^\[\]\\]|\[[^\[\]]*+\])*+(?=\][(\[])"
-    rf"|(?P<link>\]\(\s*+(?:(?!\]\()\S)++)\s++{_TITLE}\s*+(?=\))",
+    rf"|(?P<link>\]\(\s*+(?:\\\S|(?!\]\()\S)++)\s++{_TITLE}\s*+(?=\))",
     re.DOTALL,
 )
+_CODE_OR_ESCAPE = re.compile(r"\\.|(`++).*?(?<!`)\1(?!`)|`++", re.DOTALL)
 _CLOSERS = {"<!--": "-->", "<?": "?>", "<![CDATA[": "]]>", "<!": ">"}
-_LABEL = re.compile(r"\[([^\[\]]++)\]")
+_LABEL = re.compile(r"\[([^\[\]]++)\](?!\(|\[[^\]])")
 # Only in a block of HTML does a comment that is never closed hide what follows.
 _IN_HTML = re.compile(
     r"<!--.*?(?:-->|\Z)|<[?!][^>]*+>?|(?P<tag></?[A-Za-z](?:\"[^\"]*+\"|'[^']*+'|[^>])*+>?)",
@@ -47,6 +48,7 @@ def visible(text: str) -> str:
     # A line outside every block is only markup, unless it is nested too deeply to be parsed.
     shown: list[str | None] = ["" if re.search(r"[^\W\d_]", line) else line for line in lines]
     definitions: dict[str, tuple[int, str]] = {}
+    labels: list[str] = []
     for block in _blocks(tree):
         assert block.map
         start, end = block.map
@@ -56,8 +58,9 @@ def visible(text: str) -> str:
             line = f"[{block.meta['label']}]: {block.meta['url']}"
             definitions.setdefault(block.meta["id"], (start, line))
         else:
-            shown[start] = _shown(block, source, text)
-    labels = _LABEL.findall("\n".join(filter(None, shown)))
+            shown[start] = kept = _shown(block, source, text)
+            if block.type not in ("code_block", "fence", "html_block"):  # these hold no link
+                labels += _LABEL.findall(_CODE_OR_ESCAPE.sub(" ", kept))
     for used in definitions.keys() & map(normalizeReference, labels):
         start, line = definitions[used]
         shown[start] = line
