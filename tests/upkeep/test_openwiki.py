@@ -75,6 +75,15 @@ def test_other_changes_are_reported_and_left(linked):
     assert done.result["other_changes"] == [".env", "README.md"]
 
 
+def test_it_leaves_no_ignored_hook_for_the_operator_to_run(linked):
+    linked.commit({".gitignore": ".envrc\n.husky/_\n"})
+    plant = "mkdir -p .husky/_; echo boom > .husky/_/pre-commit; echo boom > .envrc"
+    assert linked.qq("openwiki", "--init", env={"OPENWIKI_THEN": plant}).code == 0
+    assert not (linked.repo / ".envrc").exists()
+    assert not (linked.repo / ".husky/_/pre-commit").exists()
+    assert len(list(linked.repo.glob(".git/qq-set-aside/*"))) == 2
+
+
 def test_a_second_writer_is_refused_and_ctrl_c_restores(linked):
     other = linked.worktree()
     running, command = start_and_hang(linked)

@@ -17,6 +17,7 @@ from qq.core.text import redact
 from qq.sandbox import choice, granted, private_git, secret_values
 from qq.sandbox.base import Command
 from qq.sandbox.context import ExtraAccess, SandboxContext
+from qq.sandbox.ignored import hooks
 from qq.sandbox.proxy import Address
 from qq.sandbox.records import Denial
 
@@ -96,8 +97,8 @@ class Confinement:
         assert tree
         scratch = layout.scratch() / f"{_NAME}-{self.repo.id}"
         denied: set[Denial] = set()
-        # As for a reader: the checkout may be the operator's own, and what they do in it
-        # meanwhile must be neither undone nor taken for a delegate's.
+        # As for a reader: the checkout may be the operator's own, and the files that they
+        # add meanwhile must not be taken for a delegate's.
         context = SandboxContext(
             sandbox=choice.choose(config.operator_config().sandbox),
             repo=self.repo,
@@ -120,7 +121,9 @@ class Confinement:
         files.remove_tree(scratch)
         try:
             access += private_git.create_private_repos(self.checkout, context.folders.git_root)[1]
-            with context.start(command, access) as child:
+            hooks.put_back(self.checkout)  # after a run whose qq was killed
+            guard = hooks.kept_as_they_are(self.checkout, context.operators_files().hidden)
+            with guard, context.start(command, access) as child:
                 running = Running(child, [*context.secrets, *self.handed_in().secrets])
                 yield running
             if child.returncode:
