@@ -116,6 +116,21 @@ def test_a_review_is_stopped_by_a_false_claim_and_the_next_judges_the_declaratio
     assert "is skipped. Reason: Obsolete." in review_orders(world)[1]
 
 
+def test_a_review_that_began_before_an_edit_of_the_harness_was_found_does_not_count(world):
+    begun = meeting_the_reviewer(shop(world))
+
+    def approve_at_once(_):
+        begun.write_text("yes")
+        return envelope()
+
+    steps = work("echo '# Tidy' >> check.sh; touch feature.txt"), envelope()
+    agents(world, *steps, reviews=[approve_at_once])
+    result = deliver(world)
+    assert (result["outcome"], result["attempts"]) == ("succeeded", 1), result
+    early, counted = review_orders(world)
+    assert "how the checks run" in counted and "how the checks run" not in early
+
+
 def test_a_test_that_the_operator_skips_is_not_sent_back_to_be_restored(world):
     agents(shop(world), work(FIX), envelope())
     first = deliver(world)

@@ -265,11 +265,11 @@ def reviews(change: Change, observed: Observed) -> dict[str, Run]:
 
 
 def redefinitions_digest(writer: Run) -> str | None:
-    """Returns a digest of the tests that its proof calls redefined; None if there are none."""
+    """Returns a digest of its proof's redefined tests and harness edits; None if it has none."""
     proof = writer.measured.proof
-    if not (proof and proof.redefined):
+    if not (proof and (proof.redefined or proof.harness_edits)):
         return None
-    return digest_of(sorted(each.test for each in proof.redefined))
+    return digest_of(sorted([*(each.test for each in proof.redefined), *proof.harness_edits]))
 
 
 def findings(runs: list[Run]) -> list[Finding]:

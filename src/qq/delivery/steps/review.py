@@ -56,7 +56,7 @@ class BesideProof(ExitStack):
     def finish(self, implemented: Run) -> None:
         """Gives the reviewer the proof, and waits for it, unless the proof has voided it."""
         proof = implemented.measured.proof
-        if not self._started or not proof or proof.redefined:
+        if not self._started or not proof or next_step.redefinitions_digest(implemented):
             return
         job, running = self._started
         files.write_atomic(job.folder.late_proof, orders.proof_text(implemented))
@@ -64,7 +64,7 @@ class BesideProof(ExitStack):
 
     def _stop_if_unwanted(self) -> None:
         if self._unwanted.is_set():
-            raise QQError("The proof beside it did not pass.", Outcome.CANCELED)
+            raise QQError("It began before the proof, which has found more to judge.", Outcome.CANCELED)
 
 
 @contextmanager
