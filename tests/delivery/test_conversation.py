@@ -80,6 +80,7 @@ def test_another_machine_takes_over_only_the_requests_that_have_no_reply(world, 
     agents(world, envelope("It is the usual one."))
     result = deliver(world, on=ci(hosted, "success"))
     assert (result["outcome"], result["attempts"]) == ("succeeded", 1), result
+    assert result["gate"] == "green" and result["proof"]
     [order] = prompts(world)
     assert "Why this word?" in order and "Is this safe?" not in order
     assert "Why this word?" in review_orders(world)[-1]

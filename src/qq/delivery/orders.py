@@ -140,7 +140,8 @@ def adoption_note(change: Change, asked: Problem) -> str:
     done = (
         f"An earlier run did this Task: read `git diff {change.base[:12]}`. What is left is below. "
         "Make the changes that it asks for in new commits, and answer a question in your summary. "
-        "Begin that summary with the whole change, since it becomes the pull request's text."
+        "Begin that summary with the whole change, since it becomes the pull request's text. "
+        "Declare in `changedTests` what the earlier commits change in the tests' demands too."
     )
     return "\n\n" + _paragraphs("## The work so far", done, asked.headline, asked.evidence)
 

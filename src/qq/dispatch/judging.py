@@ -93,7 +93,7 @@ def run_checks(
     Returns each red check, or else what is wrong with the proof, if one is wanted.
     """
     measured = job.run.measured
-    if not measured.files_changed:
+    if not (measured.files_changed or prove):  # an adopted Change's work is older than its run
         return []
     wanted = plan.for_commit(job.context.repo, job.gate, commit)
     runner = replace(job.runner, gate=wanted.gate)
