@@ -64,7 +64,7 @@ class BesideProof(ExitStack):
 
     def _stop_if_unwanted(self) -> None:
         if self._unwanted.is_set():
-            raise QQError("It began before the proof, which has found more to judge.", Outcome.CANCELED)
+            raise QQError("The proof beside it has found more to judge.", Outcome.CANCELED)
 
 
 @contextmanager
