@@ -110,31 +110,25 @@ def _old_run(folder: RunFolder, refs: dict[str, str]) -> Nomination:
 
 
 def nominate_check_logs(repo: Repository, found: Findings) -> None:
-    for folder in sorted(repo.state.check_logs.glob("*")):
-        days = _days_old(folder)
-        if days < OLD_AFTER_DAYS:
-            continue
-        nomination = Nomination(
-            kind="check",
-            name=folder.name,
-            evidence=f"logs of `qq check` from {days} days ago",
-            state="",
-            item=partial(storage.Item, "check", folder.name, [str(folder)]),
-        )
-        found.nominations.append(nomination)
+    _nominate_old(repo.state.check_logs, "check", "logs of `qq check` from", found)
 
 
 def nominate_replaced_changes(repo: Repository, found: Findings) -> None:
-    for folder in sorted(repo.state.replaced_changes.glob("*")):
+    what = "the record of a Change whose Task was started afresh"
+    _nominate_old(repo.state.replaced_changes, "change", what, found)
+
+
+def _nominate_old(parent: Path, kind: str, what: str, found: Findings) -> None:
+    for folder in sorted(parent.glob("*")):
         days = _days_old(folder)
         if days < OLD_AFTER_DAYS:
             continue
         nomination = Nomination(
-            kind="change",
+            kind=kind,
             name=folder.name,
-            evidence=f"the record of a Change whose Task was started afresh {days} days ago",
+            evidence=f"{what} {days} days ago",
             state="",
-            item=partial(storage.Item, "change", folder.name, [str(folder)]),
+            item=partial(storage.Item, kind, folder.name, [str(folder)]),
         )
         found.nominations.append(nomination)
 
