@@ -114,3 +114,9 @@ def test_packages_that_depend_on_each_other_are_checked_in_one_group():
         ["app", "lib"],
         ["cli", "tool"],
     ]
+
+
+def test_a_long_chain_of_packages_is_installed_from_its_far_end():
+    chain = {f"p{n}": Package(f"p{n}", install=["make"], depends_on=[f"p{n + 1}"]) for n in range(3000)}  # fmt: skip
+    steps = packages.preparation(Gate(packages=chain), ["p0"])
+    assert [step.check.package for step in steps] == list(reversed(chain))

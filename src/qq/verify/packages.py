@@ -105,17 +105,15 @@ def _with_dependencies(gate: Gate, names: Iterable[str]) -> list[str]:
     """`names` and all that they depend on. Outside a circle, dependencies come first."""
     ordered: list[str] = []
     seen = set()
-
-    def visit(name: str) -> None:
-        if name in seen or name not in gate.packages:
-            return
-        seen.add(name)
-        for other in gate.packages[name].depends_on:
-            visit(other)
-        ordered.append(name)
-
-    for name in names:
-        visit(name)
+    waiting = [(name, False) for name in reversed(list(names))]
+    while waiting:
+        name, dependencies_done = waiting.pop()
+        if dependencies_done:
+            ordered.append(name)
+        elif name in gate.packages and name not in seen:
+            seen.add(name)
+            waiting.append((name, True))
+            waiting += [(other, False) for other in reversed(gate.packages[name].depends_on)]
     return ordered
 
 
