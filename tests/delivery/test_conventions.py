@@ -110,3 +110,10 @@ def test_with_no_setting_a_commit_of_qqs_does_as_its_parent_does(
     repo, checkout = repository.locate()
     message = conventions.own_message(repo, checkout, "Close T-1", parent=checkout.head()).decode()
     assert (message.splitlines()[0], "Signed-off-by" in message) == (subject, is_signed_off)
+
+
+def test_a_mistyped_template_is_refused_before_a_model_is_paid(world):
+    prepare(world).gate(conventions={"template": ".github/pull_request.md"})
+    done = world.qq("deliver", "T-1")
+    assert done.code == 2 and "'.github/pull_request.md', which main lacks" in done.err
+    assert not world.model.requests

@@ -29,7 +29,11 @@ IMPLEMENTER = "implementer"
 def preflight(repo: Repository, options: Options) -> None:
     """Makes the refusals that would otherwise come after a Task or branch was made."""
     settings = config.operator_config()
-    config.gate(repo)
+    template = config.gate(repo).conventions.template
+    if template and repo.git.file(repo.default_tip(), template) is None:
+        raise QQError(
+            f"qq.yaml names the template '{template}', which {repo.default_branch} lacks."
+        )
     implementer = roles.load(IMPLEMENTER, settings)
     reviewers = [roles.load(name, settings) for name in settings.delivery.reviewers]
     if not implementer.writes or any(role.writes for role in reviewers):
