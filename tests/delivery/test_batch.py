@@ -47,7 +47,7 @@ def test_a_task_starts_once_its_dependency_is_merged_meanwhile(world):
 
 
 def test_a_killed_git_costs_a_batch_neither_its_other_tasks_nor_its_summary(world):
-    (flag := killed_at(world, "ls-tree")).unlink()
+    (flag := killed_at(world, "for-each-ref")).unlink()
 
     def give_up(_):
         flag.touch()
@@ -56,7 +56,7 @@ def test_a_killed_git_costs_a_batch_neither_its_other_tasks_nor_its_summary(worl
     prepare(world, 2, {"T-1": [give_up]}, t2={"dependencies": ["T-1"]})
     result = deliver(world, "--ready")
     assert outcomes(result) == {"T-1": "failed", "T-2": "waiting"}, result
-    assert "killed" in result["problems"][0]
+    assert "could not be read again" in result["problems"][0] and "killed" in result["problems"][0]
 
 
 def test_two_batches_share_the_jobs_and_never_a_task(world):
