@@ -21,6 +21,7 @@ _INTERNAL = (
     "claims_settled",
     "declared",
     "earlier_reds",
+    "mended",
     "external_commits",
     "flaky",
     "follow_ups",

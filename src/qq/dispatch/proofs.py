@@ -39,6 +39,7 @@ def prove(
         proof = _excusing_others(job, _measure(job, plan, commit=commit, base=base), commit)
     measured.proof = proof.declaring(job.run.progress.declared)
     measured.proof_inputs = inputs
+    measured.mended = sorted({*measured.mended, *proof.fails_without})
     undeclared = [one_line(str(each), 300) for each in measured.proof.undeclared]
     if not undeclared:
         return []

@@ -76,6 +76,7 @@ class Measured(Struct, kw_only=True):
     red_on_base: bool | None = None
     on_base: list[Result] = []  # of the checks that have been red
     earlier_reds: list[Result] = []
+    mended: list[str] = []  # tests and checks that a proof has seen this run turn green
     flaky: list[str] = []  # checks that failed and then passed on the same code
     proof: Proof | None = None  # None until the checks pass
     proof_inputs: str = ""  # a digest of what `proof` rests on

@@ -45,9 +45,11 @@ def _red_on_base(
 
 def _problem(job: Job, lead: str, red: Result, on_base: Result | None) -> Problem:
     headline = f"{lead} {red.failure()}"
-    if not on_base:
-        return Problem("red_check", headline, red.output())
     failing = trial.failures(recording.tests_of(red))
+    names = {f"`{red.title}`", *(test.id for test in failing)}
+    has_broken_it_again = not names.isdisjoint(job.run.measured.mended)
+    if not on_base or has_broken_it_again:
+        return Problem("red_check", headline, red.output())
     failing_on_base = set(trial.failures(recording.tests_of(on_base)))
     inherited = [one_line(test.id, 200) for test in failing if test in failing_on_base]
     note = "It is red on the base too, without your work"
