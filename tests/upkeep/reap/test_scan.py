@@ -126,6 +126,7 @@ def test_a_merged_pull_request_counts_only_with_the_local_tip_as_its_head(inside
         inside.git("switch", "-q", "main")
         # With no fetch, only the forge can tell.
         inside.git("config", "--global", "--remove-section", f"credential.{gitea.url}")
+        inside.git("config", "protocol.http.allow", "never")
         assert verdicts()[0] == {"exact"}
         os.environ["GITEA_TOKEN"] = "wrong"
         assert verdicts()[0] == set()
