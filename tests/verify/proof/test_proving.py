@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import subprocess
 import sys
 
@@ -13,6 +12,7 @@ from qq.core.git import repository
 from qq.verify.checks import Runner
 from qq.verify.proof import recording
 from qq.verify.proof.crossing import Crossing
+from support import supplies
 from support.proving import FIX, PROJECTS, change, prove
 from support.world import need
 
@@ -259,13 +259,16 @@ def test_a_moved_package_does_not_pass_for_a_new_one(inside):
     assert git.file(crossed, "libs/b/test.sh") is None
 
 
-@pytest.mark.skipif(not shutil.which("go"), reason="go is not installed")
 def test_the_go_tests_after_a_panic_are_heard(tmp_path):
+    tools = supplies.gopls()
+    need(str(tools / "go"))
     tests = "func TestA(t *testing.T) { panic(1) }\nfunc TestB(t *testing.T) {}\n"
     (tmp_path / "a_test.go").write_text(f'package shop\nimport "testing"\n{tests}')
     (tmp_path / "go.mod").write_text("module shop\ngo 1.20\n")
     (heard := tmp_path / "_reports").joinpath("bin").mkdir(parents=True)
     env = os.environ | {
+        "PATH": f"{tools}:{os.environ['PATH']}",
+        "GOCACHE": str(tmp_path / "_cache"),
         "BASH_ENV": str(recording.RECORDERS / "activate.sh"),
         "QQ_RECORDERS": str(recording.RECORDERS),
         "QQ_TEST_REPORTS": str(heard),
