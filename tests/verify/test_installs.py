@@ -17,7 +17,7 @@ from qq.sandbox.context import SandboxContext
 from qq.verify import checks, packages, remembered
 from qq.verify.results import verdict
 from support import supplies
-from support.world import commit, need
+from support.world import commit, kill, need, sleeper, survivors, wait_for
 
 # Like a virtual environment, it works only at the path where it was made.
 INSTALL = "mkdir -p env; cp lock env/version; pwd > env/path; cp lock ~/in-home"
@@ -310,3 +310,21 @@ def test_an_edit_deep_in_a_granted_folder_installs_again(inside, bubblewrapped):
     assert outcome(inside, grants=grants) == ("green", [])
     inside.write(source, "broken")
     assert outcome(inside, grants=grants) == ("red", ["install", "check"])
+
+
+def test_an_install_that_was_half_copied_to_a_worktree_is_copied_afresh(bubblewrapped):
+    world, nap = bubblewrapped, sleeper()
+    hold = world.write(world.root / "signals" / "hold", "")
+    world.configure(roles={"implementer": {"read": [str(hold.parent)]}})
+    lazy = f"test -d env || {{ {INSTALL}; }}"
+    project(world, install=[lazy], setup=[f"if [ -e {hold} ]; then {nap}; fi"])
+    world.script(bash("echo has $(cat env/version)"), envelope(status="blocked"))
+    running = world.start("dispatch", "implementer", "Look")
+    wait_for(lambda: survivors(nap))
+    kill(running)
+    hold.unlink()
+    [version] = world.state.glob("repos/*/worktrees/*/env/version")
+    version.unlink()
+    [run] = world.state.glob("repos/*/runs/*")
+    assert world.qq("runs", "resume", run.name, "--json").result["outcome"] == "blocked"
+    assert world.model.requests[-1].last.strip() == "has 1"

@@ -153,6 +153,8 @@ class Runner:
         note = worktree.note(checkout)
         if untouched and not note.done:
             note.left_out = packages.not_called_for(self.gate, order)
+            worktree.remove_copy(tree, note)
+        note.copied = []
         names = [name for name in self.gate.packages if name not in note.left_out]
         steps = packages.preparation(self.gate, names)
         note.services = self.gate.services
@@ -191,6 +193,7 @@ class Runner:
         if clean and context.seen_at != context.tree:
             installed = self._installed(steps, head)
         if installed and installed.fits(context.tree):
+            worktree.note_copy(checkout, installed.outputs)
             installed.copy_to(self._shell, Place(context, ExtraAccess(), head, context.tree))
             copy_files(installed.home, kept.installed_home)
             context = replace(context, view=replace(context.view, homes=(kept.installed_home,)))

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from qq.core import files
+from qq.core import files, paths
 from qq.core.config import Service
 from qq.core.git import Git
 from qq.core.git.repository import Repository
@@ -24,6 +24,7 @@ class Note(files.Record):
     at_fixed_path: bool = False
     left_out: list[str] = []  # the packages that its first work order did not call for
     done: str = ""  # a digest of the commands that passed
+    copied: list[bytes] = []  # what an unfinished setup began to copy from the install
     services: dict[str, Service] = {}
 
 
@@ -35,6 +36,25 @@ def note(checkout: Git) -> Note:
 def save(checkout: Git, changed: Note) -> None:
     if changed != note(checkout):
         files.save(checkout.folder / _NOTE, changed, spare=True)
+
+
+def note_copy(checkout: Git, outputs: list[str]) -> None:
+    """Records that an install's `outputs` are about to be copied to places that are free."""
+    noted = note(checkout)
+    noted.copied = list(map(os.fsencode, outputs))
+    save(checkout, noted)
+
+
+def remove_copy(tree: Path, noted: Note) -> None:
+    """Removes what a stopped setup had copied, since an install could take half of it for whole."""
+    for name in noted.copied:
+        path = tree / os.fsdecode(name)
+        if paths.real(path.parent) != path.parent:
+            continue
+        if path.is_dir() and not path.is_symlink():
+            files.remove_tree(path)
+        else:
+            path.unlink(missing_ok=True)
 
 
 def folders(repo: Repository, tree: Path) -> Scratch:
