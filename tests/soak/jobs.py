@@ -10,6 +10,8 @@ import shlex
 import signal
 import sys
 import threading
+import time
+from contextlib import suppress
 from pathlib import Path
 
 from fakes import github
@@ -186,11 +188,17 @@ class Watch(Stack):
         return process
 
     def _stop_when_idle(self, process):
-        """A watch stores what it has checked together when it falls idle."""
+        """A watch stores what it has checked together when it falls idle, if the disk has room."""
         records = lambda: [path.stat().st_mtime_ns for path in self.world.state.glob("repos/*/together.json")]  # noqa: E731  # fmt: skip
         before = records()
-        wait_for(lambda: process.poll() is not None or records() != before, 600)
+        is_over = lambda: process.poll() is not None or records() != before  # noqa: E731
+        wait_for(lambda: is_over() or self._has_long_been_full(), 600)
         process.send_signal(signal.SIGINT)
+
+    def _has_long_been_full(self):
+        with suppress(FileNotFoundError):
+            return time.time() - (self.world.root / "ballast").stat().st_mtime > 10
+        return False
 
     def again(self):
         return self.world.finish(self.start())
