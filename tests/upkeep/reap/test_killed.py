@@ -13,6 +13,16 @@ def test_an_apply_that_could_not_examine_a_worktree_has_not_succeeded(world):
     assert world.qq("reap", "apply", "latest").code == 0 and not tree.exists()
 
 
+def test_a_scan_that_fails_halfway_takes_no_branch_from_under_its_worktree(world):
+    tree = finished_tree(world)
+    world.qq("reap", "scan")
+    before = branches(world)
+    flag = killed_at(world, "--ignored --exclude-standard --directory")
+    assert world.qq("reap", "apply", "latest").code == 1 and branches(world) == before
+    flag.unlink()
+    assert world.qq("reap", "apply", "latest").code == 0 and not tree.exists()
+
+
 def test_an_undo_that_died_after_making_a_branch_still_restores_its_reflog(world):
     finished_branch(world)
     [name] = branches(world) - {"main"}

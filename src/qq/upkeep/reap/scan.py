@@ -15,22 +15,34 @@ def scan(repo: Repository) -> Findings:
     found = Findings()
     with _noting(found.warnings, "The fetch failed, so this judges by what was fetched before."):
         transport.fetch(repo)
-    with _noting(found.errors, "Branches, worktrees and runs were not scanned."):
+    with _part(found, "Branches, worktrees and runs were not scanned."):
         found.judged_by = f"{repo.default_branch} at {repo.default_tip()[:10]}"
         runs = leftovers.Runs(repo)
         branches.nominate(repo, found, runs.claimed)
         runs.nominate(found)
-    with _noting(found.errors, "Documents were not scanned."):
+    with _part(found, "Documents were not scanned."):
         documents.nominate(repo, found)
-    with _noting(found.errors, "Check logs and the trash were not scanned."):
+    with _part(found, "Check logs and the trash were not scanned."):
         leftovers.nominate_check_logs(repo, found)
         leftovers.nominate_trash(repo, found)
-    with _noting(found.errors, "Replaced Changes and rewritten commits were not scanned."):
+    with _part(found, "Replaced Changes and rewritten commits were not scanned."):
         leftovers.nominate_replaced_changes(repo, found)
         leftovers.nominate_rewritten(repo, found)
-    with _noting(found.errors, "Caches were not scanned."):
+    with _part(found, "Caches were not scanned."):
         caches.nominate(repo, found)
     return found
+
+
+@contextmanager
+def _part(found: Findings, failure: str) -> Iterator[None]:
+    """Runs a part of a scan. One that fails nominates nothing, as its items may depend on more."""
+    earlier = len(found.nominations)
+    errors: list[str] = []
+    with _noting(errors, failure):
+        yield
+    if errors:
+        found.errors += errors
+        del found.nominations[earlier:]
 
 
 @contextmanager
