@@ -1,24 +1,28 @@
 """A pnpm workspace with Vitest: the first model request and a one-line delivery, once installed.
 
-It downloads its dependencies from the registry that npm is set to use.
+Usage: benchmarks/run workspace [CLONE FILE]. CLONE is a pnpm repository with a committed qq.yaml, and
+the line is added to its FILE; by default, both are made up.
+Dependencies come from the registry that npm is set to use.
 """
 
 import json
 import os
 import statistics
 import subprocess
+import sys
 import time
 from urllib.parse import urlsplit
 
 from harness import race, scratch_world, timed
-from qq.models.scripted import envelope
+from qq.core import config
+from qq.models.scripted import bash, envelope
+from qq.verify import packages
 from support import supplies
 from support.backlog import write_task
 from support.delivery import agents, deliver
-from support.world import commit
 
 PACKAGES = ("api", "cli", "web")
-BARE = "the affected check, bare"
+BARE = "the affected checks, bare"
 CHECK = "pnpm exec vitest run"
 TEST = """import { expect, test } from "vitest";
 import { size } from "./src/index.js";
@@ -35,7 +39,8 @@ def use_pnpm(world):
         name: value for name, value in os.environ.items() if name == "NODE_EXTRA_CA_CERTS"
     }
     registry = subprocess.check_output(["npm", "config", "get", "registry"], text=True).strip()
-    world.write(".npmrc", f"registry={registry}\n")
+    with open(world.repo / ".npmrc", "a") as settings:
+        settings.write(f"\nregistry={registry}\n")
     grants = {"hosts": [urlsplit(registry).netloc], "read": [str(pnpm.parent)]}
     world.configure(sandbox="bubblewrap", repositories={str(world.repo): grants})
 
@@ -49,13 +54,25 @@ def create_workspace(world):
         world.write(f"packages/{name}/src/index.js", "export const size = 1;\n")
         world.write(f"packages/{name}/index.test.js", TEST)
     world.write(".gitignore", "node_modules\n")
-    write_task(world, "T-1", "Start the backlog")
     subprocess.run(["pnpm", "install", "--silent"], cwd=world.repo, env=world.env, check=True)
     declared = {name: {"path": f"packages/{name}", "checks": [CHECK]} for name in PACKAGES}
     world.gate(install=["pnpm install --frozen-lockfile"], packages=declared)
 
 
-def deliveries(world, waits, *, main_moves):
+def bare_checks(world, file):
+    """Installs and sets up the operator's checkout. Returns a contender that runs `file`'s checks."""
+    gate = config.parse_gate((world.repo / "qq.yaml").read_text(), "qq.yaml")
+    checks = packages.checks(gate, [file])
+
+    def script(commands):
+        lines = [f"(cd {each.folder} && {each.command})" for each in commands]
+        return timed(["bash", "-ec", "\n".join(lines)], cwd=world.repo, env=world.env)
+
+    script(step.check for step in packages.preparation(gate, gate.packages))()
+    return script(checks)
+
+
+def deliveries(world, file, waits, *, main_moves):
     """A contender that delivers one line, and adds its wait for the first request to `waits`.
 
     The proof runs the checks on the base too, unless an earlier delivery from it has.
@@ -64,9 +81,9 @@ def deliveries(world, waits, *, main_moves):
     def run():
         number = len(waits) + 2
         if main_moves:
-            world.commit({"packages/web/src/index.js": f"export const size = {number};\n"})
-        write_task(world, f"T-{number}", f"Make the size {number}")
-        edit = commit("packages/api/src/index.js", f"export const size = {number};")
+            world.commit({"moved.txt": f"{number}\n"})
+        write_task(world, f"T-{number}", f"Add note {number}")
+        edit = bash(f"echo '// Note {number}.' >> {file} && git commit -qam 'Add a note'")
         agents(world, edit, envelope())
         world.model.requests.clear()
         started = time.monotonic()
@@ -79,16 +96,23 @@ def deliveries(world, waits, *, main_moves):
 
 
 with scratch_world() as world:
+    clone, file = sys.argv[1:] or (None, "packages/api/src/index.js")
+    if clone:
+        world.git("fetch", "-q", os.path.abspath(clone), "HEAD")
+        world.git("reset", "-q", "--hard", "FETCH_HEAD")
     use_pnpm(world)
-    create_workspace(world)
+    if not clone:
+        create_workspace(world)
+    write_task(world, "T-1", "Start the backlog")
+    world.commit({})
     waits = []
     contenders = {
-        BARE: timed(CHECK.split(), cwd=world.repo / "packages/api", env=world.env),
-        "qq deliver, from a new base": deliveries(world, waits, main_moves=True),
-        "qq deliver, from a base it has checked": deliveries(world, waits, main_moves=False),
+        BARE: bare_checks(world, file),
+        "qq deliver, from a new base": deliveries(world, file, waits, main_moves=True),
+        "qq deliver, from a base it has checked": deliveries(world, file, waits, main_moves=False),
     }
-    medians = race("A one-line change in one of three packages", contenders, rounds=3)
-    print(f"  the goal, twice the bare check plus 3 s: {2 * medians[BARE] + 3:.1f} s")
+    medians = race(f"A line added to {file}", contenders, rounds=3)
+    print(f"  the goal, twice the bare checks plus 3 s: {2 * medians[BARE] + 3:.1f} s")
     warm = statistics.median(waits[1:])
     print(f"  to the first model request: {waits[0]:.1f} s cold, {warm:.1f} s warm (goal: 2 s)")
     installs = len(list(world.state.glob("repos/*/runs/*/*/*-install.log")))
