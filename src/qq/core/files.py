@@ -208,6 +208,14 @@ def remove_tree(path: Path) -> None:
     shutil.rmtree(path)
 
 
+def remove(path: Path) -> None:
+    """Deletes a scratch folder, file or link, if it is there. A link's target stays."""
+    if path.is_dir() and not path.is_symlink():
+        remove_tree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
 def discard_tree(path: Path, bin_folder: Path) -> None:
     """Moves a large scratch folder into `bin_folder`, and empties that while the work goes on."""
     import threading

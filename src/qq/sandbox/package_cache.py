@@ -64,7 +64,7 @@ def add_from(home: Path, repo: Repository, *, move: bool = False) -> None:
                 files.private_dir(target.parent)
                 _merge(path, target, move=move)
             if move:
-                _remove(path)
+                files.remove(path)
 
 
 def _cached(home: Path) -> Iterator[Path]:
@@ -94,7 +94,7 @@ def _merge(source: Path, target: Path, *, move: bool) -> None:
     if move and _moved(source, target):
         return
     draft = target.with_name(".qq-draft")
-    _remove(draft)
+    files.remove(draft)
     if _is_folder(source):
         shutil.copytree(source, draft, symlinks=True, ignore=_special_files)
     elif source.is_symlink() or source.is_file():
@@ -135,10 +135,3 @@ def _special_files(folder: str, _names: list[str]) -> list[str]:
 
 def _is_folder(path: Path) -> bool:
     return path.is_dir() and not path.is_symlink()
-
-
-def _remove(path: Path) -> None:
-    if _is_folder(path):
-        files.remove_tree(path)
-    else:
-        path.unlink(missing_ok=True)

@@ -49,12 +49,8 @@ def remove_copy(tree: Path, noted: Note) -> None:
     """Removes what a stopped setup had copied, since an install could take half of it for whole."""
     for name in noted.copied:
         path = tree / os.fsdecode(name)
-        if paths.real(path.parent) != path.parent:
-            continue
-        if path.is_dir() and not path.is_symlink():
-            files.remove_tree(path)
-        else:
-            path.unlink(missing_ok=True)
+        if paths.real(path.parent) == path.parent:
+            files.remove(path)
 
 
 def folders(repo: Repository, tree: Path) -> Scratch:
