@@ -45,11 +45,13 @@ def _red_on_base(
 
 def _problem(job: Job, lead: str, red: Result, on_base: Result | None) -> Problem:
     headline = f"{lead} {red.failure()}"
+    own_fault = Problem("red_check", headline, red.output())
+    if not on_base:
+        return own_fault
     failing = trial.failures(recording.tests_of(red))
     names = {f"`{red.title}`", *(test.id for test in failing)}
-    has_broken_it_again = not names.isdisjoint(job.run.measured.mended)
-    if not on_base or has_broken_it_again:
-        return Problem("red_check", headline, red.output())
+    if not names.isdisjoint(job.run.measured.mended):  # it has broken what it had mended
+        return own_fault
     failing_on_base = set(trial.failures(recording.tests_of(on_base)))
     inherited = [one_line(test.id, 200) for test in failing if test in failing_on_base]
     note = "It is red on the base too, without your work"
