@@ -36,6 +36,11 @@ INSTALL_LOCK = true
 PASSWORD_HASH_ALGO = pbkdf2_v1
 [queue]
 TYPE = channel
+; A channel that drops duplicates can lose an item for good: it notes the item after handing it out.
+[queue.pr_patch_checker]
+TYPE = level
+[queue.actions_ready_job]
+TYPE = level
 [indexer]
 ISSUE_INDEXER_TYPE = db
 [cron.update_checker]
@@ -104,9 +109,14 @@ class Hosted:
         self.call("POST", f"/statuses/{commit}", state=state, context=context, description=description)  # fmt: skip
 
     def merge(self, number, style="merge"):
+        def is_merged():
+            reply = self.server.send("POST", f"{self.path}/pulls/{number}/merge", Do=style)
+            if not reply.is_success:
+                print(f"Gitea did not merge #{number}: {reply.status_code} {reply.text}")
+            return reply.is_success
+
         # Gitea refuses until it has worked out whether the branch merges.
-        path = f"{self.path}/pulls/{number}/merge"
-        wait_for(lambda: self.server.send("POST", path, Do=style).is_success)
+        wait_for(is_merged)
 
     def close(self, number):
         self.call("PATCH", f"/pulls/{number}", state="closed")
