@@ -1,20 +1,22 @@
 """`install` runs once, and what it left never gives a green that a fresh install would not."""
 
 import json
+import os
 import shutil
+import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
-from qq.core import config
+from qq.core import config, files
 from qq.core.errors import QQError
 from qq.core.git import repository
 from qq.models.scripted import bash, envelope
 from qq.sandbox import choice, package_cache
 from qq.sandbox.context import SandboxContext
-from qq.verify import checks, packages, remembered
+from qq.verify import checks, keeping, packages, remembered
 from qq.verify.results import verdict
 from support import supplies
 from support.world import commit, kill, need, sleeper, survivors, wait_for
@@ -41,9 +43,9 @@ def project(world, **gate):
     world.gate(**{"install": [INSTALL], "checks": [CHECK]} | gate)
 
 
-def on_branch(world, files, name="topic"):
+def on_branch(world, edits, name="topic"):
     world.git("switch", "-qC", name, "main")
-    made = world.commit(files)
+    made = world.commit(edits)
     world.git("switch", "-q", "main")
     return made
 
@@ -328,3 +330,76 @@ def test_an_install_that_was_half_copied_to_a_worktree_is_copied_afresh(bubblewr
     [run] = world.state.glob("repos/*/runs/*")
     assert world.qq("runs", "resume", run.name, "--json").result["outcome"] == "blocked"
     assert world.model.requests[-1].last.strip() == "has 1"
+
+
+MANY = "mkdir -p env/many; (cd env/many; seq 1000 | xargs touch); echo small > stamp"
+
+
+def large_project(world, **gate):
+    project(world, install=[INSTALL, MANY], **gate)
+    world.commit({".gitignore": "env\nstamp\n"})
+
+
+def resumed(world, run, command):
+    world.model.script = lambda asked: (
+        bash(command) if asked.last.startswith("# The operator") else envelope(status="blocked")
+    )
+    result = world.qq("runs", "resume", run["run_id"], "Go on", "--json").result
+    assert result["outcome"] == "blocked", result
+    return world.model.requests[-1].last.strip()
+
+
+def test_a_large_install_is_shared_and_each_worktree_keeps_its_own_changes(each_way):
+    world = each_way
+    large_project(
+        world, setup=["touch env/built"], checks=[CHECK, "test -f env/many/1 -a -f stamp"]
+    )
+    edit = "rm env/many/1; echo mine > env/many/2; touch env/planted"
+    result = world.dispatch(bash(edit), commit("src/app"), envelope())
+    assert (result["outcome"], result["gate"]) == ("succeeded", "green"), result
+    is_mounted = world.way == "overlays"
+    assert ("These are mount points: `env`." in world.model.requests[0].last) is is_mounted
+    tree = Path(result["worktree"])
+    assert (tree / "stamp").exists()
+    assert any((tree / "env").iterdir()) is not is_mounted
+
+    look = "echo $(ls env/many | wc -l) $(cat env/many/2 stamp) $(ls env)"
+    as_left = "999 mine small built many path planted version"
+    assert world.shell(f"{look}; rm env/many/3", "reviewer", cwd=tree).startswith(as_left)
+    assert world.shell(look, cwd=tree).strip() == as_left
+    assert world.shell(look).strip() == "1000 small built many path version"
+
+
+@pytest.mark.parametrize("lost", ["installs/*", "installs/*/record.json", "worktrees/*"])
+def test_a_worktree_whose_install_has_left_the_cache_gets_it_again(bubblewrapped, lost):
+    world = bubblewrapped
+    project(world, install=[f"test -d env || {{ {INSTALL}; {MANY}; }}"])
+    world.commit({".gitignore": "env\nstamp\n"})
+    assert world.shell("ls env/many | wc -l").strip() == "1000"
+    [path] = world.home.glob(f".cache/qq/homes/*.kept/{lost}")
+    files.remove(path)
+    assert resumed(world, world.last, "ls env/many | wc -l; cat ~/in-home") == "1000\n1"
+
+
+def test_an_install_outlasts_newer_ones_while_a_worktree_stands_on_it(inside, bubblewrapped):
+    large_project(inside)
+    inside.shell("true")
+    installs = package_cache.of(repository.locate()[0]).installs
+    [used] = installs.iterdir()
+    for days, name in enumerate(["a", "b", "c", "d", used.name], start=2):
+        (installs / name).mkdir(exist_ok=True)
+        os.utime(installs / name, (time.time() - days * keeping.DAY,) * 2)
+    inside.commit({"lock": "2"})
+    assert outcome(inside) == ("green", ["install", "install", "check"])
+    assert used.exists() and not (installs / "d").exists()
+
+
+def test_an_install_is_not_mounted_through_a_link(bubblewrapped):
+    world = bubblewrapped
+    outside = world.write(world.root / "outside/file", "").parent
+    world.commit({"app/lock": "1", ".gitignore": "env\nstamp\n"})
+    world.gate(packages={"app": {"path": "app", "install": [MANY], "checks": ["true"]}})
+    swap = bash(f"mv app moved && ln -s /oldroot{outside} app && echo swapped")
+    world.dispatch(swap, envelope(), bash("echo next turn"), envelope(status="blocked"))
+    assert [world.model.requests[n].last.strip() for n in (1, 3)] == ["swapped", "next turn"]
+    assert os.listdir(outside) == ["file"]

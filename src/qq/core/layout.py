@@ -114,9 +114,14 @@ class Scratch(Struct, frozen=True):
         return self.root / "home-overlay"
 
     @property
-    def installed_home(self) -> Path:
-        """A copy of what `install` left in its home."""
-        return self.root / "installed-home"
+    def install(self) -> Path:
+        """A link to the shared install that a worktree stands on."""
+        return self.root / "install"
+
+    @property
+    def large_outputs(self) -> Path:
+        """The large folders that an install left in its checkout, each at its path there."""
+        return self.root / "large"
 
     @property
     def tree_layer(self) -> Path:

@@ -128,6 +128,14 @@ def not_installed(names: list[str]) -> str:
     )
 
 
+def mounted(folders: list[bytes]) -> str:
+    names = [f"`{folder.decode(errors='replace')}`" for folder in folders]
+    return (
+        f"# Installed here\n\nThese are mount points: {listing(names, MOST_LISTED)}. You can "
+        "install into them or empty them, but not remove or rename them."
+    )
+
+
 def resuming(run: Run, message: str | None, logs: Path) -> str | None:
     """Returns what a resumed run is told next. None if its work order is all it needs."""
     if message and run.progress.outcome is Outcome.BLOCKED:

@@ -121,8 +121,11 @@ def prepare(job: Job) -> str:
     if run.progress.briefed and job.follow_up:
         return job.follow_up
     order = prompts.order(text, run, failed_setup)
-    if left_out := worktree.note(job.checkout).left_out:
-        order += f"\n\n{prompts.not_installed(left_out)}"
+    set_up = worktree.note(job.checkout)
+    if set_up.left_out:
+        order += f"\n\n{prompts.not_installed(set_up.left_out)}"
+    if set_up.mounted and run.asked.writes:
+        order += f"\n\n{prompts.mounted(set_up.mounted)}"
     if learned := lessons.section(job.context.repo, text):
         order += f"\n\n{learned}"
     if job.follow_up:

@@ -8,10 +8,20 @@ from pathlib import Path
 from typing import Protocol
 
 from qq.core import process
+from qq.core.layout import Scratch
 from qq.sandbox.proxy import Proxy
 
 # It shares disk blocks where the filesystem can.
 COPY = ("/bin/cp", "-a", "-c" if sys.platform == "darwin" else "--reflink=auto")
+
+
+@dataclass(frozen=True)
+class Overlay:
+    """A folder of a checkout that shows other folders' files, and leaves those unchanged."""
+
+    folder: Path
+    lower: tuple[Path, ...]  # lowest first
+    writes: Scratch  # what is written goes to its `tree_layer`
 
 
 @dataclass(frozen=True)
@@ -20,7 +30,8 @@ class View:
 
     tree: Path
     seen_at: Path
-    beneath: Path | None = None  # files that show through wherever `tree` has none
+    beneath: tuple[Path, ...] = ()  # files that show through wherever `tree` has none
+    overlays: tuple[Overlay, ...] = ()
     throwaway: bool = False  # writes go to a layer in the scratch folder, not to `tree`
     homes: tuple[Path, ...] = ()  # what the home starts with above its template, lowest first
 

@@ -4,11 +4,11 @@ import os
 import socket
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from qq.core import files, process, programs
+from qq.core import files, paths, process, programs
 from qq.core.errors import QQError
 from qq.core.layout import Scratch
 from qq.sandbox import masks, visible
@@ -109,7 +109,7 @@ class Bubblewrap:
         return self._overlay_works[key]
 
 
-def _overlay(lower: list[Path], upper: Path, work: Path) -> Arguments:
+def _overlay(lower: Iterable[Path], upper: Path, work: Path) -> Arguments:
     arguments: Arguments = []
     for layer in lower:
         arguments += ["--overlay-src", layer]
@@ -128,7 +128,7 @@ def _with_checkout_shown(mounts: Mounts, policy: Policy) -> Mounts:
     if not view:
         return masks.as_listings(mounts, policy.ignored)
     scratch = Scratch(policy.tmp.parent)
-    lower = [view.beneath] if view.beneath else []
+    lower = list(view.beneath)
     if view.throwaway:
         lower.append(view.tree)
         if policy.ignored:
@@ -147,7 +147,17 @@ def _with_checkout_shown(mounts: Mounts, policy: Policy) -> Mounts:
 
 
 def _view_mounts(view: View, mounts: Mounts) -> Mounts:
-    return {_as_seen(path, view): mounts[path] for path in mounts if path.is_relative_to(view.tree)}
+    inside = {path: mounts[path] for path in mounts if path.is_relative_to(view.tree)}
+    for overlay in view.overlays:
+        if _can_mount_at(overlay.folder):
+            writes = overlay.writes
+            inside[overlay.folder] = _overlay(overlay.lower, writes.tree_layer, writes.tree_overlay)
+    return {_as_seen(path, view): how for path, how in inside.items()}
+
+
+def _can_mount_at(folder: Path) -> bool:
+    """Whether `folder` is still in place. A symlink on its path could redirect bubblewrap."""
+    return paths.real(folder) == folder and folder.parent.is_dir() and not folder.is_file()
 
 
 def _forwarded_ports(proxy: Proxy) -> list[int]:

@@ -150,6 +150,8 @@ class SandboxContext:
         command = home_links.added_to(command, policy, granted.expanded(self.grants.read))
         proxy = Proxy(self._network(access), self._connection_denied)
         written = [*policy.write, policy.home, self.scratch]
+        if policy.view:
+            written += [overlay.writes.root for overlay in policy.view.overlays]
         limits = config.operator_config().limits
         launch = self.sandbox.start(command, policy, proxy)
         try:

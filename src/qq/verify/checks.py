@@ -165,9 +165,9 @@ class Runner:
         view = View(tree, worktree.seen_at(self.context, checkout))
         wanted = digest_of(steps, view)
         kept = worktree.folders(repo, tree)
-        if note.done == wanted and kept.record.exists():
+        if note.done == wanted and worktree.is_set_up(repo, tree):
             return None
-        files.remove_tree(kept.root)
+        worktree.forget_setup(repo, checkout)
         if not steps:
             return None
         worktree.remove_abandoned(repo)
@@ -175,7 +175,9 @@ class Runner:
         for result in self._set_up(context, checkout, steps, untouched=untouched):
             if not result.passed:
                 return result
+        note = worktree.note(checkout)
         note.done = wanted
+        note.copied = []
         worktree.save(checkout, note)
         files.save(kept.record, note)
         return None
@@ -183,7 +185,6 @@ class Runner:
     def _set_up(
         self, context: SandboxContext, checkout: Git, steps: list[Step], *, untouched: bool
     ) -> list[Result]:
-        assert context.view
         head = checkout.head()
         kept = context.folders
         clean = not checkout.dirty_files(refresh=True)
@@ -193,10 +194,9 @@ class Runner:
         if clean and context.seen_at != context.tree:
             installed = self._installed(steps, head)
         if installed and installed.fits(context.tree):
-            worktree.note_copy(checkout, installed.outputs)
-            installed.copy_to(self._shell, Place(context, ExtraAccess(), head, context.tree))
-            copy_files(installed.home, kept.installed_home)
-            context = replace(context, view=replace(context.view, homes=(kept.installed_home,)))
+            place = Place(context, ExtraAccess(), head, context.tree)
+            worktree.give_install(installed, checkout, self._shell, place)
+            context = replace(context, view=worktree.view_of(context, checkout))
             left = self._not_shared(steps)
         if not left:
             return []

@@ -1,13 +1,16 @@
 """Running `install` once, on the default branch's own code, and reusing what it leaves."""
 
 import os
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import accumulate
 from pathlib import Path
 
 from qq.core import files, paths
 from qq.core.errors import QQError
-from qq.core.layout import Scratch
+from qq.core.git.repository import Repository
+from qq.core.layout import RepositoryCache, Scratch
 from qq.core.text import digest_of
 from qq.sandbox import package_cache
 from qq.sandbox.base import COPY
@@ -18,20 +21,31 @@ from qq.verify.inputs import Inputs, Watch
 from qq.verify.packages import Check, Step
 
 _ALWAYS_KEPT = 3
+_MANY_FILES = 1000  # a folder with as many takes longer to copy than to mount
 
 
 class _Record(files.Record):
     inputs: Inputs
     outputs: list[bytes] | None  # None if it changed tracked files, which a layer cannot carry
+    large: list[bytes]  # those of the outputs that are kept apart
 
 
 @dataclass(frozen=True)
 class Installed:
     """What an install left: in the checkout, less the commit's own files, and in the home."""
 
-    tree: Path
-    home: Path
-    outputs: list[str]  # the topmost paths in `tree` that the commit does not have
+    folder: Scratch
+    small_tree: Path
+    outputs: list[str]  # the topmost paths that the commit does not have
+    large: list[str]  # those of them that are in `large_tree`, and not in `small_tree`
+
+    @property
+    def large_tree(self) -> Path:
+        return self.folder.large_outputs
+
+    @property
+    def trees(self) -> tuple[Path, ...]:
+        return (self.small_tree, self.large_tree)
 
     def fits(self, checkout: Path) -> bool:
         """Whether `checkout` has a plain folder for each output, with nothing in its place."""
@@ -41,26 +55,27 @@ class Installed:
                 return False
         return True
 
-    def copy_to(self, shell: Shell, place: Place) -> None:
-        """Copies the outputs into a checkout, in a sandbox, so that no link leads out of it."""
-        plain = replace(place.context, cache="none", scratch=place.context.folders.checkout.root)
-        access = ExtraAccess(read=[self.tree])
-        step = Step("checkout", Check("copy the install"))
-        argv = [*COPY, f"{self.tree}/.", "."]
-        result = shell.run(replace(place, context=plain, access=access), step, argv=argv)
-        if not result.passed:
-            raise own_failure(f"qq could not copy the install to {plain.tree}", result)
-
     def laid_under(self, shell: Shell, place: Place) -> Place:
         """Returns a fresh checkout with the install as a layer beneath it, or else copied in."""
         context = place.context
         assert context.view
-        view = replace(context.view, homes=(self.home,))
-        if context.can_layer(self.tree):
-            view = replace(view, beneath=self.tree)
+        view = replace(context.view, homes=(self.folder.home,))
+        if context.can_layer(self.small_tree):
+            view = replace(view, beneath=self.trees)
         else:
-            self.copy_to(shell, place)
+            copy(self.trees, shell, place)
         return replace(place, context=replace(context, view=view))
+
+
+def copy(trees: Sequence[Path], shell: Shell, place: Place) -> None:
+    """Copies an install's trees into a checkout, in a sandbox, so that no link leads out of it."""
+    plain = replace(place.context, cache="none", scratch=place.context.folders.checkout.root)
+    access = ExtraAccess(read=list(trees))
+    step = Step("checkout", Check("copy the install"))
+    argv = [*COPY, *(f"{tree}/." for tree in trees), "."]
+    result = shell.run(replace(place, context=plain, access=access), step, argv=argv)
+    if not result.passed:
+        raise own_failure(f"qq could not copy the install to {plain.tree}", result)
 
 
 def for_commit(
@@ -75,16 +90,29 @@ def for_commit(
         tip = repo.default_tip()
         with keeping.turn_at(cache.lock(key), like.stop):
             if not _find(like, key, tip):
-                keeping.remove_unused(cache.installs, spare=_ALWAYS_KEPT)
+                _remove_unused(cache)
                 _build(shell, like, steps, into=cache.install(key, tip), commit=tip)
         folder = _find(like, key, commit)
-    if not folder:
-        return None
-    outputs = files.load(folder.record, _Record).outputs
-    if outputs is None:
-        return None
-    keeping.mark_used(folder.root)
-    return Installed(folder.tree(repo.name), folder.home, list(map(os.fsdecode, outputs)))
+    return kept_in(folder, repo) if folder else None
+
+
+def kept_in(folder: Scratch, repo: Repository) -> Installed | None:
+    """Returns the install in `folder`, unless it is gone, damaged or not to be shared."""
+    with suppress(FileNotFoundError, QQError):
+        record = files.load(folder.record, _Record)
+        if record.outputs is not None:
+            keeping.mark_used(folder.root)
+            outputs = list(map(os.fsdecode, record.outputs))
+            large = list(map(os.fsdecode, record.large))
+            return Installed(folder, folder.tree(repo.name), outputs, large)
+    return None
+
+
+def _remove_unused(cache: RepositoryCache) -> None:
+    for worktree in map(Scratch, cache.worktrees.glob("*")):
+        with suppress(FileNotFoundError):  # it stands on none
+            keeping.mark_used(worktree.install)
+    keeping.remove_unused(cache.installs, spare=_ALWAYS_KEPT)
 
 
 def _find(like: SandboxContext, key: str, commit: str) -> Scratch | None:
@@ -108,15 +136,36 @@ def _build(
         watch = Watch(tree)
         shell.prepare(place, steps)
         if watch.altered_the_checkout():
-            record = _Record(Inputs(commit, True, [], [], []), outputs=None)
+            record = _Record(Inputs(commit, True, [], [], []), outputs=None, large=[])
             files.remove_tree(tree)
         else:
             inputs = watch.inputs(commit, [step.check.folder for step in steps])
-            record = _Record(inputs, watch.outputs())
+            outputs = watch.outputs()
             watch.keep_only_outputs()
+            record = _Record(inputs, outputs, _move_large(outputs, tree, into.large_outputs))
         package_cache.add_from(into.home, repo, move=True)
         files.remove_tree(into.tmp)
         files.save(into.record, record)
     finally:
         if not into.record.exists():
             files.remove_tree(into.root)
+
+
+def _move_large(outputs: list[bytes], tree: Path, apart: Path) -> list[bytes]:
+    """Moves the folders of many files from `tree` to `apart`, and returns their paths."""
+    files.private_dir(apart)
+    moved = []
+    for output in outputs:
+        name = os.fsdecode(output)
+        if _has_many_files(tree / name) and os.access(tree / name, os.W_OK):
+            (apart / name).parent.mkdir(parents=True, exist_ok=True)
+            (tree / name).rename(apart / name)
+            moved.append(output)
+    return moved
+
+
+def _has_many_files(path: Path) -> bool:
+    if path.is_symlink():
+        return False
+    counts = accumulate(len(names) for _, _, names in os.walk(path))
+    return any(count >= _MANY_FILES for count in counts)
