@@ -216,19 +216,6 @@ def remove(path: Path) -> None:
         path.unlink(missing_ok=True)
 
 
-def discard_tree(path: Path, bin_folder: Path) -> None:
-    """Moves a large scratch folder into `bin_folder`, and empties that while the work goes on."""
-    import threading
-
-    def empty() -> None:
-        with suppress(OSError):  # another process may be emptying it too
-            for discarded in bin_folder.iterdir():
-                remove_tree(discarded)
-
-    path.rename(private_dir(bin_folder) / os.urandom(6).hex())
-    threading.Thread(target=empty, daemon=False).start()
-
-
 @contextmanager
 def lock(path: Path, busy: str | None = None) -> Iterator[None]:
     """Holds a lock that dies with its process. Waits for it, or refuses with `busy`."""

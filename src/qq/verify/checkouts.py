@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -10,17 +11,19 @@ from pathlib import Path
 from typing import NamedTuple
 
 from qq.core import config, files, paths, process, programs
+from qq.core.errors import QQError
 from qq.core.git import Git, worktrees
 from qq.core.git.repository import Repository
 from qq.core.layout import Scratch
 from qq.sandbox import private_git
 from qq.sandbox.base import View
 from qq.sandbox.context import ExtraAccess, SandboxContext
+from qq.verify import keeping
 from qq.verify.commands import Place, Shell, own_failure
 from qq.verify.packages import Check, Step
 
 _TEMPORARY = "qq-checkout-"
-_REMOVE = '{ rm -rf "$1" || { chmod -R u+rwX "$1"; rm -rf "$1"; }; } >/dev/null 2>&1 &'
+_REMOVE = 'rm -rf "$1" || { chmod -R u+rwX "$1"; rm -rf "$1"; }'
 _CHECKOUT = """
 git=$1; shift
 for tree; do "$git" -C "$tree" -c checkout.workers=0 read-tree --reset -u HEAD || exit; done
@@ -81,7 +84,7 @@ def room(like: SandboxContext, *, wait: bool) -> Iterator[SandboxContext]:
             yield replace(like, tree=tree, scratch=scratch.root)
     finally:
         if wait:
-            files.discard_tree(scratch.root, repo.state.discarded)
+            _discard(scratch.root, repo.state.discarded)
         else:
             _remove_in_background(scratch.root)
 
@@ -107,9 +110,22 @@ def _tree_for(like: SandboxContext, scratch: Scratch, *, wait: bool) -> Iterator
             remove(temporary.root)
 
 
+def _discard(folder: Path, bin_folder: Path) -> None:
+    """Moves `folder` out of the way, and removes it while the work goes on."""
+    moved = folder.rename(files.private_dir(bin_folder) / folder.name)
+
+    def remove() -> None:
+        with suppress(OSError, QQError):
+            # In Python, each file's removal would wait for the other threads, and hold them up.
+            process.run(["/bin/sh", "-c", _REMOVE, "remove", moved])
+        keeping.remove_unused(bin_folder)  # what a killed qq left
+
+    threading.Thread(target=remove, daemon=False).start()
+
+
 def _remove_in_background(folder: Path) -> None:
     """Has a process of its own remove `folder`, and waits only as long as a small one takes."""
-    process.run(["/bin/sh", "-c", _REMOVE, "remove", folder])
+    process.run(["/bin/sh", "-c", f"{{ {_REMOVE}; }} >/dev/null 2>&1 &", "remove", folder])
     deadline = time.monotonic() + 0.5
     while folder.exists() and time.monotonic() < deadline:
         time.sleep(0.01)

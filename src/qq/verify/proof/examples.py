@@ -1,7 +1,6 @@
 """Splicing the examples that run as tests, in Python's docstrings and Rust's doc comments."""
 
 import ast
-import doctest
 import os
 import re
 from collections.abc import Iterator
@@ -76,6 +75,8 @@ def _scopes(scope: _Scope, name: str) -> Iterator[tuple[str, _Scope]]:
 
 
 def _examples(docstring: str) -> frozenset[str]:
+    import doctest  # it loads unittest and pdb
+
     try:
         found = doctest.DocTestParser().get_examples(docstring)
     except ValueError:
