@@ -28,12 +28,8 @@ def is_document(layout: Layout, path: str) -> bool:
 
 def committed(repo: Repository, layout: Layout, commit: str) -> dict[str, str]:
     """Returns the blob of each document in a commit, by its path. Symlinks are left out."""
-    found = {}
-    for entry in repo.git.entries(commit, layout.folder):
-        details, _, path = entry.partition("\t")
-        if details.startswith("100") and is_document(layout, path):
-            found[path] = details.rpartition(" ")[2]
-    return found
+    blobs = repo.git.plain_files(commit, layout.folder)
+    return {path: blob for path, blob in blobs.items() if is_document(layout, path)}
 
 
 def front_matter(content: bytes) -> tuple[dict[str, str], str]:

@@ -191,10 +191,15 @@ class Git:
         query = ("diff-tree", "-r", "-z", "--name-only", "--no-renames", old, new, "--")
         return split_nul(self._about([old, new], *query, check=True).stdout)
 
-    def entries(self, commit: str, *folders: str) -> list[str]:
-        """Returns `ls-tree`'s line for each file of a commit that is under one of `folders`."""
+    def plain_files(self, commit: str, *folders: str) -> dict[str, str]:
+        """Returns the blob id of each file under `folders`, by path. Symlinks are left out."""
         query = ("ls-tree", "-r", "-z", commit, "--", *folders)
-        return split_nul(self._about([commit], *query, check=True).stdout)
+        found = {}
+        for entry in split_nul(self._about([commit], *query, check=True).stdout):
+            details, _, path = entry.partition("\t")
+            if details.startswith("100"):
+                found[path] = details.rpartition(" ")[2]
+        return found
 
     def _about(
         self, commits: list[str], *args: str, stdin: bytes = b"", check: bool = False

@@ -9,7 +9,7 @@ from qq.core.errors import QQError
 from qq.core.git import Git
 from qq.core.git.repository import Repository
 from qq.core.text import id_key, one_line
-from qq.tasks.backlog import closing, copies, markdown, tasks, writing
+from qq.tasks.backlog import closing, copies, markdown, writing
 from qq.tasks.backlog.commit import Blobs, commit_files, has_own_commit
 from qq.tasks.backlog.layout import Layout, blocks, layout_of, named_id
 from qq.tasks.base import Task
@@ -40,10 +40,10 @@ class TaskFile:
         on_branch = self._versions(head)
         blobs: Blobs = {}
         if on_branch.get(path) != local:
-            upstream = self._versions(tasks.merge_base(repo.git, repo.default_tip(), head))
+            upstream = self._versions(repo.git.merge_base(repo.default_tip(), head))
             if on_branch != upstream and not edited:
                 return None  # the branch has its own version by now
-            shared = self._versions(tasks.merge_base(repo.git, "HEAD", head))
+            shared = self._versions(repo.git.merge_base("HEAD", head))
             if shared.get(path) == local or copies.brings(repo, head, path=path, blob=local):
                 return None  # the primary checkout is only behind
             if upstream != shared:

@@ -131,12 +131,8 @@ class Layout:
         """Returns the blob id of each Task file in a commit. Symlinks are left out."""
         if not commit:
             return {}
-        found = {}
-        for entry in git.entries(commit, *self.task_folders):
-            details, _, path = entry.partition("\t")
-            if details.startswith("100") and self.is_task_file(path):
-                found[path] = details.rpartition(" ")[2]
-        return found
+        blobs = git.plain_files(commit, *self.task_folders)
+        return {path: blob for path, blob in blobs.items() if self.is_task_file(path)}
 
 
 class _WorkTree(Struct, frozen=True):

@@ -12,7 +12,6 @@ from msgspec.structs import replace
 
 from qq.core import files
 from qq.core.errors import QQError
-from qq.core.git import Git
 from qq.core.git.repository import Repository
 from qq.core.text import id_key
 from qq.tasks.backlog import markdown
@@ -63,10 +62,6 @@ def _find(repo: Repository, layout: Layout, ids: list[str]) -> dict[str, Task]:
     return found
 
 
-def merge_base(git: Git, one: str, other: str) -> str | None:
-    return git.run("merge-base", one, other, check=False).stdout.decode().strip() or None
-
-
 @dataclass
 class _Reader:
     """Gathers the Tasks in the files that are `wanted`."""
@@ -114,7 +109,7 @@ class _Reader:
                 differing[path] = blob
         if not differing:
             return
-        shared = self.layout.committed(repo.git, merge_base(repo.git, "HEAD", tip))
+        shared = self.layout.committed(repo.git, repo.git.merge_base("HEAD", tip))
         shared_ids = set(map(named_id, shared))
         index_by_path = {}
         index_by_id = {}  # of the Tasks that may have been renamed or moved

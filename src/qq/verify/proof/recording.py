@@ -1,6 +1,5 @@
 """Having the test runners in a check report each test, into a file beside the check's log."""
 
-import codecs
 import os
 import re
 from collections.abc import Callable, Iterable, Mapping
@@ -98,8 +97,5 @@ def read(path: Path, kind: str, secrets: Iterable[str] = ()) -> list[tuple[Test,
     """Returns the tests in one report, with no secret in their names."""
     if path.stat().st_size > LARGEST_REPORT:
         raise ValueError(f"it is larger than the limit of {LARGEST_REPORT // files.MB} MB")
-    content = path.read_bytes()
-    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):  # XML allows it
-        content = content.decode("utf-16").encode()
-    text = redact(content, secrets).decode("utf-8-sig", errors="replace")
-    return list(reports.READERS[kind](text))
+    text = files.decode_loosely(path.read_bytes())
+    return list(reports.READERS[kind](redact(text.encode(), secrets).decode()))
