@@ -10,7 +10,7 @@ from qq.dispatch.problems import Problem
 from qq.models.scripted import bash, envelope
 from support.delivery import agents, deliver, prepare, prompts, review_orders
 from support.proving import FIX, PROJECTS
-from support.world import ROOT, commit
+from support.world import ROOT, commit, sleeper, survivors, wait_for
 
 ADDS = "test_prices.py::Total::test_adds"
 SKIP = "sed -i 's/^    def test_adds/    @unittest.skip(\"no\")\\n&/' test_prices.py"
@@ -233,3 +233,18 @@ def test_the_system_prompt_tells_of_setup_hosts_and_nested_guidance_and_not_of_p
         assert wanted in told
     for unwanted in ("Pi documentation", "## The accountable agent", " rg"):
         assert unwanted not in told
+
+
+def test_the_base_is_checked_beside_the_change_and_only_once(bubblewrapped):
+    world, nap = bubblewrapped, sleeper()
+    world.commit({"state": "good"})
+    world.gate(checks=[f"grep again state || {nap} || true", "grep good state"])
+    world.script(commit("state", "bad"), envelope(), commit("state", "good again"), envelope())
+    running = world.start("dispatch", "implementer", "Change the state", "--json")
+    wait_for(lambda: len(survivors(nap)) == 2)
+    for sleeping in survivors(nap):
+        sleeping.terminate()
+    result = world.finish(running).result
+    assert (result["outcome"], result["turns"]) == ("succeeded", 2), result
+    [run] = world.state.glob("repos/*/runs/*")
+    assert [len(list(run.glob(f"{logs}/*-check.log"))) for logs in ("logs", "proof")] == [4, 2]
