@@ -14,6 +14,7 @@ from support.world import ROOT, commit, sleeper, survivors, wait_for
 
 ADDS = "test_prices.py::Total::test_adds"
 SKIP = "sed -i 's/^    def test_adds/    @unittest.skip(\"no\")\\n&/' test_prices.py"
+FEATURE = "touch feature.txt; cp test_prices.py test_more.py"
 OBJECTION = envelope(
     findings=[
         {"severity": "blocking", "title": "Say why"},
@@ -70,11 +71,14 @@ def test_a_declared_skip_goes_to_the_reviewer_heads_attention_and_stays_declared
 
 
 def meeting_the_reviewer(world):
-    """Makes the check slow, and has it wait on the base until a reviewer has begun."""
+    """Makes the check slow, and has the proof of a `FEATURE` wait until a reviewer has begun.
+
+    It waits with the new tests on the old code. The base itself is checked before any review.
+    """
     begun = world.write(world.root / "signals" / "review", "")
     world.configure(roles={"implementer": {"read": [str(begun.parent)]}})
     wait = f"until [ -s {begun} ]; do sleep 0.1; done"
-    check = f"if [ -f feature.txt ]; then sleep {proofs.QUICK}; else {wait}; fi; sh check.sh"
+    check = f"if [ -f feature.txt ]; then sleep {proofs.QUICK}; elif [ -f test_more.py ]; then {wait}; fi; sh check.sh"
     world.commit({"prices.py": "total = sum\n"})
     world.gate(checks=[check], timeout="3m")
     return begun
@@ -90,7 +94,7 @@ def test_the_proof_runs_beside_the_review_and_reaches_the_reviewer(world):
         file = re.search(r"\S+/proof\.md", request.texts("user")[0])[0]
         return bash(f"until cat {file} 2>/dev/null; do sleep 0.1; done")
 
-    agents(world, reviews=[reviewer])
+    agents(world, work(FEATURE), envelope(), reviews=[reviewer])
     result = deliver(world)
     assert (result["outcome"], result["proof"]["verdict"]) == ("succeeded", "unproven"), result
     _, review = result["runs"]
@@ -106,7 +110,7 @@ def test_a_review_is_stopped_by_a_false_claim_and_the_next_judges_the_declaratio
         return bash("sleep 600")
 
     declared = envelope(changedTests=[{"test": ADDS, "reason": "Obsolete."}])
-    steps = work(f"{SKIP}; touch feature.txt"), envelope(), declared
+    steps = work(f"{FEATURE}; {SKIP}"), envelope(), declared
     agents(world, *steps, reviews=[never_done, envelope()])
     result = deliver(world)
     assert (result["outcome"], result["attempts"]) == ("succeeded", 2), result
@@ -123,7 +127,7 @@ def test_a_review_that_began_before_an_edit_of_the_harness_was_found_does_not_co
         begun.write_text("yes")
         return envelope()
 
-    steps = work("echo '# Tidy' >> check.sh; touch feature.txt"), envelope()
+    steps = work(f"{FEATURE}; echo '# Tidy' >> check.sh"), envelope()
     agents(world, *steps, reviews=[approve_at_once])
     result = deliver(world)
     assert (result["outcome"], result["attempts"]) == ("succeeded", 1), result
