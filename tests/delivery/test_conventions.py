@@ -23,7 +23,7 @@ def test_a_delivery_keeps_to_them(world, github):
     subprocess.run([need("ssh-keygen"), "-qt", "ed25519", "-N", "", "-f", key], check=True)
     world.git("config", "--global", "gpg.format", "ssh")
     world.git("config", "--global", "user.signingkey", key)
-    prepare(world)
+    prepare(world, ci_grace="3s")
     world.write(".github/pull_request_template.md", TEMPLATE)
     wanted = {"branch_prefix": "bot/qq/", "template": ".github/pull_request_template.md"}
     wanted |= dict.fromkeys(["conventional_commits", "sign_off", "signed", "draft"], True)

@@ -15,7 +15,7 @@ UNMET = envelope("No.", findings=[{"severity": "blocking", "title": "It is not i
 
 
 def test_a_request_is_reviewed_answered_and_waited_on(world, gitea):
-    hosted = gitea.host(prepare(world))
+    hosted = gitea.host(prepare(world, ci_grace="3s"))
 
     def answer(request):
         tag = re.search(r"\[comment-\d+\]", "".join(request.texts("user")))[0]
@@ -45,7 +45,7 @@ def test_a_request_is_reviewed_answered_and_waited_on(world, gitea):
 
 
 def test_an_answer_in_words_is_reviewed_too(world, github):
-    hosted = github.host(prepare(world))
+    hosted = github.host(prepare(world, ci_grace="3s"))
     hosted.forbidden.add("checks/list-for-ref")
     agents(world, commit(), envelope(), envelope("It is safe."), envelope("There too."))
     deliver(world, on=ci(hosted, "success"))
@@ -65,7 +65,7 @@ def test_an_answer_in_words_is_reviewed_too(world, github):
 
 
 def test_another_machine_takes_over_only_the_requests_that_have_no_reply(world, github):
-    hosted = github.host(prepare(world))
+    hosted = github.host(prepare(world, ci_grace="3s"))
     agents(world, commit(), envelope(), envelope("It is safe."))
     deliver(world, on=ci(hosted, "success"))
     hosted.review_own(1, "Is this safe?")
