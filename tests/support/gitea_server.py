@@ -16,7 +16,7 @@ import psutil
 import pytest
 
 from qq.forges.conversation import is_own
-from support.world import need, wait_for
+from support.world import hand_over, need, wait_for
 
 PASSWORD = "dummy-password-0123"
 CONFIG = """
@@ -237,9 +237,7 @@ def running():
         for step in ("migrate", f"{admin} --must-change-password=false"):
             done = subprocess.run([*command, *step.split()], capture_output=True, **options)
             assert done.returncode == 0, done.stdout + done.stderr
-        # A closed connection keeps the port from being handed out for a while, yet Gitea can bind it.
-        with held, socket.create_connection(held.getsockname()):
-            held.accept()[0].close()
+        hand_over(held)
         log = Path(folder, "web.log")
         with log.open("wb") as output:
             web = psutil.Popen([*command, "web"], stdout=output, stderr=output, **options)

@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import signal
+import socket
 import subprocess
 import sys
 import time
@@ -39,6 +40,15 @@ def wait_for(condition, seconds=90):
         assert time.monotonic() < deadline, "waited in vain"
         time.sleep(0.03)
     return value
+
+
+def hand_over(listener):
+    """Closes `listener`, for a program that is about to listen on its port.
+
+    A closed connection keeps the port from being handed out for a while, yet a server can bind it.
+    """
+    with listener, socket.create_connection(listener.getsockname()):
+        listener.accept()[0].close()
 
 
 def sleeper():

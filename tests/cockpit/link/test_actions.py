@@ -15,7 +15,7 @@ from qq.core.git import repository
 from qq.models.scripted import bash, envelope
 from support.backlog import write_task
 from support.delivery import agents
-from support.world import QQ, commit, need
+from support.world import QQ, commit, hand_over, need
 
 # What each `uses:` does on GitHub, as far as the workflow depends on it.
 STAND_INS = {
@@ -48,8 +48,9 @@ def act(world, hosted, *secrets):
     world.program("pipx", 'test "$*" = "install -- git+file:///qq"')
     programs = world.program("sudo", "exit 1").parent
     event = world.write(world.root / "event.json", '{"repository": {"default_branch": "main"}}')
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
+    held = socket.create_server(("127.0.0.1", 0))
+    port = held.getsockname()[1]
+    hand_over(held)
     env = {name: value for name, value in world.env.items() if name != "GITEA_TOKEN"} | {
         "PATH": f"{programs}:{world.env['PATH']}", "ACT_DISABLE_VERSION_CHECK": "1",
         "GIT_CONFIG_GLOBAL": os.devnull, "ORIGIN": f"{hosted.url}.git", "READ_TOKEN": world.env["GITEA_TOKEN"],
