@@ -10,11 +10,10 @@ from qq.dispatch.problems import Problem
 from qq.models.scripted import bash, envelope
 from support.delivery import agents, deliver, prepare, prompts, review_orders
 from support.proving import FIX, PROJECTS
-from support.world import ROOT, commit, sleeper, survivors, wait_for
+from support.world import ROOT, commit
 
 ADDS = "test_prices.py::Total::test_adds"
 SKIP = "sed -i 's/^    def test_adds/    @unittest.skip(\"no\")\\n&/' test_prices.py"
-FEATURE = "touch feature.txt; cp test_prices.py test_more.py"
 OBJECTION = envelope(
     findings=[
         {"severity": "blocking", "title": "Say why"},
@@ -71,14 +70,11 @@ def test_a_declared_skip_goes_to_the_reviewer_heads_attention_and_stays_declared
 
 
 def meeting_the_reviewer(world):
-    """Makes the check slow, and has the proof of a `FEATURE` wait until a reviewer has begun.
-
-    It waits with the new tests on the old code. The base itself is checked before any review.
-    """
+    """Makes the check slow, and has it wait on the base until a reviewer has begun."""
     begun = world.write(world.root / "signals" / "review", "")
     world.configure(roles={"implementer": {"read": [str(begun.parent)]}})
     wait = f"until [ -s {begun} ]; do sleep 0.1; done"
-    check = f"if [ -f feature.txt ]; then sleep {proofs.QUICK}; elif [ -f test_more.py ]; then {wait}; fi; sh check.sh"
+    check = f"if [ -f feature.txt ]; then sleep {proofs.QUICK}; else {wait}; fi; sh check.sh"
     world.commit({"prices.py": "total = sum\n"})
     world.gate(checks=[check], timeout="3m")
     return begun
@@ -94,7 +90,7 @@ def test_the_proof_runs_beside_the_review_and_reaches_the_reviewer(world):
         file = re.search(r"\S+/proof\.md", request.texts("user")[0])[0]
         return bash(f"until cat {file} 2>/dev/null; do sleep 0.1; done")
 
-    agents(world, work(FEATURE), envelope(), reviews=[reviewer])
+    agents(world, reviews=[reviewer])
     result = deliver(world)
     assert (result["outcome"], result["proof"]["verdict"]) == ("succeeded", "unproven"), result
     _, review = result["runs"]
@@ -110,7 +106,7 @@ def test_a_review_is_stopped_by_a_false_claim_and_the_next_judges_the_declaratio
         return bash("sleep 600")
 
     declared = envelope(changedTests=[{"test": ADDS, "reason": "Obsolete."}])
-    steps = work(f"{FEATURE}; {SKIP}"), envelope(), declared
+    steps = work(f"{SKIP}; touch feature.txt"), envelope(), declared
     agents(world, *steps, reviews=[never_done, envelope()])
     result = deliver(world)
     assert (result["outcome"], result["attempts"]) == ("succeeded", 2), result
@@ -127,7 +123,7 @@ def test_a_review_that_began_before_an_edit_of_the_harness_was_found_does_not_co
         begun.write_text("yes")
         return envelope()
 
-    steps = work(f"{FEATURE}; echo '# Tidy' >> check.sh"), envelope()
+    steps = work("echo '# Tidy' >> check.sh; touch feature.txt"), envelope()
     agents(world, *steps, reviews=[approve_at_once])
     result = deliver(world)
     assert (result["outcome"], result["attempts"]) == ("succeeded", 1), result
@@ -237,18 +233,3 @@ def test_the_system_prompt_tells_of_setup_hosts_and_nested_guidance_and_not_of_p
         assert wanted in told
     for unwanted in ("Pi documentation", "## The accountable agent", " rg"):
         assert unwanted not in told
-
-
-def test_the_base_is_checked_beside_the_change_and_only_once(bubblewrapped):
-    world, nap = bubblewrapped, sleeper()
-    world.commit({"state": "good"})
-    world.gate(checks=[f"grep again state || {nap} || true", "grep good state"])
-    world.script(commit("state", "bad"), envelope(), commit("state", "good again"), envelope())
-    running = world.start("dispatch", "implementer", "Change the state", "--json")
-    wait_for(lambda: len(survivors(nap)) == 2)
-    for sleeping in survivors(nap):
-        sleeping.terminate()
-    result = world.finish(running).result
-    assert (result["outcome"], result["turns"]) == ("succeeded", 2), result
-    [run] = world.state.glob("repos/*/runs/*")
-    assert [len(list(run.glob(f"{logs}/*-check.log"))) for logs in ("logs", "proof")] == [4, 2]

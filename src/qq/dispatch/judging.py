@@ -1,6 +1,5 @@
 """Judging a delegate's turn: its envelope, its claims and the checks."""
 
-from contextlib import nullcontext
 from dataclasses import replace
 
 from qq import tasks
@@ -98,8 +97,7 @@ def run_checks(
         return []
     wanted = plan.for_commit(job.context.repo, job.gate, commit)
     runner = replace(job.runner, gate=wanted.gate)
-    with proofs.base_beside(job, wanted, base) if prove else nullcontext():
-        measured.checks = runner.check(job.checkout, commit, wanted.checks)
+    measured.checks = runner.check(job.checkout, commit, wanted.checks)
     if verdict(measured.checks) != "red":
         # In a checkout of their own, so that the change's setup cannot sway the others.
         own_runner = replace(runner, gate=wanted.own_gate)

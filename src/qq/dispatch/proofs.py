@@ -1,13 +1,10 @@
 """A run's proof, held against what its delegate has declared."""
 
 import dataclasses
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from qq.core.errors import QQError
 from qq.core.text import digest_of, listing, one_line
 from qq.dispatch.admission import Job
 from qq.dispatch.events import Event
@@ -16,7 +13,6 @@ from qq.observe.spans import now
 from qq.verify.plan import Plan
 from qq.verify.proof import proving
 from qq.verify.proof.record import Proof, Redefinition
-from qq.verify.results import verdict
 
 MOST_LISTED = 100
 # Seconds of checks. A proof this quick goes first, lest a review be paid for that it would void.
@@ -27,27 +23,6 @@ Restore these, and make the code meet them. \
 If the order really changes what is demanded, declare each in `changedTests`, with its id, \
 file or folder and the reason; a reviewer and the operator will judge that. If you can do neither, \
 finish as `blocked` or `failed`."""
-
-
-@contextmanager
-def base_beside(job: Job, plan: Plan, base: str) -> Iterator[None]:
-    """Checks the base while the block checks the change.
-
-    The proof finds those results remembered, and a red change is compared with them.
-    """
-    runner = dataclasses.replace(job.quiet_runner, gate=plan.gate)
-    measured = job.run.measured
-    is_known = any(result.commit == base for result in measured.on_base)
-    if is_known or not runner.runs_apart:
-        yield
-        return
-    with ThreadPoolExecutor(1) as thread:
-        running = thread.submit(runner.check, job.checkout, base, plan.comparable)
-        yield
-    with suppress(QQError):  # whatever needs the base meets this again
-        on_base = running.result()
-        if verdict(measured.checks) == "red":
-            measured.on_base = on_base
 
 
 def prove(
