@@ -23,7 +23,8 @@ from qq.verify.commands import Place, Shell, own_failure
 from qq.verify.packages import Check, Step
 
 _TEMPORARY = "qq-checkout-"
-_REMOVE = 'rm -rf "$1" || { chmod -R u+rwX "$1"; rm -rf "$1"; }'
+# It runs on the host, whose PATH may lead into a worktree.
+_REMOVE = '/bin/rm -rf "$1" || { /bin/chmod -R u+rwX "$1"; /bin/rm -rf "$1"; }'
 _CHECKOUT = """
 git=$1; shift
 for tree; do "$git" -C "$tree" -c checkout.workers=0 read-tree --reset -u HEAD || exit; done
