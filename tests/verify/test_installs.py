@@ -333,10 +333,12 @@ def test_an_install_that_was_half_copied_to_a_worktree_is_copied_afresh(bubblewr
 
 
 MANY = "mkdir -p env/many; (cd env/many; seq 1000 | xargs touch); echo small > stamp"
+LARGE = f"{MANY}; touch env/pyvenv.cfg"
+COUNT = "ls env/many | wc -l"
 
 
 def large_project(world, **gate):
-    project(world, install=[INSTALL, MANY], **gate)
+    project(world, **{"install": [INSTALL, LARGE]} | gate)
     world.commit({".gitignore": "env\nstamp\n"})
 
 
@@ -363,43 +365,90 @@ def test_a_large_install_is_shared_and_each_worktree_keeps_its_own_changes(each_
     assert (tree / "stamp").exists()
     assert any((tree / "env").iterdir()) is not is_mounted
 
-    look = "echo $(ls env/many | wc -l) $(cat env/many/2 stamp) $(ls env)"
-    as_left = "999 mine small built many path planted version"
+    # Logs give the worktree's real path.
+    look = f"echo $({COUNT}) $(cat env/many/2 stamp) $(ls env) $(cd {tree}; ls env/many/7)"
+    as_left = "999 mine small built many path planted pyvenv.cfg version env/many/7"
     assert world.shell(f"{look}; rm env/many/3", "reviewer", cwd=tree).startswith(as_left)
     assert world.shell(look, cwd=tree).strip() == as_left
-    assert world.shell(look).strip() == "1000 small built many path version"
+    assert (
+        world.shell(look.partition(" $(cd")[0]).strip()
+        == "1000 small built many path pyvenv.cfg version"
+    )
 
 
-@pytest.mark.parametrize("lost", ["installs/*", "installs/*/record.json", "worktrees/*"])
+def test_a_large_folder_that_is_no_environment_is_copied(bubblewrapped):
+    large_project(bubblewrapped, install=[MANY], setup=["mv env old; mv old env"], checks=["true"])
+    assert bubblewrapped.shell(f"{COUNT}; rm -r env; echo $?").split() == ["1000", "0"]
+
+
+@pytest.mark.parametrize(
+    "lost", ["", "installs/*/record.json", "installs/*/large/env", "worktrees/*/install"]
+)
 def test_a_worktree_whose_install_has_left_the_cache_gets_it_again(bubblewrapped, lost):
     world = bubblewrapped
-    project(world, install=[f"test -d env || {{ {INSTALL}; {MANY}; }}"])
-    world.commit({".gitignore": "env\nstamp\n"})
-    assert world.shell("ls env/many | wc -l").strip() == "1000"
+    large_project(world, install=[f"test -f stamp -o -d env || {{ {INSTALL}; {LARGE}; }}"])
+    assert world.shell(COUNT).strip() == "1000"
     [path] = world.home.glob(f".cache/qq/homes/*.kept/{lost}")
     files.remove(path)
-    assert resumed(world, world.last, "ls env/many | wc -l; cat ~/in-home") == "1000\n1"
+    assert resumed(world, world.last, f"{COUNT}; cat ~/in-home") == "1000\n1"
 
 
-def test_an_install_outlasts_newer_ones_while_a_worktree_stands_on_it(inside, bubblewrapped):
+def test_no_mount_hides_what_a_person_has_put_in_its_place(bubblewrapped):
+    world = bubblewrapped
+    large_project(world)
+    world.shell("true")
+    run, tree = world.last, Path(world.last["worktree"])
+    world.write(tree / "env/patch", "mine")
+    world.git("add", "-f", "env/patch", cwd=tree)
+    world.git("commit", "-qm", "Patch a dependency", cwd=tree)
+    assert resumed(world, run, f"git status -s; {COUNT}; cat env/patch") == "1000\nmine"
+
+
+def test_a_git_filter_from_a_mounted_install_leaves_nothing_uncommitted(bubblewrapped):
+    world = bubblewrapped
+    tool = "printf '#!/bin/sh\\ngrep -v output\\n' > env/strip; chmod +x env/strip"
+    world.commit({".gitattributes": "*.nb filter=strip\n"})
+    large_project(world, install=[LARGE, tool], checks=["true"])
+    world.git("config", "filter.strip.clean", "env/strip")
+    edit = bash("printf 'code\\noutput\\n' > a.nb; git add -A; git commit -qm Add")
+    result = world.dispatch(edit, envelope())
+    assert (result["outcome"], result["turns"]) == ("succeeded", 1), result
+    assert world.git("show", f"{result['branch']}:a.nb") == "code"
+
+
+def test_an_install_is_kept_while_a_worktree_stands_on_it(inside, bubblewrapped):
     large_project(inside)
     inside.shell("true")
     installs = package_cache.of(repository.locate()[0]).installs
     [used] = installs.iterdir()
-    for days, name in enumerate(["a", "b", "c", "d", used.name], start=2):
+    for days, name in enumerate(["a", "b", "c", "unused", used.name], start=20):
         (installs / name).mkdir(exist_ok=True)
         os.utime(installs / name, (time.time() - days * keeping.DAY,) * 2)
+    nominated = inside.qq("reap", "scan", "--json").out
+    assert "installs/unused" in nominated and used.name not in nominated
     inside.commit({"lock": "2"})
     assert outcome(inside) == ("green", ["install", "install", "check"])
-    assert used.exists() and not (installs / "d").exists()
+    assert used.exists() and not (installs / "unused").exists()
 
 
 def test_an_install_is_not_mounted_through_a_link(bubblewrapped):
     world = bubblewrapped
     outside = world.write(world.root / "outside/file", "").parent
     world.commit({"app/lock": "1", ".gitignore": "env\nstamp\n"})
-    world.gate(packages={"app": {"path": "app", "install": [MANY], "checks": ["true"]}})
-    swap = bash(f"mv app moved && ln -s /oldroot{outside} app && echo swapped")
+    world.gate(packages={"app": {"path": "app", "install": [LARGE], "checks": ["true"]}})
+    swap = bash(f"mv app moved && ln -s {outside} app && echo swapped")
     world.dispatch(swap, envelope(), bash("echo next turn"), envelope(status="blocked"))
     assert [world.model.requests[n].last.strip() for n in (1, 3)] == ["swapped", "next turn"]
     assert os.listdir(outside) == ["file"]
+
+
+def test_checkouts_are_not_removed_with_an_rm_from_a_worktree(world):
+    world.commit({".gitignore": ".venv\n"})
+    world.gate(checks=["true"])
+    side, mark = world.worktree(), world.root / "ran-on-the-host"
+    script = f'#!/bin/sh\\ntouch {mark}\\nexec /bin/rm "$@"\\n'
+    write = bash(f"mkdir -p .venv/bin; printf '{script}' > .venv/bin/rm; chmod +x .venv/bin/rm")
+    activated = {"cwd": side, "env": {"PATH": f"{side}/.venv/bin:{world.env['PATH']}"}}
+    assert world.dispatch(write, commit(), envelope(), **activated)["outcome"] == "succeeded"
+    assert world.qq("check", **activated).code == 0
+    assert (side / ".venv/bin/rm").exists() and not mark.exists()

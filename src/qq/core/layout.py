@@ -236,6 +236,11 @@ class RepositoryCache(Struct, frozen=True):
     def install(self, key: str, commit: str) -> Scratch:
         return Scratch(self.installs / f"{key}-{commit[:16]}")
 
+    def installs_in_use(self) -> set[Path]:
+        """Returns the installs that worktrees stand on."""
+        links = [Scratch(folder).install for folder in self.worktrees.glob("*")]
+        return {link.readlink() for link in links if link.is_symlink()}
+
     def installs_of(self, key: str) -> list[Scratch]:
         return list(map(Scratch, self.installs.glob(f"{key}-*")))
 

@@ -1,6 +1,6 @@
 """What qq itself says to a delegate. The role's own prompt is in its manifest."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from qq.core import files
@@ -128,8 +128,8 @@ def not_installed(names: list[str]) -> str:
     )
 
 
-def mounted(folders: list[bytes]) -> str:
-    names = [f"`{folder.decode(errors='replace')}`" for folder in folders]
+def mounted(folders: Iterable[str]) -> str:
+    names = [f"`{folder}`" for folder in folders]
     return (
         f"# Installed here\n\nThese are mount points: {listing(names, MOST_LISTED)}. You can "
         "install into them or empty them, but not remove or rename them."

@@ -3,6 +3,7 @@
 `execute` is the whole of `qq dispatch`. A delivery calls the same steps, with its own in between.
 """
 
+import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
@@ -121,11 +122,11 @@ def prepare(job: Job) -> str:
     if run.progress.briefed and job.follow_up:
         return job.follow_up
     order = prompts.order(text, run, failed_setup)
-    set_up = worktree.note(job.checkout)
-    if set_up.left_out:
-        order += f"\n\n{prompts.not_installed(set_up.left_out)}"
-    if set_up.mounted and run.asked.writes:
-        order += f"\n\n{prompts.mounted(set_up.mounted)}"
+    if left_out := worktree.note(job.checkout).left_out:
+        order += f"\n\n{prompts.not_installed(left_out)}"
+    if run.asked.writes and (view := job.context.view) and view.overlays:
+        names = [os.path.relpath(overlay.folder, view.tree) for overlay in view.overlays]
+        order += f"\n\n{prompts.mounted(map(found_work.shown, names))}"
     if learned := lessons.section(job.context.repo, text):
         order += f"\n\n{learned}"
     if job.follow_up:

@@ -1,5 +1,6 @@
 """What every sandbox is asked to enforce."""
 
+import os
 import sys
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
@@ -7,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
-from qq.core import process
+from qq.core import paths, process
 from qq.core.layout import Scratch
 from qq.sandbox.proxy import Proxy
 
@@ -22,6 +23,13 @@ class Overlay:
     folder: Path
     lower: tuple[Path, ...]  # lowest first
     writes: Scratch  # what is written goes to its `tree_layer`
+
+    @property
+    def has_place(self) -> bool:
+        """Whether a mount there would hide nothing, and follow no symlink out of the checkout."""
+        if paths.real(self.folder) != self.folder or not self.folder.parent.is_dir():
+            return False
+        return not self.folder.exists() or (self.folder.is_dir() and not os.listdir(self.folder))
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from qq.core import files, paths, process, programs
+from qq.core import files, process, programs
 from qq.core.errors import QQError
 from qq.core.layout import Scratch
 from qq.sandbox import masks, visible
@@ -80,7 +80,7 @@ class Bubblewrap:
         mounts[_LISTEN_INSIDE] = ["--ro-bind", _LISTEN]
         for tree, private in policy.git_folders.items():
             mounts[tree / ".git"] = _git_entry(tree, private)
-        mounts = _with_checkout_shown(mounts, policy)
+        mounts = _with_checkout_shown(mounts, policy) | _overlay_mounts(policy.view)
         masks.refuse_too_many(mounts)
         return mounts | _private_tmp(policy.tmp, list(mounts))
 
@@ -147,17 +147,19 @@ def _with_checkout_shown(mounts: Mounts, policy: Policy) -> Mounts:
 
 
 def _view_mounts(view: View, mounts: Mounts) -> Mounts:
-    inside = {path: mounts[path] for path in mounts if path.is_relative_to(view.tree)}
-    for overlay in view.overlays:
-        if _can_mount_at(overlay.folder):
-            writes = overlay.writes
-            inside[overlay.folder] = _overlay(overlay.lower, writes.tree_layer, writes.tree_overlay)
-    return {_as_seen(path, view): how for path, how in inside.items()}
+    return {_as_seen(path, view): mounts[path] for path in mounts if path.is_relative_to(view.tree)}
 
 
-def _can_mount_at(folder: Path) -> bool:
-    """Whether `folder` is still in place. A symlink on its path could redirect bubblewrap."""
-    return paths.real(folder) == folder and folder.parent.is_dir() and not folder.is_file()
+def _overlay_mounts(view: View | None) -> Mounts:
+    """Each overlay where it is seen, and its shared files at the real path, which logs give."""
+    mounts: Mounts = {}
+    for overlay in view.overlays if view else ():
+        if overlay.has_place:
+            overlay.folder.mkdir(exist_ok=True)
+            mounts[overlay.folder] = ["--ro-bind", overlay.lower[0]]
+            layers = _overlay(overlay.lower, overlay.writes.tree_layer, overlay.writes.tree_overlay)
+            mounts[_as_seen(overlay.folder, view)] = layers
+    return mounts
 
 
 def _forwarded_ports(proxy: Proxy) -> list[int]:

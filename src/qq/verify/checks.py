@@ -154,7 +154,7 @@ class Runner:
         if untouched and not note.done:
             note.left_out = packages.not_called_for(self.gate, order)
             worktree.remove_copy(tree, note)
-        note.copied = []
+            note.copied = []
         names = [name for name in self.gate.packages if name not in note.left_out]
         steps = packages.preparation(self.gate, names)
         note.services = self.gate.services
@@ -165,25 +165,29 @@ class Runner:
         view = View(tree, worktree.seen_at(self.context, checkout))
         wanted = digest_of(steps, view)
         kept = worktree.folders(repo, tree)
-        if note.done == wanted and worktree.is_set_up(repo, tree):
+        if note.done == wanted and worktree.is_set_up(self.context, checkout):
             return None
-        worktree.forget_setup(repo, checkout)
+        worktree.forget_setup(repo, tree, note)
         if not steps:
             return None
         worktree.remove_abandoned(repo)
         context = replace(self.context, scratch=kept.root, view=view, launcher=())
-        for result in self._set_up(context, checkout, steps, untouched=untouched):
+        for result in self._set_up(context, checkout, note, steps, untouched=untouched):
             if not result.passed:
                 return result
-        note = worktree.note(checkout)
         note.done = wanted
-        note.copied = []
         worktree.save(checkout, note)
         files.save(kept.record, note)
         return None
 
     def _set_up(
-        self, context: SandboxContext, checkout: Git, steps: list[Step], *, untouched: bool
+        self,
+        context: SandboxContext,
+        checkout: Git,
+        note: worktree.Note,
+        steps: list[Step],
+        *,
+        untouched: bool,
     ) -> list[Result]:
         head = checkout.head()
         kept = context.folders
@@ -193,9 +197,8 @@ class Runner:
         installed = None
         if clean and context.seen_at != context.tree:
             installed = self._installed(steps, head)
-        if installed and installed.fits(context.tree):
-            place = Place(context, ExtraAccess(), head, context.tree)
-            worktree.give_install(installed, checkout, self._shell, place)
+        place = Place(context, ExtraAccess(), head, context.tree)
+        if worktree.give_install(installed, checkout, note, self._shell, place):
             context = replace(context, view=worktree.view_of(context, checkout))
             left = self._not_shared(steps)
         if not left:

@@ -1,7 +1,7 @@
 """Running `install` once, on the default branch's own code, and reusing what it leaves."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import accumulate
@@ -15,6 +15,7 @@ from qq.core.text import digest_of
 from qq.sandbox import package_cache
 from qq.sandbox.base import COPY
 from qq.sandbox.context import ExtraAccess, SandboxContext
+from qq.sandbox.ignored import kinds
 from qq.verify import checkouts, keeping
 from qq.verify.commands import Place, Shell, own_failure
 from qq.verify.inputs import Inputs, Watch
@@ -47,9 +48,11 @@ class Installed:
     def trees(self) -> tuple[Path, ...]:
         return (self.small_tree, self.large_tree)
 
-    def fits(self, checkout: Path) -> bool:
-        """Whether `checkout` has a plain folder for each output, with nothing in its place."""
+    def fits(self, checkout: Path, replacing: Container[str]) -> bool:
+        """Whether each output has a plain folder to go in, and nothing else is in its place."""
         for output in self.outputs:
+            if output in replacing and output not in self.large:
+                continue
             target = checkout / output
             if os.path.lexists(target) or paths.real(target) != target:
                 return False
@@ -98,28 +101,35 @@ def for_commit(
 
 def kept_in(folder: Scratch, repo: Repository) -> Installed | None:
     """Returns the install in `folder`, unless it is gone, damaged or not to be shared."""
+    record = _load(folder)
+    if not record or record.outputs is None:
+        return None
+    keeping.mark_used(folder.root)
+    outputs = list(map(os.fsdecode, record.outputs))
+    return Installed(folder, folder.tree(repo.name), outputs, list(map(os.fsdecode, record.large)))
+
+
+def _load(folder: Scratch) -> _Record | None:
+    """Returns None for an install that is unfinished or damaged, which is then made again."""
     with suppress(FileNotFoundError, QQError):
         record = files.load(folder.record, _Record)
-        if record.outputs is not None:
-            keeping.mark_used(folder.root)
-            outputs = list(map(os.fsdecode, record.outputs))
-            large = list(map(os.fsdecode, record.large))
-            return Installed(folder, folder.tree(repo.name), outputs, large)
+        if all((folder.large_outputs / os.fsdecode(name)).is_dir() for name in record.large):
+            return record
     return None
 
 
 def _remove_unused(cache: RepositoryCache) -> None:
-    for worktree in map(Scratch, cache.worktrees.glob("*")):
-        with suppress(FileNotFoundError):  # it stands on none
-            keeping.mark_used(worktree.install)
+    for folder in cache.installs_in_use():
+        with suppress(FileNotFoundError):
+            keeping.mark_used(folder)
     keeping.remove_unused(cache.installs, spare=_ALWAYS_KEPT)
 
 
 def _find(like: SandboxContext, key: str, commit: str) -> Scratch | None:
     for folder in package_cache.of(like.repo).installs_of(key):
-        with suppress(FileNotFoundError, QQError):  # unfinished, or damaged: it is made again
-            if files.load(folder.record, _Record).inputs.same_in(like.repo.git, commit):
-                return folder
+        record = _load(folder)
+        if record and record.inputs.same_in(like.repo.git, commit):
+            return folder
     return None
 
 
@@ -152,20 +162,23 @@ def _build(
 
 
 def _move_large(outputs: list[bytes], tree: Path, apart: Path) -> list[bytes]:
-    """Moves the folders of many files from `tree` to `apart`, and returns their paths."""
+    """Moves the large environments from `tree` to `apart`, and returns their paths.
+
+    Any other folder may hold work, or be removed by a build, so it cannot be a mount point.
+    """
     files.private_dir(apart)
     moved = []
     for output in outputs:
         name = os.fsdecode(output)
-        if _has_many_files(tree / name) and os.access(tree / name, os.W_OK):
+        if _is_large_environment(tree / name) and os.access(tree / name, os.W_OK):
             (apart / name).parent.mkdir(parents=True, exist_ok=True)
             (tree / name).rename(apart / name)
             moved.append(output)
     return moved
 
 
-def _has_many_files(path: Path) -> bool:
-    if path.is_symlink():
+def _is_large_environment(path: Path) -> bool:
+    if path.is_symlink() or not kinds.is_environment(path):
         return False
     counts = accumulate(len(names) for _, _, names in os.walk(path))
     return any(count >= _MANY_FILES for count in counts)

@@ -26,8 +26,8 @@ class Note(files.Record):
     at_fixed_path: bool = False
     left_out: list[str] = []  # the packages that its first work order did not call for
     done: str = ""  # a digest of the commands that passed
-    copied: list[bytes] = []  # what an unfinished setup began to copy from the install
-    mounted: list[bytes] = []  # the install's folders that are empty here, and show in a sandbox
+    copied: list[bytes] = []  # the install's outputs, noted before they are copied
+    mounted: list[bytes] = []  # those of them that are empty here, and show in a sandbox
     services: dict[str, Service] = {}
 
 
@@ -41,38 +41,47 @@ def save(checkout: Git, changed: Note) -> None:
         files.save(checkout.folder / _NOTE, changed, spare=True)
 
 
-def give_install(installed: Installed, checkout: Git, shell: Shell, place: Place) -> None:
-    """Copies an install to places that are free, but for large folders that can be mounted."""
+def give_install(
+    installed: Installed | None, checkout: Git, noted: Note, shell: Shell, place: Place
+) -> bool:
+    """Copies an install, less what can be mounted. Returns False if none fits the worktree."""
     context = place.context
-    mounted = installed.large if context.can_layer(installed.small_tree) else []
-    noted = note(checkout)
+    # What came with mounts that are lost could pass for a whole install, and so is replaced.
+    leftovers = set(map(os.fsdecode, noted.copied)) if noted.mounted else set()
+    noted.mounted = []
+    if not (installed and installed.fits(context.tree, replacing=leftovers)):
+        save(checkout, noted)
+        return False
     noted.copied = list(map(os.fsencode, installed.outputs))
-    noted.mounted = list(map(os.fsencode, mounted))
+    if context.can_layer(installed.small_tree):
+        noted.mounted = list(map(os.fsencode, installed.large))
     save(checkout, noted)
-    installs.copy([installed.small_tree] if mounted else installed.trees, shell, place)
-    files.private_dir(context.scratch)
+    installs.copy([installed.small_tree] if noted.mounted else installed.trees, shell, place)
     context.folders.install.symlink_to(installed.folder.root)
+    return True
 
 
-def is_set_up(repo: Repository, tree: Path) -> bool:
-    """Whether a setup has finished, and the cache still has all that it left."""
-    kept = folders(repo, tree)
-    has_lost_install = kept.install.is_symlink() and not _install_of(repo, kept)
-    return kept.record.exists() and not has_lost_install
+def is_set_up(context: SandboxContext, checkout: Git) -> bool:
+    """Whether a setup has finished, and all that it left can still be shown."""
+    kept = folders(context.repo, context.tree)
+    if not kept.record.exists():
+        return False
+    if not (kept.install.is_symlink() or note(checkout).mounted):
+        return True
+    overlays = view_of(context, checkout).overlays
+    return bool(_install_of(context.repo, kept)) and all(each.has_place for each in overlays)
 
 
-def forget_setup(repo: Repository, checkout: Git) -> None:
+def forget_setup(repo: Repository, tree: Path, noted: Note) -> None:
     """Removes what a setup left in the cache, and the empty folders where that was mounted."""
-    assert checkout.tree
-    files.remove_tree(folders(repo, checkout.tree).root)
-    noted = note(checkout)
+    kept = folders(repo, tree)
+    files.remove(kept.record)
+    files.remove_tree(kept.root)
     for name in noted.mounted:
-        path = checkout.tree / os.fsdecode(name)
+        path = tree / os.fsdecode(name)
         if paths.real(path) == path:
             with suppress(OSError):  # it is gone, or the operator has filled it
                 path.rmdir()
-    noted.mounted = []
-    save(checkout, noted)
 
 
 def remove_copy(tree: Path, noted: Note) -> None:
@@ -123,10 +132,10 @@ def _install_of(repo: Repository, kept: Scratch) -> Installed | None:
     return installs.kept_in(Scratch(paths.real(kept.install)), repo)
 
 
-def _thrown_away(overlay: Overlay, scratch: Scratch) -> Overlay:
-    """Returns `overlay` as a writer left it, with further writes going to `scratch`."""
+def _for_reader(overlay: Overlay, reader: Path) -> Overlay:
+    """Returns `overlay` as a writer left it, under a layer that only `reader` ever sees."""
     lower = (*overlay.lower, files.private_dir(overlay.writes.tree_layer))
-    return Overlay(overlay.folder, lower, scratch.part(overlay.writes.root.name))
+    return Overlay(overlay.folder, lower, overlay.writes.part(digest_of_path(reader)))
 
 
 def for_delegate(context: SandboxContext, checkout: Git) -> SandboxContext:
@@ -142,7 +151,7 @@ def for_delegate(context: SandboxContext, checkout: Git) -> SandboxContext:
         view = replace(
             view,
             throwaway=context.can_layer(context.tree),
-            overlays=tuple(_thrown_away(each, context.folders) for each in view.overlays),
+            overlays=tuple(_for_reader(each, context.scratch) for each in view.overlays),
         )
     declared = note(checkout).services if context.has_namespaces else {}
     return replace(context, view=view, launcher=services.launcher(declared, required=False))

@@ -24,7 +24,7 @@ def changed_by_last_turn(checkout: Git) -> list[str]:
     began, _ = times[-1]
     found = []
     for path in kinds.ignored_in(checkout):
-        holds_programs = path.name in ("node_modules", "vendor") or (path / "pyvenv.cfg").exists()
+        holds_programs = kinds.is_environment(path) or path.name == "vendor"
         if holds_programs and _changed_since(path, began):
             found.append(shown(str(path.relative_to(checkout.tree))))
     return found

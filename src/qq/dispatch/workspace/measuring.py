@@ -120,7 +120,8 @@ def _still_dirty_when_filtered(
     git_folders = context.folders.status_git
     files.remove_tree(git_folders)
     _, access = private_git.create_private_repos(checkout, git_folders)
-    context = replace(context, writable=False, cache="none", stop=Stop(600, signals=False))
+    # With the delegate's view and home, since a filter may be part of the install.
+    context = replace(context, writable=False, launcher=(), stop=Stop(600, signals=False))
     status = "git status --porcelain -z --no-renames --untracked-files=all"
     command = Command(["/bin/sh", "-c", status], context.tree, {}, stderr=process.DEVNULL)
     with context.start(command, access) as child:

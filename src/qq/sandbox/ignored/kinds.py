@@ -76,6 +76,11 @@ def is_cache(path: Path) -> bool:
     return any(os.path.exists(path / mark) for mark in _CACHE_MARKS)
 
 
+def is_environment(path: Path) -> bool:
+    """Whether `path` is a `node_modules` or a virtual environment."""
+    return path.name == "node_modules" or os.path.exists(path / "pyvenv.cfg")
+
+
 def is_installed(path: Path) -> bool:
     """Whether `path` is a dependency, a cache or compiled code."""
     if _COMPILED.search(path.name) and not os.path.isdir(path):  # `conf.d` is no compiler's

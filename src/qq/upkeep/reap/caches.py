@@ -35,7 +35,7 @@ def nominate(repo: Repository, found: Findings) -> None:
 
 
 def _nominate_installs(cache: RepositoryCache, found: Findings) -> None:
-    for folder in sorted(cache.installs.glob("*")):
+    for folder in sorted(set(cache.installs.glob("*")) - cache.installs_in_use()):
         used = _last_use([folder])
         if _days_since(used) >= UNUSED_AFTER_DAYS:
             found.nominations.append(_unused([folder], "an install", used))
