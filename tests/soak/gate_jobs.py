@@ -7,11 +7,13 @@ from support.world import need, sleeper
 
 # Slow enough to be struck halfway, and it ends with what a check looks for.
 INSTALL = "mkdir env; seq 30000 > env/data; sleep 0.05; cp lock env/version; cp lock ~/version"
+# A worktree has such an environment mounted, not copied.
+LARGE_INSTALL = f"{INSTALL}; cd env; seq 1000 | xargs touch pyvenv.cfg"
 IS_INSTALLED = "seq 30000 | cmp - env/data; cmp lock env/version; cmp lock ~/version"
 IS_SERVED = 'test -s "$TMPDIR/qq-service-0/pid"'
 
 
-def declare_gate(world, check):
+def declare_gate(world, check, install=INSTALL):
     need("bwrap")
     service = {
         "run": f'echo $$ > "$TMPDIR/pid"; exec {sleeper()}',
@@ -19,7 +21,7 @@ def declare_gate(world, check):
     }
     world.commit({"lock": "1", ".gitignore": "env\n__pycache__\n"})
     checks = [f"{IS_INSTALLED}; {IS_SERVED}; {check}"]
-    world.gate(install=[INSTALL], services={"db": service}, checks=checks)
+    world.gate(install=[install], services={"db": service}, checks=checks)
 
 
 class Check(Job):
@@ -65,7 +67,7 @@ class Prove(Dispatch):
         if self.verdict == "unproven":
             project["prices.py"] = project["prices.py"].replace("1:", "0:")
         world.commit(project)
-        declare_gate(world, "sh check.sh")
+        declare_gate(world, "sh check.sh", chance.choice([INSTALL, LARGE_INSTALL]))
         self.base = world.git("rev-parse", "main")
         self.delegate_to_script(world, chance)
         self.variant = self.verdict
@@ -74,6 +76,7 @@ class Prove(Dispatch):
         """A skipped test is declared only once qq has found it."""
         if request.messages[-1][0] != "tool":
             return bash(
+                f"bash -ec '{IS_INSTALLED}' || exit; "
                 f"git diff --quiet {self.base} && {{ {self.WORK[self.verdict]}; }}; "
                 "git commit -qam Work; git diff --quiet HEAD && echo committed"
             )
