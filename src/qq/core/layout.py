@@ -238,8 +238,7 @@ class RepositoryCache(Struct, frozen=True):
 
     def installs_in_use(self) -> set[Path]:
         """Returns the installs that worktrees stand on."""
-        links = [Scratch(folder).install for folder in self.worktrees.glob("*")]
-        return {link.readlink() for link in links if link.is_symlink()}
+        return {paths.real(Scratch(folder).install) for folder in self.worktrees.glob("*")}
 
     def installs_of(self, key: str) -> list[Scratch]:
         return list(map(Scratch, self.installs.glob(f"{key}-*")))

@@ -120,7 +120,7 @@ def _load(folder: Scratch) -> _Record | None:
 
 def _remove_unused(cache: RepositoryCache) -> None:
     for folder in cache.installs_in_use():
-        with suppress(FileNotFoundError):
+        with suppress(FileNotFoundError):  # that worktree has none
             keeping.mark_used(folder)
     keeping.remove_unused(cache.installs, spare=_ALWAYS_KEPT)
 
