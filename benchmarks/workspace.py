@@ -23,6 +23,7 @@ from support.delivery import agents, deliver
 
 PACKAGES = ("api", "cli", "web")
 BARE = "the affected checks, bare"
+SETUP = "`setup`, bare"
 CHECK = "pnpm exec vitest run"
 TEST = """import { expect, test } from "vitest";
 import { size } from "./src/index.js";
@@ -59,8 +60,8 @@ def create_workspace(world):
     world.gate(install=["pnpm install --frozen-lockfile"], packages=declared)
 
 
-def bare_checks(world, file):
-    """Installs and sets up the operator's checkout. Returns a contender that runs `file`'s checks."""
+def bare(world, file):
+    """Prepares the operator's checkout. Returns contenders for `file`'s checks and for any setup."""
     gate = config.parse_gate((world.repo / "qq.yaml").read_text(), "qq.yaml")
     checks = packages.checks(gate, [file])
 
@@ -68,8 +69,12 @@ def bare_checks(world, file):
         lines = [f"(cd {each.folder} && {each.command})" for each in commands]
         return timed(["bash", "-ec", "\n".join(lines)], cwd=world.repo, env=world.env)
 
-    script(step.check for step in packages.preparation(gate, gate.packages))()
-    return script(checks)
+    steps = packages.preparation(gate, gate.packages)
+    script(step.check for step in steps)()
+    contenders = {BARE: script(checks)}
+    if setup := [step.check for step in steps if step.kind == "setup"]:
+        contenders[SETUP] = script(setup)
+    return contenders
 
 
 def deliveries(world, file, waits, *, main_moves):
@@ -107,7 +112,7 @@ with scratch_world() as world:
     world.commit({})
     waits = []
     contenders = {
-        BARE: bare_checks(world, file),
+        **bare(world, file),
         "qq deliver, from a new base": deliveries(world, file, waits, main_moves=True),
         "qq deliver, from a base it has checked": deliveries(world, file, waits, main_moves=False),
     }
