@@ -238,7 +238,8 @@ class RepositoryCache(Struct, frozen=True):
 
     def installs_in_use(self) -> set[Path]:
         """Returns the installs that worktrees stand on."""
-        return {paths.real(Scratch(folder).install) for folder in self.worktrees.glob("*")}
+        links = [Scratch(folder).install for folder in self.worktrees.glob("*")]
+        return {self.installs / paths.real(link).name for link in links}
 
     def installs_of(self, key: str) -> list[Scratch]:
         return list(map(Scratch, self.installs.glob(f"{key}-*")))
