@@ -1,6 +1,7 @@
 """Guarantee 5: however a run ends, nothing survives and nothing is lost."""
 
 import os
+import shutil
 import signal
 from pathlib import Path
 
@@ -111,6 +112,18 @@ def test_a_run_stopped_before_the_model_answered_still_gets_its_order(world):
     stopped = world.dispatch(Reply(delay=60), role="researcher", flags=["--timeout", "1s"])
     world.script(envelope())
     assert world.qq("runs", "resume", stopped["run_id"], "--timeout", "2m").code == 0
+    assert "Add a feature" in world.model.requests[-1].last
+
+
+def test_a_run_whose_session_could_not_be_written_still_gets_its_order(world):
+    def without_a_folder_for_it(_request):
+        shutil.rmtree(next(world.state.glob("repos/*/runs/*/work/sessions")))
+        return envelope()
+
+    stopped = world.dispatch(without_a_folder_for_it, role="researcher")
+    assert stopped["outcome"] == "failed" and "ENOENT" in stopped["reason"]
+    world.script(envelope())
+    assert world.qq("runs", "resume", stopped["run_id"]).code == 0
     assert "Add a feature" in world.model.requests[-1].last
 
 

@@ -58,11 +58,6 @@ class Journal:
                 self.run.progress.usage += event.usage
                 for budget in self.budgets:
                     budget.spend(event.usage)
-            # By now the agent has written its session down.
-            newly_briefed = event.kind in ("tool_end", "settled") and not self.run.progress.briefed
-            if newly_briefed:
-                self.run.progress.briefed = True
-            if event.usage or newly_briefed:
                 self.save()
             if event.started:
                 self._event_span(event, event.started)

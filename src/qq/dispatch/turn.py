@@ -115,6 +115,7 @@ class _Listener:
             event.text = refusal.said  # an agent's own account may leave the reset out
             event.retry_at = refusal.retry_at
         self.ending.see(event)
+        self._note_briefing()
         if event.kind == "steered":
             steering.take(self.journal, event.name)
             return
@@ -126,3 +127,12 @@ class _Listener:
         if event.kind == "tool_end" and event.failed:
             self.context.explain_failure(event.text, self.access)
         self.meter.see(event)
+
+    def _note_briefing(self) -> None:
+        """Records that the session holds the work order, so that a resumed run is spared it."""
+        progress = self.journal.run.progress
+        # An agent that cannot write its session down reports that as the model's error.
+        is_stored = self.ending.prompt_delivered and not self.ending.provider_error
+        if is_stored and not progress.briefed:
+            progress.briefed = True
+            self.journal.save()
