@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import sys
 
 import pytest
 
@@ -9,7 +10,7 @@ from qq.delivery.opening import reviewer_model
 from qq.models.scripted import bash, envelope
 from support.backlog import write_task
 from support.delivery import APPROVE, agents, deliver, prepare, prompts, review_orders
-from support.world import commit
+from support.world import QQ, commit
 
 OBJECT = envelope(
     "No.",
@@ -283,4 +284,29 @@ def test_an_edit_to_the_task_can_answer_a_question(world):
 def test_a_symlink_loop_in_the_operators_backlog_does_not_hide_a_committed_task(world):
     shutil.rmtree(folder := prepare(world).repo / "backlog/tasks")
     folder.symlink_to("tasks")
+    assert deliver(world)["outcome"] == "succeeded"
+
+
+# A child that another thread is starting can hold a run's lock for an instant after its end.
+WITH_NO_ROOM_TO_END_A_RUN = f"""
+import sys
+from qq.cli.main import main
+from qq.dispatch import journal, runs
+
+def finish(*_):
+    raise OSError(28, "No space left on device")
+
+journal.Journal.finish = finish
+runs.is_alive = lambda *_: True
+del sys.argv[1 : {len(QQ) + 1}]
+main()
+"""
+
+
+@pytest.mark.parametrize("which", ["T-1", "--ready"])
+def test_a_delivery_has_failed_though_its_run_could_not_store_its_ending(world, which):
+    prefix = [sys.executable, "-I", "-c", WITH_NO_ROOM_TO_END_A_RUN]
+    done = prepare(world).qq("deliver", which, "--json", prefix=prefix)
+    [task] = done.result.get("tasks", [done.result])
+    assert done.code != 0 and task["outcome"] == "failed" and "No space left" in task["reason"]
     assert deliver(world)["outcome"] == "succeeded"

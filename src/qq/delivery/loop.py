@@ -8,6 +8,8 @@ from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, field
 
+from msgspec.structs import replace
+
 from qq.core.errors import Outcome, QQError, outcome_of
 from qq.core.text import count
 from qq.delivery import next_step, notices, observer, opening, setups, status
@@ -58,6 +60,9 @@ def deliver(work: Delivery) -> Status:
     )
     work.record(ended)
     found = status.status(work.change, observer.at_rest(loop.observed))
+    if found.outcome is Outcome.RUNNING:  # a full disk can keep a run's ending from its record
+        again = f"qq deliver {found.task}"
+        found = replace(found, outcome=outcome, reason=reason, next=again, active_run=None)
     ok = found.outcome is Outcome.SUCCEEDED
     work.record_span(
         work.trace, "invoke_workflow", start=started, ok=ok, outcome=found.outcome.value
