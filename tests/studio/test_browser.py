@@ -18,13 +18,11 @@ from qq.models.scripted import Reply, bash, envelope
 from qq.observe import store
 from qq.observe.usage import Usage
 from qq.sandbox.records import Denial
+from support.chromium import QUIET
 from support.delivery import agents, deliver, prepare, prompts
 from support.studio import add_events, alive, repository, start_studio, store_change, store_run
 from support.world import commit, need, sleeper, survivors, wait_for
 
-# Even with background networking off, Chromium calls its maker's hosts.
-LOOPBACK_ONLY = ["--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
-QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", *LOOPBACK_ONLY]
 MARKUP = '"><img src=x onerror=alert(1)><script>alert(1)</script>{{7*7}}'
 
 

@@ -18,6 +18,7 @@ TOOLS = SUPPLIES / "tools"
 CONDA_TOOLS = ("act", "actionlint", "gitea")
 TYPESCRIPT = "7.1.2"
 PNPM = "10.18.0"
+BROWSER_SERVER = "0.0.88"
 OPENAPI = "@octokit/openapi@24.0.0", "package/generated/api.github.com.json"
 YARN = "@yarnpkg/cli-dist@4.19.0", "package/bin/yarn.js"
 GRAPHQL = "@octokit/graphql-schema@16.0.0", "package/schema.json"
@@ -67,6 +68,16 @@ def pnpm():
 
     folder = pins.build_once(SUPPLIES / f"pnpm-{PNPM}", lambda: "fetching pnpm", fetch)
     return folder / "node_modules/.bin"
+
+
+def browser_server():
+    """The folder that holds `playwright-mcp`, installed globally as the manual says."""
+
+    def fetch(into):
+        _npm(into, "install", "--global", f"--prefix={into}", f"@playwright/mcp@{BROWSER_SERVER}")
+
+    folder = SUPPLIES / f"playwright-mcp-{BROWSER_SERVER}"
+    return pins.build_once(folder, lambda: "fetching Playwright's MCP server", fetch) / "bin"
 
 
 def packaged(package, member):
@@ -123,6 +134,7 @@ if __name__ == "__main__":
     for name in pins.PROGRAMS:
         install(name)
     typescript()
+    browser_server()
     packaged(*OPENAPI)
     packaged(*GRAPHQL)
     packaged(*YARN)

@@ -11,6 +11,7 @@ from qq.models.scripted import Reply, bash, envelope
 from qq.sandbox import visible
 from support import supplies
 from support.agents import MODELS, use
+from support.chromium import QUIET
 from support.world import KEY, need
 
 AWKWARD = "!echo $HOME ${HOME} 'a b' `id`"
@@ -55,6 +56,30 @@ def test_a_language_server_finds_references_for_a_confined_delegate(confined):
     result = confined.dispatch(script, role="researcher")
     assert result["outcome"] == "succeeded", result
     assert "cart.go" in told(confined) and "decoy.go" not in told(confined)
+
+
+def test_a_browser_sees_the_delegates_own_server_and_its_screenshot_is_kept(bubblewrapped):
+    world = bubblewrapped
+    chromium = world.program("quiet", f'exec {shlex.join([need("chromium"), *QUIET])} "$@"')
+    folders = [supplies.browser_server(), supplies.install("node").parent, chromium.parent]
+    world.env["PATH"] = ":".join([*map(str, folders), world.env["PATH"]])
+    flags = ["--headless", "--isolated", "--no-sandbox", "--output-dir=${QQ_ARTIFACTS}"]
+    command = ["playwright-mcp", f"--executable-path={chromium}", *flags]
+    give(world, {"browser": {"command": command}})
+    world.commit({"index.html": "<title>The shop</title><h1>Three apples</h1>"})
+    visit = call_until(".png)", "mcp__browser__browser_navigate", {"url": "http://127.0.0.1:8123"})
+
+    def script(request):
+        if not request.texts("assistant"):
+            return bash("python3 -m http.server 8123 --bind 127.0.0.1 >/dev/null 2>&1 &")
+        if "Page Title: The shop" in request.last and ".png)" not in request.last:
+            return Reply(calls=[("mcp__browser__browser_take_screenshot", {"scale": "css"})])
+        return visit(request)
+
+    result = world.dispatch(script, role="researcher")
+    assert "Page Title: The shop" in told(world)
+    pictures = [Path(path) for path in result["artifacts"] if path.endswith(".png")]
+    assert pictures and pictures[-1].read_bytes().startswith(b"\x89PNG")
 
 
 @pytest.mark.parametrize("agent", ["pi", "codex", "opencode"])
