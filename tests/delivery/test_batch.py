@@ -66,7 +66,7 @@ def test_two_batches_share_the_jobs_and_never_a_task(world):
     results = [outcomes(world.finish(process).result) for process in processes]
     assert len(world.model.requests) == 4
     assert all(sorted(r[task] for r in results) == ["failed", "taken"] for task in results[0])
-    runs = sorted((s["start_time"], s["end_time"]) for s in world.spans() if s["name"] == "invoke_agent")  # fmt: skip
+    runs = sorted(world.times_of("invoke_agent"))
     assert all(runs[n][1] <= runs[n + 1][0] for n in range(3))
 
 

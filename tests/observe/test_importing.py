@@ -92,8 +92,8 @@ def test_a_session_resumed_in_another_trace_takes_up_where_it_left_off(inside):
     assert import_session(repo, path, trace_id=hexed("unused", 32)).trace_id == first.trace_id
     second = import_session(repo, pi(inside, "--session", path), trace_id=hexed("t", 32))
     assert (second.added, second.repeated) == (4, 3)
-    earlier, later = (s for s in inside.spans() if s["name"] == "invoke_agent")
-    assert earlier["end_time"] < later["start_time"]
+    (_, earlier_end), (later_start, _) = inside.times_of("invoke_agent")
+    assert earlier_end < later_start
     assert summarize(repo).usage.total.cost_usd == pytest.approx(sum(costs(path)))
 
 

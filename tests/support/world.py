@@ -9,6 +9,7 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager, suppress
+from datetime import datetime
 from pathlib import Path
 
 import psutil
@@ -204,6 +205,12 @@ class World:
     def spans(self):
         stores = self.state.glob("spans/*/spans.jsonl")
         return [json.loads(line) for path in stores for line in path.read_bytes().splitlines()]
+
+    def times_of(self, name):
+        """Each such span's start and end. As text, a whole second sorts after its fractions."""
+        named = [span for span in self.spans() if span["name"] == name]
+        parse = datetime.fromisoformat
+        return [(parse(span["start_time"]), parse(span["end_time"])) for span in named]
 
     def close(self):
         for process in self.started:
