@@ -41,8 +41,40 @@ def test_secrets_are_told_from_plain_settings(text, secrets):
 
 
 @pytest.mark.parametrize(
+    ("text", "secret"),
+    [
+        ("SMTP_PASSWORD=k7<Qz9'dummy", "k7<Qz9'dummy"),
+        ('export SMTP_PASSWORD=k7"dummy-12 # mail\r\n', 'k7"dummy-12'),
+        ('DB_PASSWORD="k7\\"dummy-12"', 'k7"dummy-12'),
+        ("API_KEY=`dummy-1234`", "dummy-1234"),
+        ("DB_PW=dummy-1234", "dummy-1234"),
+        ("DB=postgres://shop:Dummy@2024x@db/shop", "Dummy@2024x"),
+        ("DB=postgres://shop:Dummy%402024x@db/shop", "Dummy@2024x"),
+        ("MAIL=smtp://me@example.com:dummy-1234@mail:587", "dummy-1234"),
+        ('{"db":"mysql://shop:dummy-1234@db","from":"me@example.com"}', "dummy-1234"),
+        ("export API_KEY=${API_KEY:-dummy-1234}", "dummy-1234"),
+        ("KEYS=Dummy0Dummy1Dummy2Dummy3,Dummy4Dummy5Dummy6Dummy7", "Dummy0Dummy1Dummy2Dummy3"),
+        ('keys = [\n  "Dummy0Dummy1Dummy2Dummy3",\n]', "Dummy0Dummy1Dummy2Dummy3"),
+        ("db:\n  password: >-\n    dummy-1234\n", "dummy-1234"),
+        ('password = """dummy-1234"""', "dummy-1234"),
+        ("SECRET_KEY: str = 'dummy-1234'", "dummy-1234"),
+        ("$env:API_KEY = 'dummy-1234'", "dummy-1234"),
+        ("'password' => 'dummy-1234',", "dummy-1234"),
+        ("define( 'DB_PASSWORD', 'dummy-1234' );", "dummy-1234"),
+        ('<add key="ClearTextPassword" value="dummy-1234" />', "dummy-1234"),
+        ("db.example.com:5432:*:shop:dummy-1234\n", "dummy-1234"),
+    ],
+)
+def test_a_secret_is_found_whole_in_each_usual_syntax(text, secret):
+    assert secret in in_text(text)
+
+
+@pytest.mark.parametrize(
     "line",
     [
+        "auth:\n  provider:\n    name: shop",
+        'token_types = ["access_token", "refresh_token"]',
+        "DB_PASSWORD=${DB_PASSWORD:-postgres}",
         "DB_HOST=localhost",
         "AUTH_SERVER=localhost:8080",
         "TOKEN_ENDPOINT=https://login.example.com/oauth2/v2/token",

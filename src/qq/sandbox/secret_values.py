@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
+from urllib.parse import unquote
 
 from qq.core import files
 from qq.core.text import SHORT_PASSWORD, SHORTEST_SECRET
@@ -15,7 +16,7 @@ _SECRET_NAME = re.compile(
     r"(?i)token(?!iz)|key(?!board|cloak|space|word)|secret|pass(?!port)|pwd|credential"
     r"|auth(?!or\b|ors|ority)|salt|private"
 )
-_PASSWORD_NAME = re.compile(r"(?i)(password|passwd|(?<![a-z])(pass|pwd)|secret)$")
+_PASSWORD_NAME = re.compile(r"(?i)(password|passwd|(?<![a-z])(pass|pwd?)|secret)$")
 _NOT_THE_SECRET = re.compile(
     r"(?i)(file|path|dir|url|uri|host|domain|name|user|email|type|algorithm|audience|backend"
     r"|client_?id|driver|expiry|issuer|method|model?|prefix|realm|region|scopes?|timeout|ttl)$"
@@ -41,10 +42,26 @@ _SETTING = re.compile(
 )
 # As in a connection string, a query, a program's options, or JSON in a variable.
 _INNER_SETTING = re.compile(r"""(?<![\w.-])([\w.-]{1,100})(?:=|": ?")([^\s;&,"']+)""")
-_UNQUOTED_WORDS = re.compile(r"""(?m)^([A-Z\d_]+)=([^\s"'#]+(?:[ \xa0][^\s#=]+)+)(?!\S)""")
+_NAME = r"(?<![\w.-])([\w.-]{1,100})"
+_QUOTED = r"""("{3}[^"\n]+"{3}|"(?:\\.|[^"\\\n])*+"|'[^'\n]*'|`[^`\n]*`)"""
+# Each gives a name and a value. The later ones read what `_SETTING` misses or cuts short.
+_FORMS = (
+    _SETTING,
+    # Code: PHP, Make, PowerShell, and Python with a type.
+    re.compile(rf"""{_NAME}["']?(?:: \w+)?[ \t]*(?:=>|[:?]?=|:)[ \t]*{_QUOTED}"""),
+    re.compile(rf"""define\( ?["'](\w+)["'], ?{_QUOTED}"""),
+    re.compile(r"\$\{(\w+):?-([^\s{}]+)\}"),  # a shell's default
+    re.compile(r'(?:key|name)="([\w.:-]+)"\s+value="([^"\n]*)"'),  # XML
+    # Unquoted, with spaces or quotes inside.
+    re.compile(r"""(?m)^(?:export )?([A-Z\d_]+)=([^\s"'`#]\S*(?:[ \xa0][^\s#=]+)*)(?!\S)"""),
+    # YAML, with the value on the next line.
+    re.compile(r"(?m)^ *([\w.-]+):(?: [|>]-?)?\r?\n +([^\s:#]+)\r?$"),
+)
+_LIST_ITEM = re.compile(r"""[\[,]\s*["']([\w+/=.-]+)["'](?=\s*[,\]])""")
+_PGPASS_PASSWORD = re.compile(r"(?m)^[^\s:=]+:(?:\d+|\*):[^\s:]+:[^\s:]+:(\S+)")
 _BEARER = re.compile(r"\b(?:Bearer|Basic) ([\w+/=.-]+)")
 _NETRC_PASSWORD = re.compile(r"\bpassword[ \t]+([^\s=:]\S*)")
-_URL_USER = re.compile(r"://(?:([^/\s:@]*):)?([^/\s@]+)@")
+_URL_USER = re.compile(r"""://(?:([^/\s:@]*(?:@[\w.-]+)?):)?([^/\s@]+(?:@[^/\s@"',;?]+)*)@""")
 _PRIVATE_KEY = re.compile(r"PRIVATE KEY[ A-Z]*-----(.*?)-----END", re.S)
 _KEY_LINE = re.compile(r"[A-Za-z0-9+/=]{40,}")
 _RANDOM = re.compile(r"(?=.*\d)(?=.*[a-z])(?=.*[A-Z])[\w+/=.-]+|[0-9a-f]{32,}")
@@ -95,10 +112,13 @@ def _is_weak(password: str) -> bool:
 def in_text(text: str) -> set[str]:
     """Returns the secrets in a settings file of any usual format, a PEM key or a bare token."""
     found = set(filter(_could_be_password, _NETRC_PASSWORD.findall(text)))
+    found.update(filter(_could_be_password, _PGPASS_PASSWORD.findall(text)))
     found.update(_in_addresses(text))
-    found.update(filter(_looks_random, _BEARER.findall(text)))
-    for name, value in (*_SETTING.findall(text), *_UNQUOTED_WORDS.findall(text)):
-        found.update(_in_value(name, value.strip("\"'").rstrip(",;")))
+    found.update(filter(_looks_random, _BEARER.findall(text) + _LIST_ITEM.findall(text)))
+    for form in _FORMS:
+        for name, written in form.findall(text):
+            value = written.strip("\"'`").rstrip(",;")
+            found.update(_in_value(name, value), _in_value(name, value.replace('\\"', '"')))
     for body in _PRIVATE_KEY.findall(text):
         # The first line is much the same in all keys of a kind.
         lines = _KEY_LINE.findall(body.replace("\\n", "\n"))
@@ -121,6 +141,7 @@ def _in_value(name: str, value: str) -> Iterator[str]:
         yield value
     elif "://" in value:  # a webhook's address, or one with a token in its query
         yield from filter(_looks_random, re.split(r"[/?&=#@:]", value))
+    yield from filter(_looks_random, value.split(","))
 
 
 def _is_secret(name: str, value: str) -> bool:
@@ -136,6 +157,8 @@ def _in_addresses(text: str) -> Iterator[str]:
         could_be = _could_be_password if user else _could_be_secret
         if _looks_random(secret) or (secret != user and could_be(secret)):
             yield secret
+            if could_be(unquote(secret)):
+                yield unquote(secret)
 
 
 def _is_elsewhere(value: str) -> bool:
