@@ -148,8 +148,18 @@ def test_a_socks_proxy_is_used_and_an_unknown_kind_is_named(monkeypatch):
             http.Client(url, retries=0).get("/", list[int])
     monkeypatch.setenv("all_proxy", f"socks4://user:secret@{place}")
     with pytest.raises(QQError, match="proxy variable") as raised:
-        http.Client(url)
+        http.Client(url).get("/", list[int])
     assert "secret" not in str(raised.value)
+
+
+@pytest.mark.parametrize("other", ["[::1]", "fd00::/8"])
+def test_no_proxy_holds_whatever_else_it_lists(monkeypatch, other):
+    with serving(lambda _: (407, {}, b"")) as proxy, serving(lambda _: OK) as url:
+        monkeypatch.setenv("http_proxy", proxy)
+        monkeypatch.setenv("no_proxy", f"{other}, 127.0.0.1")
+        assert http.Client(url).request("GET", "/").status == 200
+        monkeypatch.setenv("no_proxy", other)
+        assert http.Client(url).request("GET", "/", allow=[407]).status == 407
 
 
 def test_an_optional_answer_may_be_odd_or_refused_but_an_outage_is_an_error(serve):

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from email.utils import mktime_tz, parsedate_tz
 from itertools import count
 from typing import Any, TypeVar
+from urllib.request import getproxies, proxy_bypass
 
 import httpx
 import msgspec
@@ -72,7 +73,7 @@ class Client:
         self._headers = headers or {}
         self._secret = self._headers.get("Authorization", "").rpartition(" ")[2]
         self._seen: dict[httpx.URL, Reply] = {}
-        self._session = _session()
+        self._sessions: dict[str | None, httpx.Client] = {}  # by proxy
 
     def get(self, path: str, kind: type[T], **query: str | int) -> T:
         return self.request("GET", self._url(path, query)).parse(kind)
@@ -177,7 +178,8 @@ class Client:
         """
         target = url
         for _ in range(_MOST_REDIRECTS):
-            with self._session.stream(method, target, json=body, headers=headers) as response:
+            session = self._session_for(target)
+            with session.stream(method, target, json=body, headers=headers) as response:
                 content = bytearray()
                 for chunk in response.iter_bytes():
                     self._stop.check()
@@ -199,6 +201,12 @@ class Client:
                 headers = {}
         raise HttpError(f"{url.host} redirects {url.path} without end.", response.status_code)
 
+    def _session_for(self, url: httpx.URL) -> httpx.Client:
+        proxy = _proxy_for(url)
+        if proxy not in self._sessions:
+            self._sessions[proxy] = _session(proxy)
+        return self._sessions[proxy]
+
     def _other_origin_error(self, url: httpx.URL) -> QQError:
         origin = f"{url.scheme}://{url.netloc.decode()}"
         message = f"{self.root} points to {origin}, where qq will not send its token."
@@ -215,18 +223,29 @@ def if_available(ask: Callable[[], T]) -> T | None:
         return None
 
 
-def _session() -> httpx.Client:
-    """Returns a session that goes by the system's certificates and proxies, as git does."""
+def _proxy_for(url: httpx.URL) -> str | None:
+    """Returns the operator's proxy. httpx would fail on an IPv6 range in `no_proxy`."""
+    proxies = getproxies()
+    proxy = proxies.get(url.scheme) or proxies.get("all")
+    if not proxy or proxy_bypass(url.netloc.decode()):
+        return None
+    return proxy if "://" in proxy else f"http://{proxy}"
+
+
+def _session(proxy: str | None) -> httpx.Client:
+    """Returns a session that goes by the system's certificates, as git does."""
     try:
         return httpx.Client(
             headers={"User-Agent": "qq"},
             timeout=httpx.Timeout(30, connect=10),
             verify=truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
+            proxy=proxy,
+            trust_env=False,
         )
     except (ValueError, httpx.InvalidURL):
         # Not quoted back: a proxy's address may hold a password.
         raise QQError(
-            "A proxy variable (all_proxy, https_proxy, http_proxy or no_proxy) cannot be used. "
+            "A proxy variable (all_proxy, https_proxy or http_proxy) cannot be used. "
             "A proxy's address starts with http://, https://, socks5:// or socks5h://."
         ) from None
 
