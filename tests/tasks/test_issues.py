@@ -155,6 +155,20 @@ def test_from_an_issue_through_a_question_to_its_closing(world, gitea):
         ("- [ ] #12 no longer crashes", [], ["#12 no longer crashes"]),
         ("A lone <!-- breaks it.\n- [ ] it parses", [], ["it parses"]),
         ("```\n- [ ] quoted, depends on #1\n```\n<!--\n- [ ] a sample\n-->", [], []),
+        ("Depends on [the schema](https://h/a/b/issues/1)", ["https://h/a/b/issues/1"], []),
+        ("_Depends on_ issue `#1` (the schema) and PR #2", ["#1", "#2"], []),
+        ("Blocked-by: a/b_#1\nBlocked on #2,\n#3", ["a/b_#1", "#2", "#3"], []),
+        ("Depends on:\n1. #1 schema\n   and so on\n2. #2 API, as in #3", ["#1", "#2"], []),
+        ("## Dependencies\n\n* #1\n\n* **#2**\n\nSee also:\n* #3", ["#1", "#2"], []),
+        ("Depends on #1\n\n#2 is the epic. Update dependencies #3", ["#1"], []),
+        ("~~Depends on #1~~. It isn't blocked by #2, and no longer requires #3", [], []),
+        (
+            "- [ ] ~~dropped~~\n- [ ] [#1](../issues/1)\n  first",
+            ["#1"],
+            ["[#1](../issues/1)\n  first"],
+        ),
+        ("- [ ] it takes\n  - CRLF\n  - [ ] LF\n-\t[ ] CR", [], ["it takes\n  - CRLF", "LF", "CR"]),
+        ("~~~\n- [ ] a\n~~~\n````\n```\n- [ ] b\n````\n- c\n    ```\n    - [ ] d\n    ```", [], []),
     ],
 )
 def test_what_an_issues_text_states(body, references, criteria):

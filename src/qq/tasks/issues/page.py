@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import groupby
 
 from markdown_it import MarkdownIt
 from markdown_it.common.html_re import open_tag
@@ -41,15 +42,12 @@ def visible(text: str) -> str:
     """Returns `text` with plain line ends, and without the parts that a page does not show."""
     text = re.sub(r"\r\n?", "\n", text).replace("\0", "\ufffd")  # as CommonMark has it
     text = _UNSEEN_CHARACTERS.sub("", text)
-    parser = _Parser("js-default", {"html": True, "inline_definitions": True})
-    parser.disable("inline")  # nested brackets cost it minutes
-    tree = SyntaxTreeNode(parser.parse(text))
     lines = text.split("\n")
     # A line outside every block is only markup, unless it is nested too deeply to be parsed.
     shown: list[str | None] = ["" if re.search(r"[^\W\d_]", line) else line for line in lines]
     definitions: dict[str, tuple[int, str]] = {}
     labels: list[str] = []
-    for block in _blocks(tree):
+    for block in _blocks(_parse(text)):
         assert block.map
         start, end = block.map
         source = "\n".join(lines[start:end])
@@ -65,6 +63,23 @@ def visible(text: str) -> str:
         start, line = definitions[used]
         shown[start] = line
     return "\n".join(line for line in shown if line is not None).strip()
+
+
+def split_at_code(text: str) -> Iterator[tuple[str, bool]]:
+    """Yields `text` in pieces, each with whether it is a block of code."""
+    in_code: set[int] = set()
+    for block in _blocks(_parse(text)):
+        if block.map and block.type in ("code_block", "fence"):
+            in_code.update(range(*block.map))
+    numbered = enumerate(text.split("\n"))
+    for is_code, lines in groupby(numbered, lambda line: line[0] in in_code):
+        yield "".join(f"{line}\n" for _, line in lines), is_code
+
+
+def _parse(text: str) -> SyntaxTreeNode:
+    parser = _Parser("js-default", {"html": True, "inline_definitions": True})
+    parser.disable("inline")  # nested brackets cost it minutes
+    return SyntaxTreeNode(parser.parse(text))
 
 
 def _blocks(node: SyntaxTreeNode) -> Iterator[SyntaxTreeNode]:
