@@ -203,6 +203,7 @@ def test_chatgpts_usage_limit_is_waited_out(world):
             "404 No model. Check",
         ),
         ('429 {"error":{"message":"No","code":"insufficient_quota"}}', False, "add credit"),
+        ('429 {"error":{"code":"1113","message":"Insufficient balance"}}', False, "add credit"),
         ('400 {"error": {"message": "Unexpected { in a tool"}}', False, "Unexpected { in a tool"),
         ("stream disconnected before completion: max_output_tokens", False, "max_output_tokens"),
     ],

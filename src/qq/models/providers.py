@@ -18,6 +18,7 @@ _FIELD = re.compile(r"(?i)\b[a-z_]+(?:\.\d+|\[\d+\])[\w.\[\]]*")
 _STATUS = re.compile(r"\W*([45]\d\d)\b")
 # Pi's judgement misses a stream that breaks inside an event, and other agents' words.
 _ALSO_PASSING = re.compile(r"(?i)error reading response|connection|unavailable")
+_ALSO_LASTING = re.compile(r"(?i)insufficient[ _](?:balance|credit|funds)")  # Z.AI's is a 429
 _REPLY_TOO_LONG = "max_output_tokens"  # Codex reports it as a broken stream
 _NO_CREDIT = "Waiting will not help: add credit or raise the quota, or choose another model."
 _TRY_LATER = "Go on when the provider is back, or give the role a model to fall back to."
@@ -47,7 +48,8 @@ class ProviderError(QQError):
     ) -> None:
         status = _status(said)
         self.limited = is_limit(said)
-        self.lasting = bool(_pi_patterns()["lasting"].search(said))  # such as a spent quota
+        # Such as a spent quota.
+        self.lasting = bool(_pi_patterns()["lasting"].search(said) or _ALSO_LASTING.search(said))
         self.passing = not self.lasting and _is_passing(said, status)
         self.reset = stated_reset(said, retry_at)
         self.retry_at = self.reset or _end_of_stated_wait(said) or retry_at
