@@ -205,6 +205,19 @@ def test_chatgpts_usage_limit_is_waited_out(world):
         ('429 {"error":{"message":"No","code":"insufficient_quota"}}', False, "add credit"),
         ('429 {"error":{"code":"1113","message":"Insufficient balance"}}', False, "add credit"),
         ('400 {"error": {"message": "Unexpected { in a tool"}}', False, "Unexpected { in a tool"),
+        ('401 {"errors":[{"code":10000,"message":"Bad token"}]}', False, "401 Bad token. Check"),
+        (
+            '422 {"message":{"detail":[{"loc":["body","store"],"msg":"Not permitted"}]},"type":"x"}',
+            False,
+            "422 body.store: Not permitted.",
+        ),
+        (
+            '400 {"error":{"message":"Provider returned error","metadata":{"raw":"No tools"}}}',
+            False,
+            "400 No tools.",
+        ),
+        ('400 {"message":"Bad {\\"type\\":\\"object\\"} in bash"}', False, '"object"} in bash'),
+        ('400 {"error":{"code":"too_long"}}', False, "400 too_long."),
         ("stream disconnected before completion: max_output_tokens", False, "max_output_tokens"),
     ],
 )

@@ -28,6 +28,9 @@ _REMEDIES = {
     403: "Check that the account may use this model.",
     404: "Check the model's id and its `baseUrl`.",
 }
+# Where bodies keep their words, the most telling first. OpenRouter's `raw` is its provider's body.
+_MESSAGE_KEYS = ("metadata", "raw", "message", "Message", "msg", "error", "errors", "detail")
+_LABEL_KEYS = ("title", "code", "type")
 _PART = r"(\d+(?:\.\d+)?) ?(ms|milli|[smhd])(?:ec|in|our|r|ay)?(?:second|ond|ute)?s?(?![a-z])"
 _WAIT = re.compile(rf"(?i)(?:again in|retry.?(?:after|in)|resets? in):? ~?((?:{_PART} ?)+)")
 _EPOCH = re.compile(r"(?i)resets?_?at\W+(\d{10})\b")
@@ -98,16 +101,26 @@ def in_words(said: str) -> str:
         said = said[: page.start()] + (page[1] or "a web page")
     before, brace, rest = said.partition("{")
     with suppress(ValueError, RecursionError):
-        body, _ = json.JSONDecoder().raw_decode(brace + rest)
-        if message := _message(body):
+        body, end = json.JSONDecoder().raw_decode(brace + rest)
+        message = _message(body, _MESSAGE_KEYS)
+        # With only a label and words after it, the JSON is what a message quotes, as of a schema.
+        if not (message or (brace + rest)[end:].strip("]. \n")):
+            message = _message(body, _MESSAGE_KEYS + _LABEL_KEYS)
+        if message:
             return in_words(f"{before.rstrip('[ ')} {message}")  # a gateway may quote another's
     return one_line(said, 400)
 
 
-def _message(body: object) -> str:
+def _message(body: object, keys: tuple[str, ...]) -> str:
+    if isinstance(body, list):
+        return "; ".join(filter(None, (_message(entry, keys) for entry in body)))
     if isinstance(body, dict):
-        for key in ("message", "Message", "error", "detail", "code", "type"):
-            if found := _message(body.get(key)):
+        for key in keys:
+            if found := _message(body.get(key), keys):
+                if key == "msg" and isinstance(
+                    place := body.get("loc"), list
+                ):  # as pydantic has it
+                    return f"{'.'.join(map(str, place))}: {found}"
                 return found
     return body if isinstance(body, str) else ""
 
