@@ -2,13 +2,13 @@
 
 import os
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import filterfalse, islice
 from pathlib import Path
 
 from msgspec import Struct
 
-from qq.core import config
+from qq.core import config, files
 from qq.core.config import Grants
 from qq.core.git import Git
 from qq.core.git.repository import Repository
@@ -16,6 +16,7 @@ from qq.sandbox import secret_values, visible
 from qq.sandbox.ignored import kinds, survey
 
 MOST_FILES = 10_000  # of one granted or copied folder, the nearest first
+_NOTE = "qq-granted.json"  # in a worktree's git folder
 
 
 class Granted(Struct, frozen=True):
@@ -23,6 +24,14 @@ class Granted(Struct, frozen=True):
     names: set[str]  # the places in a checkout of those that are copied
     secrets: list[str]
     weak_passwords: list[str] = []  # masked, but too common in honest code to refuse a commit for
+
+
+class _Sources(files.Record, kw_only=True):
+    """The settings that have handed something in. They hold no secret themselves."""
+
+    copy: set[str] = set()
+    read: set[str] = set()
+    env: set[str] = set()
 
 
 def variables(grants: Grants) -> dict[str, str]:
@@ -35,16 +44,38 @@ def expanded(granted: list[str]) -> list[Path]:
 
 def copied(repo: Repository, tree: Path) -> set[Path]:
     """Returns what the repository's `copy` patterns match in `tree`."""
+    return _matches(config.operator_config().repository(repo).copy, tree)
+
+
+def _matches(patterns: Iterable[str], tree: Path) -> set[Path]:
     found: set[Path] = set()
-    for pattern in config.operator_config().repository(repo).copy:
+    for pattern in patterns:
         found.update(tree.glob(pattern))
     return found
 
 
+def _sources(repo: Repository, grants: Grants, checkout: Git | None) -> _Sources:
+    """Returns today's settings, and a worktree's earlier ones: its work may hold what they gave."""
+    copy = config.operator_config().repository(repo).copy
+    now = _Sources(copy=set(copy), read=set(grants.read), env=set(grants.env))
+    if not checkout or checkout.tree in (None, repo.primary):
+        return now
+    note = checkout.folder / _NOTE
+    earlier = files.load(note, _Sources) if note.exists() else _Sources()
+    now.copy |= earlier.copy
+    now.read |= earlier.read
+    now.env |= earlier.env
+    if now != earlier:
+        files.save(note, now)
+    return now
+
+
 def gather(repo: Repository, grants: Grants, checkout: Git | None) -> Granted:
     """Returns the copied and granted files, and the secrets in them and in granted variables."""
-    copies = dict.fromkeys(copied(repo, repo.primary), repo.primary)
-    if checkout and checkout.tree and (matches := copied(repo, checkout.tree)):
+    sources = _sources(repo, grants, checkout)
+    grants = Grants(read=sorted(sources.read), env=sorted(sources.env))
+    copies = dict.fromkeys(_matches(sources.copy, repo.primary), repo.primary)
+    if checkout and checkout.tree and (matches := _matches(sources.copy, checkout.tree)):
         # A worktree may have versions of its own. What a delegate added there is no copy.
         listed = survey.take(checkout, matches, writes=False).listed
         copies |= dict.fromkeys(listed, checkout.tree)
