@@ -101,6 +101,7 @@ def test_an_ordinary_setting_is_no_secret(line):
         ("DB=mysql://shop:s3cr3t@db", "DB=mysql://shop:******@db"),
         ("DB_PASS=postgres # a postgres", "**************** # a postgres"),
         ("DB=mysql://shop:root@db # root", "DB=mysql://**********db # root"),
+        ("SMTP_PASSWORD=k7<Qz9'dummy", "*" * 26),
         ('{"password":"root"}', None),
         ("PASSWORD_HASH=argon2 KEY_CODING=base64 BYPASS=no PASSWORD=${OTHER}", None),
     ],

@@ -56,9 +56,14 @@ def fenced(text: str) -> str:
 
 def redact(data: bytes, secrets: Iterable[str]) -> bytes:
     """Masks each secret byte for byte, so that offsets in `data` stay true."""
+    masked = bytearray(data)
     for hidden in spellings_of(tuple(secrets)):
-        data = data.replace(hidden, b"*" * len(hidden))
-    return data
+        start = data.find(hidden)  # not in `masked`, since two secrets may overlap
+        while start >= 0:
+            end = start + len(hidden)
+            masked[start:end] = b"*" * len(hidden)
+            start = data.find(hidden, end)
+    return bytes(masked)
 
 
 @cache
