@@ -114,6 +114,21 @@ def test_only_a_name_that_never_existed_fails_at_once(
     assert error.passing == passing and f"{name}: [Errno {code}] No such name" in str(error)
 
 
+@pytest.mark.parametrize(
+    ("body", "passing", "shown"),
+    [
+        ("\n<!doctype html><title>Chat</title>", False, "a web page (Chat). Check its `baseUrl`"),
+        (json.dumps({"error": f"No such path for {KEY}"}), False, "No such path for ***"),
+        ('{"error": {"message": "Upstream failed", "code": 502}}', True, "Upstream failed."),
+    ],
+)
+def test_a_failure_that_comes_as_a_success_is_shown_with_its_cause(inside, body, passing, shown):
+    with calling(lambda _: (200, {}, [body.encode()])) as (call, relay):
+        call()
+    error = providers.ProviderError(relay.refusal.said)
+    assert error.passing == passing and shown in str(error)
+
+
 def test_an_error_inside_a_stream_loses_the_key(inside):
     _, _, [event] = events({"error": {"message": f"Bad key {KEY}"}})
     with calling(lambda _: (200, {}, [event[:-12], event[-12:], KEY[:3].encode()])) as (call, _):

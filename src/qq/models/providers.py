@@ -31,6 +31,7 @@ _REMEDIES = {
 # Where bodies keep their words, the most telling first. OpenRouter's `raw` is its provider's body.
 _MESSAGE_KEYS = ("metadata", "raw", "message", "Message", "msg", "error", "errors", "detail")
 _LABEL_KEYS = ("title", "code", "type")
+_PAGE = re.compile(r"(?is)<(?:!doctype|html)(?:.*?<title>(.*?)</title>)?")
 _PART = r"(\d+(?:\.\d+)?) ?(ms|milli|[smhd])(?:ec|in|our|r|ay)?(?:second|ond|ute)?s?(?![a-z])"
 _WAIT = re.compile(rf"(?i)(?:again in|retry.?(?:after|in)|resets? in):? ~?((?:{_PART} ?)+)")
 _EPOCH = re.compile(r"(?i)resets?_?at\W+(\d{10})\b")
@@ -95,9 +96,22 @@ def _is_passing(said: str, status: int) -> bool:
     return bool(_pi_patterns()["passing"].search(said) or _ALSO_PASSING.search(said))
 
 
+def failure_in(reply: str) -> str | None:
+    """Returns the error in a reply whose status said success, if it is a page or only an error."""
+    reply = reply.lstrip()
+    if page := _PAGE.match(reply):
+        title = page[1] or "no title"
+        return f"It answered with a web page ({title}). Check its `baseUrl` in Pi's models.json."
+    with suppress(ValueError, RecursionError):
+        body = json.loads(reply)
+        if isinstance(body, dict) and body.get("error") and not body.get("usage"):
+            return reply
+    return None
+
+
 def in_words(said: str) -> str:
     """Returns an error as one line, with the message in place of a JSON body or a web page."""
-    if page := re.search(r"(?is)<(?:!doctype|html)(?:.*?<title>(.*?)</title>)?", said):
+    if page := _PAGE.search(said):
         said = said[: page.start()] + (page[1] or "a web page")
     before, brace, rest = said.partition("{")
     with suppress(ValueError, RecursionError):

@@ -163,6 +163,9 @@ class _Connection:
             for chunk in reply.iter_bytes():
                 call.reply.add(chunk)
                 self._send(h11.Data(mask.feed(chunk)))
+            if instead := providers.failure_in(call.reply.text()):
+                said = redact(instead.encode(), secrets)
+                call.refusal = Refusal(said[:20_000].decode(errors="replace"), retry_at=None)
             self.relay.end(call)
             self._send(h11.Data(mask.held))
             self._send(h11.EndOfMessage())
