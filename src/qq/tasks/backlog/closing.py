@@ -14,12 +14,20 @@ from qq.tasks.base import Criterion, Task
 LONGEST_SUMMARY = 20_000
 # Random, so that no Task holds it already.
 _SUMMARY_PLACEHOLDER = f"QQ-SUMMARY-{os.urandom(8).hex()}"
+_BOX_PLACEHOLDER = f"QQ-BOX-{os.urandom(8).hex()}"
 _DESCRIPTION = "<!-- SECTION:DESCRIPTION:BEGIN -->\n"
 _CRITERIA = re.compile(
-    r"(?ims)^## +(acceptance criteria|definition of done)[ \t]*\n(.*?)(?=^## |\Z)"
+    r"(?ims)^## +(acceptance criteria|definition of done)(?: \(optional\))?[ \t]*\n(.*?)(?=^## |\Z)"
 )
 _HEADINGS = {name.lower(): name for name in ("Acceptance Criteria", "Definition of Done")}
 _BOX = re.compile(r"(?m)^[-*] \[([ xX])\] +")
+_FIRST_INDENT = re.compile(r"\A(\s*<!-- \w+:BEGIN -->\n|\n*)\s*")  # which reading a Task strips
+_NESTED_BOX = re.compile(r"(?m)^[ \t]+[-*] +(?=\[[ xX]\])")
+_UNMARKED_SUMMARY = re.compile(r"(?ims)^## +final summary[ \t]*\n(?!\s*<!-- )(.*?)(?=^## |\Z)")
+_MARKED_SUMMARY = (
+    "## Final Summary\n\n<!-- SECTION:FINAL_SUMMARY:BEGIN -->\n{}\n"
+    "<!-- SECTION:FINAL_SUMMARY:END -->\n\n"
+)
 
 
 def is_closed(task: Task) -> bool:
@@ -44,7 +52,11 @@ def closed(repo: Repository, content: bytes, *, path: str, layout: Layout, summa
     hidden = f"{_DESCRIPTION}{cli.PLACEHOLDER}\n"
     _, body = markdown.split(content, path)
     body = _CRITERIA.sub(_respell_criteria, body.replace(description, hidden, 1))
+    # It would also drop a nested box, and all that follows a summary with no markers.
+    body = _NESTED_BOX.sub(rf"\g<0>{_BOX_PLACEHOLDER}", body)
+    body = _UNMARKED_SUMMARY.sub(lambda found: _MARKED_SUMMARY.format(found[1].strip()), body)
     edited = _edit(repo, body, layout=layout, flags=flags)
+    edited = edited.replace(_BOX_PLACEHOLDER.encode(), b"")
     edited = edited.replace(_SUMMARY_PLACEHOLDER.encode(), summary.encode(), 1)
     edited = edited.replace(hidden.encode(), description.encode(), 1)
     result = markdown.with_edits(content, edited, path, "status")
@@ -76,5 +88,6 @@ def _edit(repo: Repository, body: str, *, layout: Layout, flags: list[str]) -> b
 
 def _respell_criteria(section: re.Match[str]) -> str:
     """Returns the section with the one spelling of heading and boxes that the CLI knows."""
-    boxes = _BOX.sub(lambda box: f"- [{box[1].lower()}] ", section[2])
+    text = _FIRST_INDENT.sub(r"\1", section[2])
+    boxes = _BOX.sub(lambda box: f"- [{box[1].lower()}] ", text)
     return f"## {_HEADINGS[section[1].lower()]}\n{boxes}"
