@@ -3,15 +3,18 @@
 import json
 import os
 import random
+import select
 import shutil
 import socket
+import subprocess
+import sys
 
 import pytest
 
 from qq.core.git import repository
 from qq.core.text import redact, same_but_masked
 from qq.models.scripted import Reply, ScriptedModel, bash, conversation, envelope
-from qq.sandbox import choice
+from qq.sandbox import bubblewrap, choice
 from support.world import commit, need
 
 
@@ -129,3 +132,20 @@ def test_a_model_on_the_ipv6_loopback_is_reached(confined, monkeypatch):
     with model:
         model.configure(confined.pi)
         assert confined.dispatch(role="researcher")["outcome"] == "succeeded"
+
+
+@pytest.mark.parametrize("after_the_port", [False, True])
+def test_a_sandbox_that_qq_has_left_starts_nothing_and_says_nothing(after_the_port):
+    ours, theirs = socket.socketpair()
+    if not after_the_port:
+        ours.close()
+    isolated = [need("bwrap"), "--unshare-all", "--ro-bind", "/", "/", "--proc", "/proc"]
+    listen = [sys.executable, bubblewrap._LISTEN, str(theirs.fileno()), "3128"]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    with theirs:
+        command = [*isolated, *listen, "/bin/echo", "started"]
+        child = subprocess.Popen(command, pass_fds=[theirs.fileno()], **pipes)
+    if after_the_port:
+        select.select([ours], [], [])
+        ours.close()
+    assert (child.communicate()[0], child.returncode) == (b"", 1)
