@@ -181,9 +181,11 @@ def test_a_delegates_own_closing_is_replaced(inside, file, edits):
         "## Acceptance Criteria\n- [ ] adds\n  - [ ] nested\n\t- [x] deeper\n- [ ] removes\n",
         "## Acceptance Criteria\n- [ ] adds\n- [ ] removes\n\n## Final Summary\n\n## Links\nkept\n",
         "## Acceptance Criteria (Optional)\n\n  - [ ] adds, with an optional\n- [ ] removes\n",
+        "## Acceptance Criteria\n<!-- AC:BEGIN -->\n- [ ] #1 adds\n- [ ] #2 removes\n<!-- AC:END -->\n\n"
+        "## Acceptance Criteria\n\n- [ ] another\nwith a remark\n",
     ],
-    ids=["no markers", "spellings", "unnumbered", "headings", "nested", "summary", "indented"],
-)
+    ids=["no markers", "spellings", "unnumbered", "headings", "nested", "summary", "indented", "twice"],
+)  # fmt: skip
 def test_a_task_saved_by_hand_is_closed_with_no_word_lost(inside, body):
     text = f"---\nid: T-1\ntitle: Cart\n---\n\n{body}"
     inside.commit({PATH: text.replace("\n", "\r\n")})

@@ -28,6 +28,8 @@ _MARKED_SUMMARY = (
     "## Final Summary\n\n<!-- SECTION:FINAL_SUMMARY:BEGIN -->\n{}\n"
     "<!-- SECTION:FINAL_SUMMARY:END -->\n\n"
 )
+# What the CLI may respell: a section's heading or marker, and a box with its number.
+_MARKUP = re.compile(r"(?m)^## .*|^<!-- [A-Z_:]+ -->|^[ \t]*[-*] \[[ xX]\] +(?:#\d+ )?")
 
 
 def is_closed(task: Task) -> bool:
@@ -56,6 +58,7 @@ def closed(repo: Repository, content: bytes, *, path: str, layout: Layout, summa
     body = _NESTED_BOX.sub(rf"\g<0>{_BOX_PLACEHOLDER}", body)
     body = _UNMARKED_SUMMARY.sub(lambda found: _MARKED_SUMMARY.format(found[1].strip()), body)
     edited = _edit(repo, body, layout=layout, flags=flags)
+    edited += _dropped_text(body, edited.decode(), replaced=task.summary).encode()
     edited = edited.replace(_BOX_PLACEHOLDER.encode(), b"")
     edited = edited.replace(_SUMMARY_PLACEHOLDER.encode(), summary.encode(), 1)
     edited = edited.replace(hidden.encode(), description.encode(), 1)
@@ -84,6 +87,16 @@ def _edit(repo: Repository, body: str, *, layout: Layout, flags: list[str]) -> b
         files.write_atomic(file, f"---\nid: TASK-1\ntitle: Task\n---\n{body}")
         copy.run_confined(repo, "task", "edit", "TASK-1", *flags)
         return file.read_bytes()
+
+
+def _dropped_text(body: str, edited: str, *, replaced: str) -> str:
+    """Returns a section with the lines that the CLI has still lost, as of a second checklist."""
+    dropped = []
+    for line in body.split("\n"):
+        words = _MARKUP.sub("", line).strip()
+        if words not in edited and words.replace(_BOX_PLACEHOLDER, "") not in replaced:
+            dropped.append(f"{line}\n")
+    return "".join(["\n## Other text\n\n", *dropped]) if dropped else ""
 
 
 def _respell_criteria(section: re.Match[str]) -> str:
