@@ -13,6 +13,7 @@ from qq.dispatch import admission, agents, roles, run
 from qq.dispatch.budget import Budget
 from qq.dispatch.events import Event
 from qq.dispatch.record import Run
+from qq.models.providers import ProviderError
 
 _ORDER = "This only tests the connection. Call `structured_output` now, with the summary 'OK'."
 _SECONDS = 90
@@ -44,7 +45,7 @@ def _call(agent: str, model: str) -> str:
     answers = []
 
     def watch(_: Run, event: Event) -> None:
-        if event.kind == "model" and not event.failed:
+        if event.kind == "model":
             answers.append(event)
 
     with admission.start_run(ask.ROLE, _ORDER, options, ask.empty_checkout()) as job:
@@ -55,6 +56,8 @@ def _call(agent: str, model: str) -> str:
             except QQError as error:
                 if not (answers and error.outcome is Outcome.EXHAUSTED):
                     raise
+                if answers[-1].failed:  # its retry has only met the budget
+                    raise ProviderError(answers[-1].text) from None
     progress = job.run.progress
     if progress.outcome is not Outcome.SUCCEEDED:
         raise QQError(progress.reason, progress.outcome)
