@@ -204,6 +204,7 @@ def test_chatgpts_usage_limit_is_waited_out(world):
         ),
         ('429 {"error":{"message":"No","code":"insufficient_quota"}}', False, "add credit"),
         ('429 {"error":{"code":"1113","message":"Insufficient balance"}}', False, "add credit"),
+        ("429 Request too large for m on tokens per min: Limit 30000", False, "raise the quota"),
         ('400 {"error": {"message": "Unexpected { in a tool"}}', False, "Unexpected { in a tool"),
         ('401 {"errors":[{"code":10000,"message":"Bad token"}]}', False, "401 Bad token. Check"),
         (

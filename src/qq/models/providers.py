@@ -18,7 +18,8 @@ _FIELD = re.compile(r"(?i)\b[a-z_]+(?:\.\d+|\[\d+\])[\w.\[\]]*")
 _STATUS = re.compile(r"\W*([45]\d\d)\b")
 # Pi's judgement misses a stream that breaks inside an event, and other agents' words.
 _ALSO_PASSING = re.compile(r"(?i)error reading response|connection|unavailable")
-_ALSO_LASTING = re.compile(r"(?i)insufficient[ _](?:balance|credit|funds)")  # Z.AI's is a 429
+# Z.AI and OpenAI give these the status 429.
+_ALSO_LASTING = re.compile(r"(?i)insufficient[ _](?:balance|credit|funds)|request too large for")
 _REPLY_TOO_LONG = "max_output_tokens"  # Codex reports it as a broken stream
 _NO_CREDIT = "Waiting will not help: add credit or raise the quota, or choose another model."
 _TRY_LATER = "Go on when the provider is back, or give the role a model to fall back to."
@@ -131,9 +132,8 @@ def _message(body: object, keys: tuple[str, ...]) -> str:
     if isinstance(body, dict):
         for key in keys:
             if found := _message(body.get(key), keys):
-                if key == "msg" and isinstance(
-                    place := body.get("loc"), list
-                ):  # as pydantic has it
+                place = body.get("loc")  # as pydantic has it
+                if key == "msg" and isinstance(place, list):
                     return f"{'.'.join(map(str, place))}: {found}"
                 return found
     return body if isinstance(body, str) else ""
