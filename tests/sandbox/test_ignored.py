@@ -197,6 +197,12 @@ def test_what_no_installer_put_in_a_dependency_folder_is_hidden(inside):
     assert sorted_out(inside.repo)["hidden"] == [*by_hand[:3], "php/vendor/bought"]
 
 
+def test_gradles_cache_is_visible_but_for_the_settings_that_people_keep_there(inside):
+    inside.commit({".gitignore": ".gradle\n"})
+    write(inside, inside.repo / ".gradle", {"8.5/gc.properties": "", "gradle.properties": "x"})
+    assert sorted_out(inside.repo)["hidden"] == [".gradle/gradle.properties"]
+
+
 def test_what_was_compiled_from_a_tracked_file_is_not_hidden(inside):
     inside.commit({".gitignore": "*.js\n*.map\nkeys.ts\n", "src/a.ts": "code"})
     names = ("a.js", "a.js.map", "keys.ts", "keys.js")

@@ -14,7 +14,7 @@ _SHORTEST_WORD = 16  # "postgres" and "development" are placeholders, and occur 
 _SHORTEST_RANDOM = 20
 _SECRET_NAME = re.compile(
     r"(?i)token(?!iz)|key(?!board|cloak|space|word)|secret|pass(?!port)|pwd|credential"
-    r"|auth(?!or\b|ors|ority)|salt|private"
+    r"|auth(?!or\b|ors|ority)|salt|private|mnemonic"
 )
 _PASSWORD_NAME = re.compile(r"(?i)(password|passwd|(?<![a-z])(pass|pwd?)|secret)$")
 _NOT_THE_SECRET = re.compile(
@@ -52,6 +52,8 @@ _FORMS = (
     re.compile(rf"""define\( ?["'](\w+)["'], ?{_QUOTED}"""),
     re.compile(r"\$\{(\w+):?-([^\s{}]+)\}"),  # a shell's default
     re.compile(r'(?:key|name)="([\w.:-]+)"\s+value="([^"\n]*)"'),  # XML
+    re.compile(r"(?m)^[ \t]*(?:set(?: -\w+)+|setenv) (\w+) +(\S+)"),  # fish and csh
+    re.compile(rf"{_NAME}[ \t]*[:?]=[ \t]*(\S+)"),  # Make
     # Unquoted, with spaces or quotes inside.
     re.compile(r"""(?m)^(?:export )?([A-Z\d_]+)=([^\s"'`#]\S*(?:[ \xa0][^\s#=]+)*)(?!\S)"""),
     # YAML, with the value on the next line.
@@ -64,7 +66,7 @@ _NETRC_PASSWORD = re.compile(r"\bpassword[ \t]+([^\s=:]\S*)")
 _URL_USER = re.compile(r"""://(?:([^/\s:@]*(?:@[\w.-]+)?):)?([^/\s@]+(?:@[^/\s@"',;?]+)*)@""")
 _PRIVATE_KEY = re.compile(r"PRIVATE KEY[ A-Z]*-----(.*?)-----END", re.S)
 _KEY_LINE = re.compile(r"[A-Za-z0-9+/=]{40,}")
-_RANDOM = re.compile(r"(?=.*\d)(?=.*[a-z])(?=.*[A-Z])[\w+/=.-]+|[0-9a-f]{32,}")
+_RANDOM = re.compile(r"(?=.*\d)(?=.*[a-z])(?=.*[A-Z])[\w+/=.-]+|[0-9a-f]{32,}|0x[0-9a-f]{64}")
 _WORDS = re.compile(r"[a-z_. -]+|[A-Z_]+|[\d.]+")
 _PART_OF_NAME = re.compile(r"([A-Z]?[a-z]{2,12}){1,2}[A-Z]{0,2}\d{0,4}|\d{1,8}|\w{0,4}")
 

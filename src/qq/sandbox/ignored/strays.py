@@ -52,6 +52,8 @@ def among(folder: Path, entries: list[Path]) -> list[Path]:
     own = list(filter(is_key_file, entries))
     if folder.name == "node_modules":
         own += [entry for entry in entries if entry.suffix in _DOCUMENTS]
+    if folder.name == ".gradle":
+        own += [entry for entry in entries if entry.name == "gradle.properties"]
     return sorted(set(filter(os.path.isfile, own)))
 
 
