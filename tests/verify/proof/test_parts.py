@@ -117,6 +117,31 @@ def test_what_a_runner_loads_is_harness(command, files, reached):
     assert reached in found and "app.js" not in found
 
 
+@pytest.mark.parametrize(
+    ("command", "reached"),
+    [
+        ("timeout 5m sh ci/unit.sh", "ci/unit.sh"),
+        ("cross-env A=1 xvfb-run -a ci/unit.sh", "ci/unit.sh"),
+        ("bash -ec 'true && sh ci/unit.sh'", "ci/unit.sh"),
+        ("bash -euo pipefail ci/unit.sh", "ci/unit.sh"),
+        ("sh ci/unit.sh 2>&1 | tail -5", "ci/unit.sh"),
+        ('sh "$(dirname "$0")/unit.sh"', "ci/unit.sh"),
+        ("cd $(dirname $0); ./unit.sh", "ci/unit.sh"),
+        ('cd "$ROOT"; make -f rules.mk unit | cat; make -f rules.mk unit', "validate.py"),
+        (".venv/bin/python -W error runtests.py", "runtests.py"),
+        ("python3 -m tools.check", "tools/check.py"),
+        ("sh app.sh tests/input | grep hello", None),
+        ("timeout 5 python3 -m app", None),
+        ("shellcheck ci/unit.sh", None),
+    ],
+)
+def test_a_script_is_harness_however_the_check_starts_it(command, reached):
+    makefile = "PY ?= python3\n.PHONY: more\nunit: more\nmore:\n\t@$(PY) validate.py\n"
+    files = {"ci/unit.sh": "", "rules.mk": makefile}
+    found = harness.find([Check(command)], files.get, lambda: list(files))
+    assert found.files == ({reached} if reached else set())
+
+
 def test_a_variable_that_names_a_checks_command_is_harness():
     makefile = "PY = python3\nSOURCES = a.py\nunit:\n\t@$(PY) -m pytest $(SOURCES)\n"
     found = harness.find([Check("make unit")], {"Makefile": makefile}.get)

@@ -19,7 +19,9 @@ MAKE_PART = re.compile(
     r"(?m)^(?:export |override )?(?P<name>[\w.%/-]+)(?: [\w.%/ -]*)?[?+!]?[:=]"
     r"(?:\\\r?\n|[^\n])*\n?(?:(?:\r?\n)*\t(?:\\\r?\n|[^\n])*\n?)*"
 )
-_ABOUT_CHECKING = re.compile(r"(?i)(?<!la)test|check|lint|verify|(^|[\W_])ci($|[\W_])")
+_ABOUT_CHECKING = re.compile(
+    r"(?i)(?<!la)test|check|lint|verify|smoke|(^|[\W_])(ci|qa|validate)($|[\W_])"
+)
 _PACKAGE_MANAGERS = ("npm", "pnpm", "yarn", "bun", "run-s", "run-p", "npm-run-all")
 _WORKSPACE_RUNNERS = ("turbo", "nx", "lerna")
 _ACROSS_PACKAGES = re.compile(r"(-r|-F|-ws?|--recursive|--filter|(--)?workspaces?)(=.*)?")
@@ -39,11 +41,20 @@ _JS_SETTINGS = {
 _PRELOAD_FLAGS = ("-r", "--require", "--import", "--file")
 _PRELOADS = re.compile(r"""(?:setupFiles\w*|globalSetup|require)["']?\s*:\s*(\[[^\]]*|\S+)""")
 _QUOTED_PATH = re.compile(r"""["'](?:<rootDir>/)?([^"']+)["']""")
+_MAKE = ("make", "$(MAKE)")
 _MAKE_INCLUDE = re.compile(r"(?m)^-?include +(.*)")
 _MAKE_COMMAND = re.compile(r"(?m)^\t[@+-]*\$[({](\w+)[)}]")
 _SHELLS = ("sh", "bash", "dash", "zsh", ".", "source")
 _INTERPRETERS = re.compile(r"python[\d.]*|node|tsx|ruby|perl|php")
-_PREFIX = re.compile(r"\w+=.*|env|exec|time|if|then|do|!|uv|poetry|run|npx|-.*")
+# What may stand before a command: variables, keywords, and wrappers with their options.
+_PREFIX = re.compile(
+    r"\w+=.*|if|then|else|elif|do|!|-.*|[\d.]+[smh]?|env|exec|time|timeout|nice|stdbuf|xvfb-run"
+    r"|uv|poetry|pipenv|pdm|hatch|bundle|coverage|run|npx|cross-env|dotenv|c8|nyc"
+)
+_SHELL_STRING = re.compile(r"""(?s)\b(?:ba|da|z)?sh(?: +-\w+| +pipefail)* +-\w*c +(['"])(.*?)\1""")
+_OPTION_WITH_VALUE = re.compile(r"-[a-z]*o|-[WXr]|--(require|import|loader)")
+_DIRNAME = re.compile(r"\$\(dirname [^()]*\)")
+_COMPUTED_FOLDER = re.compile(r".*\$[^/]*/?")
 _CONFIG_FLAGS = ("-c", "--config", "--config-file", "--rcfile")
 _COMPILED = (".c", ".cc", ".cpp", ".cxx")  # to a compiler, `-c` names no settings
 _PHONY = re.compile(r"(?m)^\.PHONY *:(.*)")
@@ -97,7 +108,7 @@ class _Search:
                     self._packages(arguments, folder)
             elif program in _RECIPE_FILES:
                 self.found.files.update(_join(folder, name) for name in _RECIPE_FILES[program])
-            elif program in ("make", "$(MAKE)"):
+            elif program in _MAKE:
                 self._make(arguments, _join(folder, _value(arguments, ("-C",))))
             else:
                 self._program(program, arguments, folder)
@@ -112,19 +123,22 @@ class _Search:
             self.found.runs_doctest = True
             pages = [word for word in arguments if word.endswith((".md", ".rst", ".txt"))]
             self.found.files.update(_join(folder, page) for page in pages)
-        script = program
-        if program in _SHELLS or _INTERPRETERS.fullmatch(program):
-            script = next((word for word in arguments if not word.startswith("-")), "")
-        elif "/" not in program:
-            return
-        path = _join(folder, script)
-        is_shell = program in _SHELLS or path.endswith(".sh")
-        # `python app.py` runs the product, and not a test of it.
-        if path in self.found.files or not (is_shell or is_about_checking(path)):
-            return
-        self.found.files.add(path)
-        if is_shell or script == program:
-            self.follow(self.read(path) or "", folder)
+        script = _script(program, arguments)
+        for path in self._files_named(_join(folder, script)) if script else ():
+            is_shell = program in _SHELLS or path.endswith(".sh")
+            # `python app.py` runs the product, and not a test of it.
+            if path in self.found.files or not (is_shell or is_about_checking(path)):
+                continue
+            self.found.files.add(path)
+            if is_shell or script == program:
+                self.follow(self.read(path) or "", folder)
+
+    def _files_named(self, path: str) -> list[str]:
+        """Returns the files that a path may mean, if it starts as `$HERE/` does."""
+        rest = _COMPUTED_FOLDER.sub("", path)
+        if rest == path:
+            return [path]
+        return [known for known in self.paths() if f"/{known}".endswith(f"/{rest}")]
 
     def _preloads(self, program: str, arguments: list[str], folder: str) -> None:
         loaded = _values(arguments, _PRELOAD_FLAGS)
@@ -141,6 +155,7 @@ class _Search:
                 self._npm(arguments, package)
 
     def _npm(self, arguments: list[str], folder: str) -> None:
+        folder = _COMPUTED_FOLDER.sub("", folder)
         path = _join(folder, "package.json")
         scripts = json_object(self.read(path)).get("scripts")
         for word in arguments:
@@ -151,7 +166,10 @@ class _Search:
                     self.follow(str(scripts.get(name, "")), folder)
 
     def _make(self, arguments: list[str], folder: str) -> None:
-        texts = {_join(folder, name): self.read(_join(folder, name)) or "" for name in MAKEFILES}
+        folder = _COMPUTED_FOLDER.sub("", folder)
+        given = _values(arguments, ("-f", "--file"))
+        paths = [_join(folder, name) for name in given or MAKEFILES]
+        texts = {path: self.read(path) or "" for path in paths}
         for name in " ".join(_MAKE_INCLUDE.findall("\n".join(texts.values()))).split():
             texts[_join(folder, name)] = self.read(_join(folder, name)) or ""
         for path, makefile in texts.items():
@@ -160,9 +178,10 @@ class _Search:
                 wanted = part["name"] in arguments or is_about_checking(part["name"])
                 if wanted and self._is_new(path, part["name"]):
                     rule, _, recipe = part[0].partition("\n")
-                    self.follow(re.sub(r"(?m)^\t[@+-]*", "", recipe), folder)
+                    self.follow(_as_script(recipe, "\n".join(texts.values())), folder)
                     commands = _MAKE_COMMAND.findall(recipe)  # the variables that name them
-                    self._make([*_steps_before(rule, makefile), *commands], folder)
+                    flags = [f"--file={name}" for name in given]
+                    self._make([*flags, *_steps_before(rule, makefile), *commands], folder)
 
     def _is_new(self, path: str, name: str) -> bool:
         known = self.found.parts.setdefault(path, set())
@@ -182,21 +201,57 @@ def _steps_before(rule: str, makefile: str) -> list[str]:
     return [name for name in needed if name in phony and not _ABOUT_BUILDING.search(name)]
 
 
+def _as_script(recipe: str, makefile: str) -> str:
+    """Returns a recipe's commands, with the value of each variable that names one."""
+
+    def value(command: re.Match[str]) -> str:
+        defined = re.search(rf"(?m)^(?:export )?{command[1]} *[?:]?= *(.*)", makefile)
+        return defined[1] if defined else command[0]
+
+    return re.sub(r"(?m)^\t[@+-]*", "", _MAKE_COMMAND.sub(value, recipe))
+
+
+def _script(program: str, arguments: list[str]) -> str:
+    """Returns the file that a command runs; nothing if it runs an installed program."""
+    if not (program in _SHELLS or _INTERPRETERS.fullmatch(posixpath.basename(program))):
+        return program if "/" in program else ""
+    for before, word in zip(["", *arguments], arguments, strict=False):
+        if before == "-m":
+            return f"{word.replace('.', '/')}.py"
+        if not (word.startswith("-") or _OPTION_WITH_VALUE.fullmatch(before)):
+            return word
+    return ""
+
+
 def _commands(script: str) -> list[list[str]]:
     """Returns the words of each command whose exit code is a verdict, roughly."""
-    found = []
-    for command in re.split(r"&&|\|\||[;\n]", script.replace("\\\n", " ")):
+    script = _SHELL_STRING.sub(r"\2", script.replace("\\\n", " "))
+    found: list[list[str]] = []
+    for command in re.split(r"&&|\|\||[;\n]", _DIRNAME.sub("$HERE", script)):
+        stages = [_words(stage) for stage in command.split("|") if stage.split()[:1] != ["tee"]]
         # What a pipe leads on to judges the output of what comes before it.
-        stages = [stage for stage in command.split("|") if stage.split()[:1] != ["tee"]]
-        try:
-            words = shlex.split(stages[-1].strip().strip("({"), comments=True)
-        except (ValueError, IndexError):
-            continue
-        while words and _PREFIX.fullmatch(words[0]):
-            del words[0]
-        if words:
-            found.append(words)
+        found += filter(_starts_a_check, stages[:-1])
+        found += filter(None, stages[-1:])
     return found
+
+
+def _words(command: str) -> list[str]:
+    try:
+        words = shlex.split(command.strip().strip("({"), comments=True)
+    except ValueError:
+        return []
+    while words and _PREFIX.fullmatch(words[0]):
+        del words[0]
+    return words
+
+
+def _starts_a_check(words: list[str]) -> bool:
+    if not words:
+        return False
+    program, *arguments = words
+    if program in (*_PACKAGE_MANAGERS, *_MAKE):
+        return any(map(is_about_checking, arguments))
+    return is_about_checking(_script(program, arguments))
 
 
 def _value(arguments: list[str], flags: tuple[str, ...]) -> str:
