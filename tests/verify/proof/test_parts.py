@@ -221,6 +221,24 @@ def test_a_renamed_test_is_found_by_its_body_alone(body, gone):
 
 
 @pytest.mark.parametrize(
+    ("before", "after", "gone"),
+    [
+        ("cli > prints 1.0", "cli > prints 1.1", False),
+        ("cli > prints 1.0", "api > prints 1.1", True),
+        ("cli > prints 1.0", "cli > exits", True),
+        ("cli > exits", "cli > prints 1.1", True),
+    ],
+)
+def test_a_title_that_is_computed_may_change_within_its_group(before, after, gone):
+    def source(_test):
+        return 'it(`prints ${version}`, () => print());\nit("exits", () => exit());\n'
+
+    old = reports.Test("a.test.js", before)
+    now = {reports.Test("a.test.js", after): "passed"}
+    assert bool(matching.vanished([old], now, old=source, new=source)) is gone
+
+
+@pytest.mark.parametrize(
     ("declared", "named"),
     [
         ("tests/test_a.py::Sum::test_b[1]", True),

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Hashable
+from functools import partial
 
 from qq.verify.proof.reports import Test, Tests
 
@@ -9,6 +10,7 @@ Source = Callable[[Test], str]  # the text of the file that holds a test
 
 _PARAMETERS = re.compile(r"(?s)\[.*\]$")
 _FORMATTING = re.compile(r"""[\s'"`,;(){}\\]""")
+_JAVASCRIPT = re.compile(r"\.[cm]?[jt]sx?$")
 _COMMENT = re.compile(r"(^|\s)(#|//) .*")
 
 
@@ -26,8 +28,17 @@ def vanished(demanded: list[Test], now: Tests, *, old: Source, new: Source) -> l
     known = set(demanded)
     spare = [test for test, status in now.items() if status == "passed" and test not in known]
     missing, spare = _unpaired(missing, spare, own_name, own_name)
-    missing, _ = _unpaired(missing, spare, lambda t: body(old(t), t), lambda t: body(new(t), t))
+    missing, spare = _unpaired(missing, spare, lambda t: body(old(t), t), lambda t: body(new(t), t))
+    missing, _ = _unpaired(missing, spare, partial(_computed_in, old), partial(_computed_in, new))
     return missing
+
+
+def _computed_in(source: Source, test: Test) -> tuple[str, str] | None:
+    """Returns the file and group of a test whose title is computed, as from a version or date."""
+    text = source(test)
+    if not (text and _JAVASCRIPT.search(test.suite)) or own_name(test) in text:
+        return None
+    return test.suite, test.name.rpartition(" > ")[0]
 
 
 def _unpaired(
