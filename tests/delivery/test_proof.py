@@ -143,6 +143,20 @@ def test_a_test_that_the_operator_skips_is_not_sent_back_to_be_restored(world):
     assert "not the delegate's" in result["attention"][0]
 
 
+@pytest.mark.parametrize(
+    "dropping",
+    ["git merge -q --no-edit main; git rm -q test_more.py", "git merge -q --no-edit -s ours main"],
+)
+def test_a_test_that_the_delegate_drops_with_a_merge_is_not_blamed_on_others(world, dropping):
+    first_two = work("sed -i 's/1:/:2/' prices.py")
+    agents(shop(world, attempts=2), first_two, envelope(), work(dropping), envelope())
+    assert deliver(world)["outcome"] == "succeeded"
+    stricter = PROJECTS["unittest"]["test_prices.py"].replace("[2, 3]", "[2, 2, 1]")
+    world.commit({"test_more.py": stricter})
+    result = deliver(world)
+    assert result["outcome"] == "exhausted" and "undeclared: test_more.py" in result["reason"]
+
+
 def test_a_red_base_costs_two_turns_and_a_mended_one_costs_none(world):
     blocked = deliver(shop(world))
     assert (blocked["outcome"], len(prompts(world))) == ("blocked", 2), blocked

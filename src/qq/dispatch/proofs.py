@@ -98,10 +98,22 @@ def _excusing_others(job: Job, proof: Proof, commit: str) -> Proof:
     if not proof.undeclared:
         return proof
     own = set(job.run.measured.files_changed)
-    theirs = set(job.context.repo.git.changed_files(proof.base, commit)) - own
+    changed = set(job.context.repo.git.changed_files(proof.base, commit))
+    changed &= {path for each in proof.redefined for path in each.files}
+    own |= {path for path in changed - own if _is_changed_by_delegate(job, path, proof.base)}
+    theirs = changed - own
     redefined = []
     for each in proof.redefined:
         if theirs.intersection(each.files) and own.isdisjoint(each.files):
             each = replace(each, reason="A commit that is not the delegate's has changed it.")
         redefined.append(each)
     return replace(proof, redefined=redefined)
+
+
+def _is_changed_by_delegate(job: Job, path: str, base: str) -> bool:
+    """`files_changed` misses a file that came in by a merge, and was then dropped or put back."""
+    git = job.context.repo.git
+    measured = job.run.measured
+    history = ("--full-history", measured.head, f"^{base}", "--", path)
+    changing = git.text("rev-list", "--no-merges", *history) or git.text("rev-list", *history)
+    return any(commit.id in changing for commit in measured.commits)
