@@ -8,7 +8,7 @@ from qq.dispatch import prompts as wording
 from qq.dispatch import proofs
 from qq.dispatch.problems import Problem
 from qq.models.scripted import bash, envelope
-from support.delivery import agents, deliver, prepare, prompts, review_orders
+from support.delivery import agents, deliver, prepare, prompts, review_orders, standing
 from support.proving import FIX, PROJECTS
 from support.world import ROOT, commit
 
@@ -162,6 +162,7 @@ def test_a_red_base_costs_two_turns_and_a_mended_one_costs_none(world):
     assert (blocked["outcome"], len(prompts(world))) == ("blocked", 2), blocked
     assert f"red on the base too, without your work: {ADDS}." in prompts(world)[1]
     world.commit({"prices.py": "total = sum\n"})
+    assert standing(world) == ("paused", "red", "main has moved since the checks.")
     result = deliver(world)
     assert (result["outcome"], result["proof"]["verdict"], len(prompts(world))) == (
         "succeeded",

@@ -183,10 +183,18 @@ def _stop_that_holds(change: Change, observed: Observed) -> Ended | None:
         return None
     if ended.inputs not in (None, inputs(change, observed)):
         return None
+    if ended.outcome is Outcome.BLOCKED and _red_base_has_moved(change, observed):
+        return None
     for run in observed.runs.values():
         if run.progress.resumed and run.progress.resumed > ended.time:
             return None
     return ended
+
+
+def _red_base_has_moved(change: Change, observed: Observed) -> bool:
+    checked = change.checks_of(observed.head)
+    was_red = checked and any(problem.kind == "red_base" for problem in checked.problems)
+    return bool(was_red) and observed.target.move == "matters"
 
 
 def _retired(change: Change, observed: Observed) -> _Standing:
