@@ -1,4 +1,4 @@
-"""When a watch tries a paused Change again."""
+"""When a watch tries a stopped Task again."""
 
 from datetime import timedelta
 from types import SimpleNamespace
@@ -29,3 +29,13 @@ def test_a_paused_change_is_tried_ever_less_often_but_at_once_on_news(inside, mo
     assert tries == [5, 15, 35, 75, 135, 195]
     found.reason = "A reviewer asks for a change."
     assert lineup._has_news(entry, entry.task, {"T-1": found})
+
+
+def test_a_task_that_was_refused_is_tried_again_when_the_default_branch_moves(inside):
+    prepare(inside, 1, {})
+    lineup = watching.WatchedLineup(locate()[0], ["T-1"], stack=False)
+    [entry] = lineup.entries
+    entry.settle(Outcome.REFUSED, "qq.yaml is not valid YAML.")
+    assert [lineup._has_news(entry, entry.task, {}) for _ in range(2)] == [True, False]
+    inside.gate(checks=["test -f README.md"])
+    assert [lineup._has_news(entry, entry.task, {}) for _ in range(2)] == [True, False]

@@ -80,7 +80,8 @@ class WatchedLineup(Lineup):
             if entry.status:  # the operator has retired it
                 return False
             parents = filter(None, map(standing.get, entry.dependencies))
-            return self._is_new(entry, [(parent.commit, parent.stage) for parent in parents])
+            commits = [(parent.commit, parent.stage) for parent in parents]
+            return self._is_new(entry, (commits, self.repo.default_tip()))  # with its qq.yaml
         is_unblocked = found.outcome is Outcome.SUCCEEDED and entry.state is not found.outcome
         if found.stage in FINISHED or not (is_unblocked or found.outcome is Outcome.PAUSED):
             return False
