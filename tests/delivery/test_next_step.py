@@ -188,6 +188,10 @@ def red_ci(model):
     model.record(facts.CiSeen(model.observed.head, (Check("lint", "failed", "1"),), "red"))
 
 
+def aim_elsewhere(model):
+    model.record(facts.PullSeen(replace(model.change.pull_request, base="release")))
+
+
 def purge(model):
     model.see(target=replace(model.observed.target, purged=("m",)))
 
@@ -214,6 +218,7 @@ def purge(model):
         (purge, steps.LeavePurged, "paused", "green", "main has lost"),
         (lambda m: m.check(merges=False), steps.Repair, "paused", "green", "conflicts with main"),
         (lambda m: m.pull("closed"), steps.NeedsOperator, "blocked", "green", "is closed"),
+        (aim_elsewhere, steps.NeedsOperator, "blocked", "green", "aimed at release"),
         (red_ci, steps.AwaitCi, "paused", "green", "CI is red: lint"),
         (Model.begin, steps.AwaitCi, "failed", "green", "killed while waiting for CI"),
         (lambda m: m.see(remote=None), steps.Done, "ready", "green", "no forge"),

@@ -311,13 +311,19 @@ def _reviews(change: Change, observed: Observed) -> Step | None:
 def _aim(change: Change, observed: Observed) -> Step | None:
     """The new base comes before the push, which starts its CI; leave to merge comes after."""
     pull = change.pull_request
-    if not (change.stack and observed.remote and pull):
+    if not (observed.remote and pull):
         return None
     name = observed.target.name
     if pull.base != name and (change.stacked_on or change.was_stacked_on(pull.base)):
         return steps.Retarget(why=f"Its pull request is not aimed at {name}.", stage="publishing")
+    if pull.base and pull.base != name:
+        why = (
+            f"{pull.url} is aimed at {pull.base}, and qq checks it only against {name}. "
+            f"Aim it at {name}, or {_give_up(change)}."
+        )
+        return steps.NeedsOperator(why=why, stage="publishing")
     is_due = observed.remote.relation == "same" and not change.stacked_on
-    if is_due and not change.latest(Undrafted):
+    if change.stack and is_due and not change.latest(Undrafted):
         return steps.Undraft(why="Its pull request is still a draft.", stage="publishing")
     return None
 
