@@ -94,6 +94,21 @@ def test_a_fix_whose_tests_are_moved_and_renamed_is_proven(proof_of):
 
 
 @pytest.mark.parametrize(
+    ("edit", "expected"),
+    [("true", []), ("sed -i 's/self.assertEqual.*, 5)/pass/' slow_prices.py", ["removed"])],
+)
+def test_a_test_may_move_to_another_check_if_its_code_goes_along(proof_of, edit, expected):
+    other = "import unittest\nclass Other(unittest.TestCase):\n    def test_other(self): pass\n"
+    files = {
+        "qq.yaml": "checks: [python3 -m unittest, python3 -m unittest discover -p 'slow*']\n",
+        "test_other.py": other,
+        "slow_other.py": other,
+    }
+    script = f"git mv test_prices.py slow_prices.py; {edit}"
+    assert list(lost(proof_of("unittest", script, before=FIX, **files)).values()) == expected
+
+
+@pytest.mark.parametrize(
     ("expected", "verdict"), [("total([]) == 0", "unproven"), ("total(None) == 0", "proven")]
 )
 def test_a_new_test_proves_a_change_only_if_it_fails_without_it(proof_of, expected, verdict):

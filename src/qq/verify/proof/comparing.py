@@ -36,9 +36,25 @@ class Comparison:
         """Failures that the base's own check lets pass."""
         return set(self.base.failures(self.check) if self.base.passed(self.check) else ())
 
-    def lost_on_head(self) -> dict[Test, How]:
-        """Returns the tests that the head's own run skips, fails or lacks."""
+    @cached_property
+    def added(self) -> list[Test]:
+        """The tests that pass on the head, and that the base did not demand."""
+        on_head = self.head.tests_of(self.check)
+        known = set(self.demanded)
+        return [test for test in on_head if on_head[test] == "passed" and test not in known]
+
+    def lost_on_head(self, elsewhere: list[Test]) -> dict[Test, How]:
+        """Returns the tests that the head's own run skips, fails or lacks.
+
+        One may have moved to another check, and be among those added `elsewhere`.
+        """
         lost = self._not_run(self.head, self.new_source)
+        removed = [test for test, how in lost.items() if how == "removed" and test.name]
+        gone, _ = matching.with_other_bodies(
+            removed, elsewhere, old=self.old_source, new=self.new_source
+        )
+        for moved in set(removed) - set(gone):
+            del lost[moved]
         for test in self.head.failures(self.check):
             if test not in self._tolerated:
                 lost[test] = "failing"

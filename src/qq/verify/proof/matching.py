@@ -28,9 +28,16 @@ def vanished(demanded: list[Test], now: Tests, *, old: Source, new: Source) -> l
     known = set(demanded)
     spare = [test for test, status in now.items() if status == "passed" and test not in known]
     missing, spare = _unpaired(missing, spare, own_name, own_name)
-    missing, spare = _unpaired(missing, spare, lambda t: body(old(t), t), lambda t: body(new(t), t))
+    missing, spare = with_other_bodies(missing, spare, old=old, new=new)
     missing, _ = _unpaired(missing, spare, partial(_computed_in, old), partial(_computed_in, new))
     return missing
+
+
+def with_other_bodies(
+    missing: list[Test], spare: list[Test], *, old: Source, new: Source
+) -> tuple[list[Test], list[Test]]:
+    """Pairs tests that have the same code, and returns the rest of each list."""
+    return _unpaired(missing, spare, lambda t: body(old(t), t), lambda t: body(new(t), t))
 
 
 def _computed_in(source: Source, test: Test) -> tuple[str, str] | None:

@@ -46,7 +46,8 @@ def prove(
     redefined: dict[str, Redefinition] = {}
     for comparison in compared:
         need.add(comparison)
-        for found in prover.redefinitions(comparison):
+        elsewhere = [test for other in compared if other is not comparison for test in other.added]
+        for found in prover.redefinitions(comparison, elsewhere):
             redefined.setdefault(found.test, found)
     verdict: Verdict = "proven" if need.fails_without else "unproven"
     return Proof(
@@ -119,9 +120,11 @@ class _Prover:
         own = [path for path, in_go in files.items() if path in suites or in_go & own_names]
         return recording.narrowed(check, self.trials.gate, own) if own else None
 
-    def redefinitions(self, comparison: Comparison) -> Iterator[Redefinition]:
+    def redefinitions(
+        self, comparison: Comparison, elsewhere: list[Test]
+    ) -> Iterator[Redefinition]:
         check = comparison.check
-        lost: dict[Test, How] = comparison.lost_on_head()
+        lost: dict[Test, How] = comparison.lost_on_head(elsewhere)
         if altered := [test for test in comparison.altered() if test not in lost]:
             # A flaky test is no ground for calling a claim false.
             second = self.trials.run_again(self.crossed.old_tests_on_new_code, check)
