@@ -132,12 +132,13 @@ def test_what_a_runner_loads_is_harness(command, files, reached):
         ("python3 -m tools.check", "tools/check.py"),
         ("sh app.sh tests/input | grep hello", None),
         ("timeout 5 python3 -m app", None),
+        ('"$ROOT/bin/app.sh" --version', None),
         ("shellcheck ci/unit.sh", None),
     ],
 )
 def test_a_script_is_harness_however_the_check_starts_it(command, reached):
     makefile = "PY ?= python3\n.PHONY: more\nunit: more\nmore:\n\t@$(PY) validate.py\n"
-    files = {"ci/unit.sh": "", "rules.mk": makefile}
+    files = {"ci/unit.sh": "", "bin/app.sh": "", "rules.mk": makefile}
     found = harness.find([Check(command)], files.get, lambda: list(files))
     assert found.files == ({reached} if reached else set())
 

@@ -55,6 +55,7 @@ _SHELL_STRING = re.compile(r"""(?s)\b(?:ba|da|z)?sh(?: +-\w+| +pipefail)* +-\w*c
 _OPTION_WITH_VALUE = re.compile(r"-[a-z]*o|-[WXr]|--(require|import|loader)")
 _DIRNAME = re.compile(r"\$\(dirname [^()]*\)")
 _COMPUTED_FOLDER = re.compile(r".*\$[^/]*/?")
+_TOOLING = re.compile(r"(^|/)(scripts?|tools?|hack|\.github)/")
 _CONFIG_FLAGS = ("-c", "--config", "--config-file", "--rcfile")
 _COMPILED = (".c", ".cc", ".cpp", ".cxx")  # to a compiler, `-c` names no settings
 _PHONY = re.compile(r"(?m)^\.PHONY *:(.*)")
@@ -138,7 +139,9 @@ class _Search:
         rest = _COMPUTED_FOLDER.sub("", path)
         if rest == path:
             return [path]
-        return [known for known in self.paths() if f"/{known}".endswith(f"/{rest}")]
+        found = [known for known in self.paths() if f"/{known}".endswith(f"/{rest}")]
+        # A test finds a product that is written in shell in the same way.
+        return [known for known in found if is_about_checking(known) or _TOOLING.search(known)]
 
     def _preloads(self, program: str, arguments: list[str], folder: str) -> None:
         loaded = _values(arguments, _PRELOAD_FLAGS)
