@@ -73,3 +73,13 @@ def test_a_request_left_by_a_killed_cancel_stops_no_later_batch(inside):
     files.write_atomic(repository(inside.repo).state.change("T-2").cancel_request, "")
     result = deliver(inside, "T-2", "T-1", "--max-tokens", 0)
     assert outcomes(result)["T-2"] == "waiting", result
+
+
+def test_a_child_that_clashes_with_the_default_branch_is_told_to_follow_its_parent(world):
+    check = "! test -f T-2.txt -a -f later.txt"
+    prepare(world, 2, checks=[check], t2={"dependencies": ["T-1"]})
+    deliver(world, "--ready", "--stack")
+    world.commit({"later.txt": "x"})
+    [problem] = deliver(world, "--ready", "--stack")["problems"]
+    assert problem.startswith("T-2 clashes with main")
+    assert problem.endswith("Merge T-1, then run `qq deliver T-2`.")

@@ -12,6 +12,7 @@ from qq.core.errors import Outcome, QQError
 from qq.core.git import Git
 from qq.core.git.repository import Repository
 from qq.core.stop import Stop
+from qq.core.text import listing
 from qq.delivery import changes, observer, status, target
 from qq.delivery.batch import records
 from qq.delivery.batch.conflicts import Member, Pile
@@ -60,7 +61,9 @@ def check(repo: Repository, stop: Stop, tell: Callable[[str], None]) -> Together
     for member, red in pile.misfits.items():
         clash = f"{member.task} clashes with {repo.default_branch} as it is now"
         why = f": `{red[0].title}` fails ({red[0].log})" if red else ""
-        result.problems.append(f"{clash}{why}. Run `qq deliver {member.task}`.")
+        # A stacked Change meets the default branch only once its parents are merged.
+        first = f"Merge {listing(member.stacked_on)}, then run" if member.stacked_on else "Run"
+        result.problems.append(f"{clash}{why}. {first} `qq deliver {member.task}`.")
     files.save(repo.state.together, result)
     return result
 
