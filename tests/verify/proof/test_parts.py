@@ -143,6 +143,21 @@ def test_a_script_is_harness_however_the_check_starts_it(command, reached):
     assert found.files == ({reached} if reached else set())
 
 
+@pytest.mark.parametrize(
+    ("command", "first_rule", "is_harness"),
+    [
+        ("make", "all:\n\tsh tests/adds.sh", True),
+        ("make -j 2 -s", "all: app test", True),
+        ("make", "all:\n\tcc -o app app.c", False),
+        ("make app", "all: app test", False),
+    ],
+)
+def test_the_default_goal_is_harness_if_it_runs_and_checks(command, first_rule, is_harness):
+    makefile = f"CC := cc\n.PHONY: all\n{first_rule}\napp:\n\ttrue\n"
+    found = harness.find([Check(command)], {"Makefile": makefile}.get)
+    assert ("all" in found.parts["Makefile"]) == is_harness
+
+
 def test_a_variable_that_names_a_checks_command_is_harness():
     makefile = "PY = python3\nSOURCES = a.py\nunit:\n\t@$(PY) -m pytest $(SOURCES)\n"
     found = harness.find([Check("make unit")], {"Makefile": makefile}.get)

@@ -266,6 +266,31 @@ def test_a_new_package_whose_runner_needs_tests_is_no_redefinition(proof_of):
     assert proof_of("unittest", script, before=FIX, **files).redefined == []
 
 
+NEW_PACKAGE = "mkdir -p libs/new; touch libs/new/pyproject.toml; cd libs/new"
+MASK = "import prices; prices.total = sum"
+
+
+@pytest.mark.parametrize("file", ["test_a.py", "conftest.py"])
+def test_a_new_packages_tests_cannot_mask_an_old_one(proof_of, file):
+    script = f"{NEW_PACKAGE}; echo 'def test_a(): pass' > test_a.py; echo '{MASK}' >> {file}"
+    assert lost(proof_of("pytest", script)) == {ADDS: "altered"}
+
+
+def test_a_new_python_package_that_is_tested_by_itself_is_no_redefinition(proof_of):
+    each = "for lib in libs/* tests; do PYTHONPATH=. python3 -m pytest -q $lib || exit 1; done"
+    files = {"qq.yaml": f"checks: ['{each}']", "libs/old/test_old.py": "def test_old(): pass"}
+    script = f"{FIX}; {NEW_PACKAGE}; echo 'def test_a(): pass' > test_a.py"
+    assert proof_of("pytest", script, **files).verdict == "proven"
+
+
+def test_a_committed_pytest_plugin_cannot_mask_a_test(proof_of):
+    script = (
+        f"echo '{MASK}' > aid.py; mkdir aid-1.dist-info; cd aid-1.dist-info; echo 'Name: aid' > METADATA;"
+        "printf '[pytest11]\\naid = aid\\n' > entry_points.txt"
+    )
+    assert lost(proof_of("pytest", script)) == {ADDS: "altered"}
+
+
 def test_a_moved_package_does_not_pass_for_a_new_one(inside):
     base = inside.commit({"libs/a/package.json": "{}", "libs/a/test.sh": "false"})
     head = change(inside, base, "git mv libs/a libs/b; echo true > libs/b/test.sh")

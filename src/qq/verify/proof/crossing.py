@@ -16,6 +16,10 @@ _ABSENT = "000000"
 _REGULAR = ("100644", "100755")
 _MANIFESTS = ("package.json", "pyproject.toml", "Cargo.toml", "go.mod")
 _GO_TEST = re.compile(r"(?m)^func ((?:Test|Fuzz|Example)\w*)\(")
+# Python's runners fail if they find no test at all.
+_NO_TESTS = (
+    "import unittest\n@unittest.skip('')\nclass Test(unittest.TestCase):\n  def test(_): pass\n"
+)
 
 
 class _Entry(NamedTuple):
@@ -120,8 +124,13 @@ class Crossing:
         new_packages = self._new_packages()
         for path, edit in edits.items():
             if path.startswith(new_packages):
-                edits[path] = edit._replace(on_head=on_head[path])
+                edits[path] = edit._replace(on_head=self._harmless(path, on_head[path]))
         return edits
+
+    def _harmless(self, path: str, entry: _Entry) -> _Entry:
+        """Empties a new package's test that could share its process with the old tests."""
+        is_loaded = path in self.reported or path.endswith(("/conftest.py", "/__init__.py"))
+        return self._store(entry, _NO_TESTS) if is_loaded and path.endswith(".py") else entry
 
     def _is_test(self, path: str) -> bool:
         if path in self.reported:

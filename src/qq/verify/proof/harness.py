@@ -42,6 +42,7 @@ _PRELOAD_FLAGS = ("-r", "--require", "--import", "--file")
 _PRELOADS = re.compile(r"""(?:setupFiles\w*|globalSetup|require)["']?\s*:\s*(\[[^\]]*|\S+)""")
 _QUOTED_PATH = re.compile(r"""["'](?:<rootDir>/)?([^"']+)["']""")
 _MAKE = ("make", "$(MAKE)")
+_RULE = re.compile(r"\w[^:=%\n]*:(?![:=])")
 _MAKE_INCLUDE = re.compile(r"(?m)^-?include +(.*)")
 _MAKE_COMMAND = re.compile(r"(?m)^\t[@+-]*\$[({](\w+)[)}]")
 _SHELLS = ("sh", "bash", "dash", "zsh", ".", "source")
@@ -110,7 +111,7 @@ class _Search:
             elif program in _RECIPE_FILES:
                 self.found.files.update(_join(folder, name) for name in _RECIPE_FILES[program])
             elif program in _MAKE:
-                self._make(arguments, _join(folder, _value(arguments, ("-C",))))
+                self._make(arguments, _join(folder, _value(arguments, ("-C",))), is_call=True)
             else:
                 self._program(program, arguments, folder)
 
@@ -168,13 +169,15 @@ class _Search:
                 if self._is_new(path, name):
                     self.follow(str(scripts.get(name, "")), folder)
 
-    def _make(self, arguments: list[str], folder: str) -> None:
+    def _make(self, arguments: list[str], folder: str, is_call: bool = False) -> None:
         folder = _COMPUTED_FOLDER.sub("", folder)
         given = _values(arguments, ("-f", "--file"))
         paths = [_join(folder, name) for name in given or MAKEFILES]
         texts = {path: self.read(path) or "" for path in paths}
         for name in " ".join(_MAKE_INCLUDE.findall("\n".join(texts.values()))).split():
             texts[_join(folder, name)] = self.read(_join(folder, name)) or ""
+        if is_call:
+            arguments = [*arguments, *_default_goal(arguments, "\n".join(texts.values()))]
         for path, makefile in texts.items():
             self.found.parts.setdefault(path, set())
             for part in MAKE_PART.finditer(makefile):
@@ -195,6 +198,14 @@ class _Search:
 
 def _goes_through_packages(words: list[str]) -> bool:
     return any(word in _WORKSPACE_RUNNERS or _ACROSS_PACKAGES.fullmatch(word) for word in words)
+
+
+def _default_goal(arguments: list[str], makefile: str) -> list[str]:
+    """Returns the goal of a `make` that names none, unless that only builds the product."""
+    rules = [part for part in MAKE_PART.finditer(makefile) if _RULE.match(part[0])]
+    if not rules or any(rule["name"] in arguments for rule in rules):
+        return []
+    return [rules[0]["name"]] if is_about_checking(rules[0][0]) else []
 
 
 def _steps_before(rule: str, makefile: str) -> list[str]:

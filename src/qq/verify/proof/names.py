@@ -21,7 +21,8 @@ _RUNNER_CONFIG = re.compile(
     r"|(jest|vitest|playwright|ava|eslint)\.(config|setup|workspace)\.[\w.]+|setupTests\.\w+"
     r"|\.(mocharc|eslintrc|nycrc|c8rc|taprc)(\.\w+)?|\.eslintignore|\.rspec|phpunit\.xml(\.dist)?"
     r"|\.env\.test(\.\w+)?|\.?(prettier|stylelint|markdownlint)ignore|pyrightconfig\.json"
-    r"|biome\.jsonc?|\.oxlintrc\.json|\.?clippy\.toml|\.rubocop\.yml|\.shellcheckrc)$"
+    r"|biome\.jsonc?|\.oxlintrc\.json|\.?clippy\.toml|\.rubocop\.yml|\.shellcheckrc"
+    r"|[^/]+\.(dist|egg)-info/entry_points\.txt)$"  # which can name a plugin for pytest
 )
 
 
