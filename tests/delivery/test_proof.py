@@ -131,13 +131,16 @@ def test_a_review_that_began_before_an_edit_of_the_harness_was_found_does_not_co
     assert "how the checks run" in counted and "how the checks run" not in early
 
 
-def test_a_test_that_the_operator_skips_is_not_sent_back_to_be_restored(world):
+@pytest.mark.parametrize("amended", [False, True])
+def test_a_test_that_the_operator_skips_is_not_sent_back_to_be_restored(world, amended):
     agents(shop(world), work(FIX), envelope())
     first = deliver(world)
     skipped = PROJECTS["unittest"]["test_prices.py"].replace(
         "    def test_adds", '    @unittest.skip("")\n    def test_adds'
     )
-    world.commit({"test_prices.py": skipped}, cwd=world.root / first["worktree"])
+    tree = world.root / first["worktree"]
+    world.write(tree / "test_prices.py", skipped)
+    world.git("commit", "-qam", "Skip a test", *["--amend"] * amended, cwd=tree)
     result = deliver(world)
     assert (result["outcome"], len(prompts(world))) == ("succeeded", 1)
     assert "not the delegate's" in result["attention"][0]

@@ -32,6 +32,7 @@ _INTERNAL = (
     "proof_inputs",
     "protected_commit",
     "resumed",
+    "rewritten_files",
     "changed_installs",
     "sensitive_edits",
     "trace",

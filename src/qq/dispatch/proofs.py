@@ -101,6 +101,7 @@ def _excusing_others(job: Job, proof: Proof, commit: str) -> Proof:
     changed = set(job.context.repo.git.changed_files(proof.base, commit))
     changed &= {path for each in proof.redefined for path in each.files}
     own |= {path for path in changed - own if _is_changed_by_delegate(job, path, proof.base)}
+    own -= {path for path in changed if _is_as_rewritten(job, path, commit)}
     theirs = changed - own
     redefined = []
     for each in proof.redefined:
@@ -117,3 +118,10 @@ def _is_changed_by_delegate(job: Job, path: str, base: str) -> bool:
     history = ("--full-history", measured.head, f"^{base}", "--", path)
     changing = git.text("rev-list", "--no-merges", *history) or git.text("rev-list", *history)
     return any(commit.id in changing for commit in measured.commits)
+
+
+def _is_as_rewritten(job: Job, path: str, commit: str) -> bool:
+    """Whether a file is as someone left it by amending the delegate's commits."""
+    git = job.context.repo.git
+    rewritten = job.run.measured.rewritten_files.get(path)
+    return bool(rewritten) and git.resolve(f"{rewritten}:{path}") == git.resolve(f"{commit}:{path}")

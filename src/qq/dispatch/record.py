@@ -64,6 +64,7 @@ class Measured(Struct, kw_only=True):
 
     head: str
     external_commits: list[str] = []  # on the branch, but not the delegate's
+    rewritten_files: dict[str, str] = {}  # by someone's amend or rebase, each to which commit
     claims_settled: bool = False  # the last turn's held, or are about history that is gone
     commits: list[Commit] = []
     files_changed: list[str] = []

@@ -61,6 +61,7 @@ def record_external_commits(checkout: Git, run: Run) -> None:
         measured.external_commits += added.split()
     else:
         measured.claims_settled = True  # after a rebase its own work has new ids too
+        measured.rewritten_files |= dict.fromkeys(checkout.changed_files(measured.head, tip), tip)
     run.progress.protected_commit = tip
     _move_head(run, tip)
 
