@@ -28,11 +28,17 @@ def test_the_most_urgent_comes_first_and_finished_work_is_left_out(repo):
     store_change(repo, "T-4", "landed", "succeeded")
     store_change(repo, "T-5", "retired", "blocked", store_run(repo, "blocked", task="T-5"))
     store_change(repo, "T-6", "ready", "succeeded", worktree="/reaped")
+    repo.git.run("update-ref", "-d", "refs/heads/qq/t-6")
     expected = [("T-3", "ready"), ("T-2", "blocked"), ("T-1", "exhausted"), ("reap", "report")]
     assert waiting(repo) == expected
     assert overview.gather([repo]).waiting[-1].next == "qq reap apply report"
     latest.save(repo, latest.Summary(report="report.md", time=now(), nominations=3, applied=True))
     assert waiting(repo) == expected[:-1]
+
+
+def test_a_ready_change_whose_folder_was_deleted_still_waits_for_its_merge(repo):
+    store_change(repo, "T-1", "ready", "succeeded", worktree="/deleted")
+    assert waiting(repo) == [("T-1", "ready")]
 
 
 def test_only_a_writers_question_outlasts_the_week(repo):

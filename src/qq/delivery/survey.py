@@ -74,7 +74,11 @@ def why_not_resume(repo: Repository, run: Run) -> str | None:
     return None
 
 
-def was_reaped(change: Change) -> bool:
-    """Whether a finished Change has lost its worktree, as it does when it is merged and reaped."""
+def was_reaped(repo: Repository, change: Change, found: Status | None) -> bool:
+    """Whether a finished Change has lost its worktree, and has no branch left to merge."""
     finished = change.has_succeeded or change.latest(Landed) is not None
-    return finished and not os.path.isdir(change.worktree)
+    if not finished or os.path.isdir(change.worktree):
+        return False
+    if not found or found.stage in FINISHED:
+        return True
+    return not repo.git.resolve(f"refs/heads/{change.branch}")

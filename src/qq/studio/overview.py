@@ -167,7 +167,7 @@ def _items(
     where = place(repo)
     shown: set[str] = set()
     for change, found in surveyed:
-        if not survey.was_reaped(change):
+        if not survey.was_reaped(repo, change, found):
             shown.update(change.runs)
             yield of_change(where, found) if found else _of_unknown(where, change)
     since = now() - WEEK
