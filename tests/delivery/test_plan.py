@@ -72,6 +72,12 @@ def test_a_goal_too_long_to_become_a_task_is_refused_before_any_planning():
         planning.start(None, goal, options=None, watch=None)
 
 
+def test_code_that_the_planner_quotes_is_not_taken_for_its_plan(world):
+    world.script(envelope(f"See:\n```py\ntasks = []\n```\n```json\n{text(part('a'))}\n```"))
+    assert world.qq("plan", "Sell gift cards", "--yes").code == 0
+    assert len(world.model.requests) == 1 and listed(world)["T-1.1"]["title"] == "Do a"
+
+
 def test_from_a_question_through_an_edit_to_an_implementer_who_knows_the_whole(world):
     world.script(
         bash("touch planted"),

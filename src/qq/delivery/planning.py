@@ -29,6 +29,7 @@ ROLE = "planner"
 LONGEST_GOAL = 100_000  # it becomes a Task, of which each part's implementer is told
 _NAMES_A_TASK = re.compile(r"#\d+|[A-Za-z]+-\d+(\.\d+)*|https?://\S+/issues/\d+/?")
 _FENCE = re.compile(r"^(`{3,})\w*[ \t]*\n(.*?)^\1[ \t]*$", re.M | re.S)
+_HAS_TASKS = re.compile(r'(?m)^tasks:|"tasks" *:')
 
 
 class Planning(files.Record, kw_only=True):
@@ -87,8 +88,9 @@ def _judge_plan(job: Job, found: list[Problem]) -> list[Problem]:
 
 def _proposed(run: Run) -> Plan:
     summary = run.progress.envelope.summary if run.progress.envelope else ""
-    fenced = _FENCE.search(summary)
-    return plans.parse(fenced[2] if fenced else summary, "The plan in the summary")
+    blocks = [text for _, text in _FENCE.findall(summary)] or [summary]
+    plan = next(filter(_HAS_TASKS.search, blocks), blocks[0])  # the others quote code
+    return plans.parse(plan, "The plan in the summary")
 
 
 def record(repo: Repository, run_id: str) -> Planning:
