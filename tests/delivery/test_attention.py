@@ -4,7 +4,7 @@ import pytest
 
 from qq.dispatch import sensitive
 from qq.models.scripted import bash, envelope
-from support.delivery import agents, deliver, prepare, prompts
+from support.delivery import agents, deliver, prepare, prompts, shell
 from support.studio import start_studio
 from support.world import commit
 
@@ -63,3 +63,10 @@ def test_an_unmet_criterion_blocks_and_is_shown_if_it_is_dropped_with_no_change(
 )
 def test_what_counts_as_a_git_hook(path, expected):
     assert sensitive.is_hook(path, "") is expected
+
+
+def test_a_task_that_was_closed_meanwhile_is_pointed_out(world):
+    assert "closed" not in " ".join(deliver(prepare(world))["attention"])
+    shell(world, "sed -i 's/status: To Do/status: Done/' backlog/tasks/t-1*")
+    shown = world.qq("change", "status", "T-1", "--json").result
+    assert "closed the Task meanwhile" in shown["attention"][0]

@@ -17,6 +17,8 @@ def of_change(change: Change, observed: Observed) -> list[str]:
     implemented = next_step.implementer(change, observed)
     reviews = list(next_step.reviews(change, observed).values())
     found = attention.of_run(implemented) if implemented else []
+    if observed.task and observed.task.done:
+        found.append("Someone has closed the Task meanwhile, so this work may not be wanted.")
     for finding in _dropped_findings(change, observed, reviews):
         lead = "A blocking finding was dropped with no change to the code"
         found.append(attention.quoting(lead, finding.statement(" - ")))
