@@ -16,7 +16,7 @@ from qq.observe import store
 from qq.observe.spans import Amount, Moment, Phase, Span
 from qq.observe.usage import Usage
 
-BLOCK = 48 * 1024  # with the spans decoded from it, this stays in the processor's cache
+BLOCK = 96 * 1024  # with the spans decoded from it, this stays in the processor's cache
 REVISION = "span.revision"
 _BAD = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 T = TypeVar("T")
