@@ -43,8 +43,9 @@ def prepare(dev: bool) -> None:
         checkout.symlink_to(ROOT)
     if stamp.exists() and stamp.stat().st_mtime > (ROOT / "pyproject.toml").stat().st_mtime:
         return
-    install = ("-m", "pip", "install", "--quiet", "--disable-pip-version-check", "--editable")
-    step("installing Python packages", PYTHON, *install, ".[dev]" if dev else ".")
+    install = ("-m", "pip", "install", "--quiet", "--disable-pip-version-check")
+    wanted = ("--constraint", "bin/ceilings.txt", "--editable", ".[dev]" if dev else ".")
+    step("installing Python packages", PYTHON, *install, *wanted)
     # A first import on a full disk would cache cut bytecode, and fail on it from then on.
     step("compiling qq", PYTHON, "-m", "compileall", "-q", "-f", "src")
     step("checking the compiled files", PYTHON, "-c", LOAD_BYTECODE)
