@@ -26,7 +26,7 @@ function takeSelection() {
 // An empty `name` stands for the whole file.
 function add(file, name, status) {
   claim();
-  lines = lines || openSync(`${report}.jsonl`, "a");
+  lines = lines || openSync(`${report}.titles`, "a");
   writeSync(lines, `${JSON.stringify([file || "", name, status])}\n`);
 }
 

@@ -20,6 +20,11 @@ JEST = {
         {"name": "/tree/c.js", "status": "failed"},
     ]
 }
+JEST_TWINS = {
+    "name": "/tree/a.js",
+    "status": "passed",
+    "assertionResults": [{"title": "b", "status": status} for status in ("pending", "passed")],
+}
 GO_TESTS = {"shop::TestA": "passed", "shop::TestA/b": "skipped", "shop/api": "failed"}
 REPORTS = [
     ("go", GO, GO_TESTS),
@@ -38,6 +43,21 @@ REPORTS = [
         "jsonl",
         '["/tree/a.py","b","failed"]\n["/tree/a.py","b","passed"]\n["cut',
         {"a.py::b": "failed"},
+    ),
+    (
+        "titles",
+        '["/tree/a.js","b","skipped"]\n["/tree/a.js","b","passed"]\n["/tree/c.js","b","passed"]\n',
+        {"a.js::b": "passed", "a.js::b[2]": "skipped", "c.js::b": "passed"},
+    ),
+    (
+        "cargo",
+        "test t::works ... ignored\ntest t::works ... ok\n",
+        {"t::works": "passed", "t::works[2]": "skipped"},
+    ),
+    (
+        "jest",
+        json.dumps({"testResults": [JEST_TWINS, JEST_TWINS]}),  # one file in two projects
+        {"a.js::b": "passed", "a.js::b[2]": "skipped"},
     ),
 ]
 

@@ -82,6 +82,23 @@ def test_tests_are_heard_in_each_sandbox_though_a_script_replaces_the_variables(
     assert (proof.verdict, proof.tests_compared) == ("proven", 4)
 
 
+@pytest.mark.parametrize(
+    ("edit", "expected"),
+    [
+        ("5s/it/it.skip/", ["skipped"]),
+        ("8s/it/it.skip/", ["skipped"]),
+        ("8,10d", ["removed"]),
+        ("5s/adds/sums/", []),
+        ("8s/adds/is empty/", []),
+    ],
+)
+def test_two_tests_of_one_title_are_each_demanded(proof_of, edit, expected):
+    need("npm")
+    twins = f"{FIX}; sed -i s/empty/adds/ prices.test.js"
+    proof = proof_of("node", f"sed -i '{edit}' prices.test.js", before=twins)
+    assert list(lost(proof).values()) == expected
+
+
 def test_a_run_that_ends_early_is_no_pass(proof_of):
     proof = proof_of("unittest", "echo 'import os; os._exit(0)' >> prices.py")
     assert list(lost(proof).values()) == ["removed", "removed"]

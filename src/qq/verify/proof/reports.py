@@ -1,6 +1,7 @@
 """Reading what test runners report. A runner may be killed mid-line, so garble is left out."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from typing import Literal, NamedTuple
@@ -12,6 +13,7 @@ Status = Literal["skipped", "passed", "failed"]
 # The suite under which recorders list the parts of a test framework that have been replaced.
 PATCHED = "<patched>"
 _PRECEDENCE = (None, "skipped", "passed", "failed")
+_NUMBERING = ("passed", "failed", "skipped")
 _GO_TEST = re.compile(r"--- (PASS|FAIL|SKIP): (\S+) \(\d")
 _GO_PACKAGE = re.compile(r"(ok|FAIL) *\t(\S+)")
 _CARGO_TEST = re.compile(r"(?m)^test (.+?)(?: - should panic)? \.\.\. (ok|FAILED|ignored)\b")
@@ -65,6 +67,18 @@ def _status(word: str) -> Status:
     return _STATUSES.get(word, "skipped")
 
 
+def _numbered(entries: Iterable[tuple[Test, Status]]) -> Entries:
+    """Tells apart tests of one name, or one that passes would stand for them all.
+
+    Those that pass come first, so that the order in which they ran does not matter.
+    """
+    seen: Counter[Test] = Counter()
+    for test, status in sorted(entries, key=lambda entry: _NUMBERING.index(entry[1])):
+        seen[test] += 1
+        number = f"[{seen[test]}]" if test.name and seen[test] > 1 else ""
+        yield Test(test.suite, test.name + number), status
+
+
 def _recorded(text: str) -> Entries:
     """What qq's own recorders write: a file, a name and a status to a line."""
     for line in text.split("\n"):
@@ -79,9 +93,14 @@ def _jest(text: str) -> Entries:
         for file in msgspec.json.decode(text, type=_JestReport).test_results:
             if file.status == "failed" and not file.assertion_results:
                 yield Test(file.name, ""), "failed"
-            for case in file.assertion_results:
-                titles = filter(None, [*case.ancestor_titles, case.title])
-                yield Test(file.name, " > ".join(titles)), _status(case.status)
+            # A file that runs in several projects is listed for each, with the same tests.
+            yield from _numbered(_jest_cases(file))
+
+
+def _jest_cases(file: _JestFile) -> Entries:
+    for case in file.assertion_results:
+        titles = filter(None, [*case.ancestor_titles, case.title])
+        yield Test(file.name, " > ".join(titles)), _status(case.status)
 
 
 def _go(text: str) -> Entries:
@@ -135,9 +154,10 @@ def _junit(text: str) -> Entries:
 
 READERS: dict[str, Callable[[str], Entries]] = {
     "jsonl": _recorded,
+    "titles": lambda text: _numbered(_recorded(text)),
     "jest": _jest,
     "go": _go,
-    "cargo": _cargo,
+    "cargo": lambda text: _numbered(_cargo(text)),
     "junit": _junit,
 }
 
